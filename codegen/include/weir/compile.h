@@ -1,0 +1,49 @@
+/* Compiles a graph to native code. One compile serves every input size. */
+#ifndef WEIR_COMPILE_H
+#define WEIR_COMPILE_H
+
+#include <weir/graph.h>
+#include <weir/runtime.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Settings for a compile. Threads may share one that none of them changes. */
+typedef struct weir_options weir_options;
+
+WEIR_API weir_status weir_options_create(weir_options **out_options);
+WEIR_API void weir_options_free(weir_options *options);
+
+/* Fixes a named input size. The compile fails if the graph has no size of that name. */
+WEIR_API weir_status weir_options_set_dim(weir_options *options, const char *name, int64_t size);
+
+/* The instruction set: "native" (the default), "x86-64", "x86-64-v3" or "x86-64-v4". */
+WEIR_API weir_status weir_options_set_target(weir_options *options, const char *target);
+
+/* How many threads compile; 0, the default, is as many as the process may use. */
+WEIR_API weir_status weir_options_set_thread_count(weir_options *options, int thread_count);
+
+/* Has `report` called on the compiling thread as work proceeds. `stage` is text for people. */
+WEIR_API void weir_options_set_progress(weir_options *options,
+                                        void (*report)(void *context, const char *stage,
+                                                       size_t done, size_t total),
+                                        void *context);
+
+/* Compiles and loads. `options` may be NULL. The caller releases *out_program, which does not
+ * depend on the graph.
+ *
+ * Threads: safe from any thread, concurrently, on a graph that no thread is changing.
+ * Errors: the first error from building the graph, if there was one. */
+WEIR_API weir_status weir_compile(const weir_graph *graph, const weir_options *options,
+                                  weir_program **out_program);
+
+/* Compiles to a `.weir` file for weir_program_load. A failure leaves `path` as it was. */
+WEIR_API weir_status weir_compile_to_file(const weir_graph *graph, const weir_options *options,
+                                          const char *path);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,157 @@
+/* The kernel IR: structured loops over explicit vectors, as one flat list of instructions.
+ *
+ * Every decision is made by the time a kernel is in this form, so a printer maps each instruction
+ * to its target's. A kernel holds no addresses, so equal kernels are equal bytes. */
+#ifndef WEIR_IR_KERNEL_H
+#define WEIR_IR_KERNEL_H
+
+#include "ir/graph.h"
+
+/* The position of the instruction that made a value, which is usable until its block ends. */
+typedef uint32_t kir_value;
+enum { KIR_NO_VALUE = 0 };
+
+/* A value's `dtype` is a weir_dtype other than f16 and bf16, or this. */
+enum { KIR_POINTER = 255 };
+
+typedef struct kir_type {
+    uint16_t dtype; /* a bool is a bit in a register, and never in memory */
+    uint16_t lanes; /* a power of two up to 64; 1 is a scalar, as every pointer is */
+} kir_type;
+
+typedef enum kir_op {
+    KIR_NOTHING, /* instruction 0 */
+
+    KIR_BUFFER,     /* buffers[immediate] */
+    KIR_DIM,        /* dims[immediate] */
+    KIR_FIRST_TILE, /* the other arguments of format_kernel_function */
+    KIR_END_TILE,
+    KIR_SCRATCH,
+    KIR_CONSTANT, /* the low bits of `immediate` in every lane */
+    KIR_LANE,     /* 0, 1, 2, ... */
+
+    /* The ir_op in `immediate`, on a (and b). Only add, sub, mul, div, rem, min, max, and, or, xor,
+     * shl, shr, lt, le, eq, neg, abs, floor, round and sqrt, with the graph's meanings, except:
+     * rem is for integers; an integer div or rem that traps and a shift past the width are
+     * undefined; and float min and max are a < b ? a : b and a > b ? a : b. */
+    KIR_ARITHMETIC,
+    KIR_FMA,     /* a * b + c in floats, fused where the target can */
+    KIR_LIBM,    /* the C library's function for the ir_op in `immediate`, lane by lane */
+    KIR_SELECT,  /* a ? b : c, where a is a scalar or has their lanes */
+    KIR_CONVERT, /* as a C cast, from bool but never to it; out of range is any value */
+    KIR_BITCAST, /* to a type with as many lanes, and as many bits in each */
+
+    KIR_SPLAT,   /* the scalar a in every lane */
+    KIR_EXTRACT, /* lanes of a, starting at `immediate` */
+    KIR_ANY,     /* whether any lane of the bools a is true */
+    /* Half of one step of a transpose, with `immediate` a power of two d. Lane i of the low half is
+     * i & d ? b[i - d] : a[i], and of the high half i & d ? b[i] : a[i + d]. */
+    KIR_EXCHANGE_LOW,
+    KIR_EXCHANGE_HIGH,
+
+    /* Memory is aligned to its element alone. A mask may be KIR_NO_VALUE; lanes that it turns off
+     * are not touched, and load as zero. A load's `immediate` is 1 if the kernel never writes what
+     * it reads. */
+    KIR_ADVANCE,  /* the pointer a, moved by the i64 b times `immediate` bytes */
+    KIR_LOAD,     /* from a, under mask b */
+    KIR_GATHER,   /* from a at the i64 element offsets b, under mask c */
+    KIR_STORE,    /* b to a, under mask c */
+    KIR_PREFETCH, /* a, which need not be valid, into cache level `immediate` (1 or 2) */
+
+    KIR_VARIABLE, /* a register of this type, unset */
+    KIR_GET,      /* of the variable a */
+    KIR_SET,      /* the variable a to b */
+
+    KIR_FOR,  /* opens a block for each i64 from a while below b, by `immediate` > 0 */
+    KIR_IF,   /* opens a block if the scalar bool a is true */
+    KIR_ELSE, /* ends that block and opens the other */
+    KIR_END,
+    KIR_FAULT, /* last in an `if`: returns fault `immediate`, with the index a and the size b */
+} kir_op;
+
+typedef struct kir_instruction {
+    int64_t immediate;
+    uint32_t op;
+    kir_type type; /* zero if it gives no value */
+    kir_value a, b, c;
+    uint32_t unused; /* zero, so that there is no padding to compare */
+} kir_instruction;
+
+typedef struct kir_kernel {
+    const char *name; /* the kind of schedule */
+    VEC(kir_instruction) code;
+} kir_kernel;
+
+/* Appends to a kernel, reusing pure values that are still in scope. */
+typedef struct kir_builder {
+    arena *arena;
+    kir_kernel kernel;
+    map known;               /* instruction -> its value */
+    VEC(uint32_t) block_of;  /* by value */
+    VEC(bool) block_is_open; /* by block */
+    VEC(uint32_t) open_blocks;
+} kir_builder;
+
+void kir_begin(kir_builder *k, arena *a, const char *name);
+kir_value kir_emit(kir_builder *k, kir_instruction instruction);
+bool kir_in_scope(const kir_builder *k, kir_value value);
+
+static inline kir_type kir_type_of(const kir_builder *k, kir_value value)
+{
+    return k->kernel.code.items[value].type;
+}
+
+static inline kir_type kir_vector(int dtype, int lanes)
+{
+    return (kir_type){(uint16_t)dtype, (uint16_t)lanes};
+}
+
+/* KIR_BUFFER, KIR_DIM, KIR_FIRST_TILE, KIR_END_TILE or KIR_SCRATCH. */
+kir_value kir_argument(kir_builder *k, kir_op op, int64_t index);
+
+kir_value kir_bits(kir_builder *k, kir_type type, int64_t bits);
+kir_value kir_number(kir_builder *k, kir_type type, double value);
+kir_value kir_i64(kir_builder *k, int64_t value);
+kir_value kir_lane(kir_builder *k, kir_type type);
+
+/* Where operands differ in lanes, these splat the scalars. */
+kir_value kir_unary(kir_builder *k, ir_op op, kir_value x);
+kir_value kir_binary(kir_builder *k, ir_op op, kir_value a, kir_value b);
+kir_value kir_fma(kir_builder *k, kir_value a, kir_value b, kir_value c); /* integers too */
+kir_value kir_libm(kir_builder *k, ir_op op, kir_value a, kir_value b);
+kir_value kir_select(kir_builder *k, kir_value condition, kir_value then, kir_value otherwise);
+kir_value kir_not(kir_builder *k, kir_value condition);
+
+/* `op` of x and a constant of x's type. */
+kir_value kir_with(kir_builder *k, ir_op op, kir_value x, double constant);
+
+kir_value kir_convert(kir_builder *k, kir_value x, weir_dtype dtype);
+kir_value kir_bitcast(kir_builder *k, kir_value x, weir_dtype dtype);
+kir_value kir_splat(kir_builder *k, kir_value x, int lanes);
+kir_value kir_extract(kir_builder *k, kir_value x, int first, int lanes);
+kir_value kir_any(kir_builder *k, kir_value condition);
+
+/* Transposes `count` vectors of `count` lanes in place. */
+void kir_transpose(kir_builder *k, kir_value *rows, int count);
+
+kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_t element_bytes);
+kir_value kir_load(kir_builder *k, kir_type type, kir_value pointer, kir_value mask,
+                   bool read_only);
+kir_value kir_gather(kir_builder *k, weir_dtype dtype, kir_value pointer, kir_value offsets,
+                     kir_value mask);
+void kir_store(kir_builder *k, kir_value pointer, kir_value x, kir_value mask);
+void kir_prefetch(kir_builder *k, kir_value pointer, int level);
+
+kir_value kir_variable(kir_builder *k, kir_value initial);
+kir_value kir_get(kir_builder *k, kir_value variable);
+void kir_set(kir_builder *k, kir_value variable, kir_value x);
+
+kir_value kir_for(kir_builder *k, kir_value first, kir_value end, int64_t step);
+void kir_if(kir_builder *k, kir_value condition);
+void kir_else(kir_builder *k);
+void kir_end(kir_builder *k);
+void kir_fault(kir_builder *k, int number, kir_value index, kir_value size);
+
+void kir_print(buffer *out, const kir_kernel *kernel);
+
+#endif

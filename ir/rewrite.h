@@ -1,0 +1,39 @@
+/* Copies a graph through the constructors. Every pass is such a copy, so there are no use lists,
+ * and dead code drops out. */
+#ifndef WEIR_IR_REWRITE_H
+#define WEIR_IR_REWRITE_H
+
+#include "ir/graph.h"
+
+typedef struct ir_rewriter {
+    const ir_graph *source;
+    ir_graph *g;          /* the copy, with the region and origin of the node being visited */
+    const uint32_t *uses; /* by source id: how many live operands and outputs name the node */
+    void *context;
+} ir_rewriter;
+
+/* Returns what `node` of the source becomes, given what its inputs became, or NULL for a plain
+ * copy. The result has the same type and dims. Not called for inputs or structure nodes. */
+typedef const ir_node *ir_visitor(ir_rewriter *r, const ir_node *node,
+                                  const ir_node *const *inputs);
+
+/* A copy of the live part of `source` that shares its `shared` arena and pool. A NULL `visit`
+ * copies plainly. An error sticks to the copy. */
+ir_graph *ir_rewrite(const ir_graph *source, ir_visitor *visit, void *context);
+
+/* A copy in `shared` that only reads `source`, and borrows its constants, texts and expressions.
+ * `sizes` maps input symbols (by address) to the int64_t that each is fixed at; it may be NULL. */
+ir_graph *ir_clone(arena *shared, const ir_graph *source, const map *sizes);
+
+/* What an earlier node, or an expression, of the source became. */
+const ir_node *ir_mapped(const ir_rewriter *r, const ir_node *node);
+const expr *ir_mapped_expr(ir_rewriter *r, const expr *e);
+
+/* `like`'s op and attributes applied to other inputs. `like` and the inputs all belong to `g`;
+ * dims that are attributes (of a reshape, broadcast or slice) stay as they are. */
+const ir_node *ir_rebuild(ir_graph *g, const ir_node *like, const ir_node *const *inputs);
+
+/* The plain copy of the source node being visited. */
+const ir_node *ir_copy_node(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs);
+
+#endif

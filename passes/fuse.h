@@ -1,0 +1,45 @@
+/* Divides a graph into groups, each of which becomes one kernel. */
+#ifndef WEIR_PASSES_FUSE_H
+#define WEIR_PASSES_FUSE_H
+
+#include "ir/graph.h"
+
+typedef VEC(const ir_node *) node_list;
+
+typedef enum group_kind {
+    GROUP_MAP,    /* each element on its own, any reduction being a loop inside it */
+    GROUP_ROW,    /* reductions along the last axes, and the maps around them */
+    GROUP_ANCHOR, /* a matmul or convolution, and its epilogue */
+    GROUP_SERIAL, /* a scatter or cumulate, which walks its axis in order */
+} group_kind;
+
+/* One step from a computed value toward the buffer that holds it. */
+typedef struct group_placement {
+    const ir_node *node; /* a reshape, transpose or concat */
+    const expr *offset;  /* of a concat's piece, along its axis */
+} group_placement;
+
+typedef struct fusion_group {
+    group_kind kind;
+    const ir_region *region;
+    const ir_node *value;  /* what it computes */
+    const ir_node *target; /* whose buffer it writes; several groups each write part of a concat */
+    VEC(group_placement) placements; /* from `value` to `target` */
+    node_list members;               /* the nodes that it computes, in order */
+    node_list reads;                 /* the nodes whose buffers it loads; never a reshape */
+    const ir_node *anchor;           /* of an anchor group */
+    const expr *row_size;            /* of a row group */
+    node_list row_values; /* of a row group: the members with one value a row, in order */
+    const char *origin;
+} fusion_group;
+
+/* A node has a buffer if it is an input, a group's target, `carried`, a `result`, or a constant
+ * that a group or a structure node reads. The storage of each output, and of each operand of a
+ * structure node, is such a node. */
+typedef struct fusion {
+    VEC(fusion_group *) groups; /* by their targets' ids, so each follows those that it reads */
+} fusion;
+
+fusion fuse(arena *a, const ir_graph *g);
+
+#endif

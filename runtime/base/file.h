@@ -1,0 +1,26 @@
+/* Reads files by mapping them, and replaces them atomically. */
+#ifndef WEIR_RUNTIME_BASE_FILE_H
+#define WEIR_RUNTIME_BASE_FILE_H
+
+#include "runtime/base/status.h"
+
+/* Bytes that came from mmap, and so start on a page. */
+typedef struct mapping {
+    void *bytes; /* NULL when empty */
+    size_t size;
+} mapping;
+
+/* Read-only. A pipe or device is read into memory instead. Errors name the path. */
+weir_status mapping_open(const char *path, mapping *out_mapping);
+
+/* Zeroed and writable; a large one asks for huge pages. */
+weir_status mapping_allocate(size_t size, mapping *out_mapping);
+
+void mapping_close(mapping *m);
+
+/* Writes a temporary file beside `path` and renames it, so a failure leaves no partial file and
+ * an existing one whole. A symbolic link is followed, an existing file keeps its permissions, and
+ * a pipe or device is written in place. */
+weir_status file_replace(const char *path, const void *bytes, size_t size);
+
+#endif

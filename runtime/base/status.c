@@ -1,0 +1,108 @@
+/* Errors: a code and a message in one allocation. */
+#include "runtime/base/status.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct weir_error {
+    weir_code code;
+    const char *message;
+};
+
+static struct weir_error out_of_memory = {WEIR_OUT_OF_MEMORY, "out of memory"};
+
+weir_status status_out_of_memory(void)
+{
+    return &out_of_memory;
+}
+
+/* NULL without memory. */
+static weir_status join(weir_code code, const char *first, const char *separator, const char *last)
+{
+    size_t size = strlen(first) + strlen(separator) + strlen(last) + 1;
+    weir_status status = malloc(sizeof *status + size);
+    if (!status)
+        return NULL;
+    char *message = (char *)(status + 1);
+    stpcpy(stpcpy(stpcpy(message, first), separator), last);
+    *status = (struct weir_error){code, message};
+    return status;
+}
+
+PRINTF_LIKE(1, 0) static char *format_or_null(const char *format, va_list arguments)
+{
+    char *text;
+    return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+}
+
+weir_status status_new_v(weir_code code, const char *format, va_list arguments)
+{
+    char *text = format_or_null(format, arguments);
+    weir_status status = text ? join(code, text, "", "") : NULL;
+    free(text);
+    return status ? status : &out_of_memory;
+}
+
+weir_status status_new(weir_code code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    weir_status status = status_new_v(code, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+weir_status status_from_errno(int error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_or_null(format, arguments);
+    va_end(arguments);
+
+    char buffer[128];
+    weir_code code = error == ENOMEM ? WEIR_OUT_OF_MEMORY : WEIR_SYSTEM_ERROR;
+    weir_status status =
+        text ? join(code, text, ": ", strerror_r(error, buffer, sizeof buffer)) : NULL;
+    free(text);
+    return status ? status : &out_of_memory;
+}
+
+weir_status status_context(weir_status status, const char *format, ...)
+{
+    if (!status)
+        return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    char *line = format_or_null(format, arguments);
+    va_end(arguments);
+
+    weir_status longer = line ? join(status->code, status->message, "\n  ", line) : NULL;
+    free(line);
+    if (!longer)
+        return status;
+    weir_status_free(status);
+    return longer;
+}
+
+weir_status status_copy(weir_status status)
+{
+    return status ? status_new(status->code, "%s", status->message) : NULL;
+}
+
+weir_code weir_status_code(weir_status status)
+{
+    return status ? status->code : WEIR_OK;
+}
+
+const char *weir_status_message(weir_status status)
+{
+    return status ? status->message : "success";
+}
+
+void weir_status_free(weir_status status)
+{
+    if (status != &out_of_memory)
+        free(status);
+}

@@ -1,0 +1,171 @@
+/* Loads compiled models and runs them. All of this header is in libweir_rt, which needs no LLVM.
+ *
+ * Unless a comment says otherwise, every function is safe from any thread at any time, an `out_`
+ * parameter is NULL after a failure, and a release or free function accepts NULL. */
+#ifndef WEIR_RUNTIME_H
+#define WEIR_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEIR_API __attribute__((visibility("default")))
+
+/* The most axes that a tensor may have. */
+#define WEIR_MAX_RANK 16
+
+/* The library's version, such as "0.1.0". */
+WEIR_API const char *weir_version(void);
+
+/* ---- Errors ------------------------------------------------------------------------------- */
+
+/* NULL is success. The caller owns any other value and frees it with weir_status_free. */
+typedef struct weir_error *weir_status;
+
+/* Later releases may add codes. */
+typedef enum weir_code {
+    WEIR_OK = 0,
+    WEIR_INVALID_ARGUMENT = 1, /* an argument, input tensor or graph is wrong */
+    WEIR_BAD_FILE = 2,         /* a file's contents are damaged or of another kind */
+    WEIR_UNSUPPORTED = 3,      /* valid, but beyond this release, this CPU or a stated limit */
+    WEIR_OUT_OF_RANGE = 4,     /* an index was out of range during a run */
+    WEIR_OUT_OF_MEMORY = 5,
+    WEIR_SYSTEM_ERROR = 6, /* the operating system refused a file, thread or mapping */
+    WEIR_INTERNAL = 7,     /* a fault in Weir */
+} weir_code;
+
+WEIR_API weir_code weir_status_code(weir_status status);
+
+/* The cause, then one indented line for each enclosing place. Valid until the status is freed. */
+WEIR_API const char *weir_status_message(weir_status status);
+
+WEIR_API void weir_status_free(weir_status status);
+
+/* ---- Tensors ------------------------------------------------------------------------------ */
+
+/* Numbered as in ONNX. A bool is one byte, 0 or 1. Later releases may add types. */
+typedef enum weir_dtype {
+    WEIR_F32 = 1,
+    WEIR_U8 = 2,
+    WEIR_I8 = 3,
+    WEIR_U16 = 4,
+    WEIR_I16 = 5,
+    WEIR_I32 = 6,
+    WEIR_I64 = 7,
+    WEIR_BOOL = 9,
+    WEIR_F16 = 10,
+    WEIR_F64 = 11,
+    WEIR_U32 = 12,
+    WEIR_U64 = 13,
+    WEIR_BF16 = 16,
+} weir_dtype;
+
+/* Such as "f32"; NULL if `dtype` is not a type. */
+WEIR_API const char *weir_dtype_name(weir_dtype dtype);
+
+/* A dense row-major array, counted by reference. */
+typedef struct weir_tensor weir_tensor;
+
+/* Makes a tensor with uninitialised elements. The caller releases *out_tensor. */
+WEIR_API weir_status weir_tensor_create(weir_dtype dtype, int rank, const int64_t *dims,
+                                        weir_tensor **out_tensor);
+
+/* Makes a tensor over the caller's memory, which must be aligned to its element size and stay
+ * valid until the last reference is released and every run that was given it has been waited for.
+ */
+WEIR_API weir_status weir_tensor_wrap(weir_dtype dtype, int rank, const int64_t *dims, void *data,
+                                      weir_tensor **out_tensor);
+
+WEIR_API void weir_tensor_retain(weir_tensor *tensor);
+WEIR_API void weir_tensor_release(weir_tensor *tensor);
+
+WEIR_API weir_dtype weir_tensor_dtype(const weir_tensor *tensor);
+WEIR_API int weir_tensor_rank(const weir_tensor *tensor);
+WEIR_API const int64_t *weir_tensor_dims(const weir_tensor *tensor);
+WEIR_API size_t weir_tensor_byte_count(const weir_tensor *tensor);
+WEIR_API void *weir_tensor_data(const weir_tensor *tensor);
+
+/* ---- Programs ----------------------------------------------------------------------------- */
+
+/* A loaded model. Immutable, so any number of threads may run it at once. */
+typedef struct weir_program weir_program;
+
+/* One input or output of a program. It lives as long as the program. */
+typedef struct weir_port weir_port;
+
+/* Loads a `.weir` file. The caller releases *out_program.
+ *
+ * The file is native code: it is checked for damage, but load only files that you trust. It is
+ * mapped rather than copied, so replace it by renaming, never by writing over it. */
+WEIR_API weir_status weir_program_load(const char *path, weir_program **out_program);
+
+WEIR_API void weir_program_retain(weir_program *program);
+WEIR_API void weir_program_release(weir_program *program);
+
+WEIR_API size_t weir_program_input_count(const weir_program *program);
+WEIR_API size_t weir_program_output_count(const weir_program *program);
+
+/* NULL if `index` is out of range. */
+WEIR_API const weir_port *weir_program_input(const weir_program *program, size_t index);
+WEIR_API const weir_port *weir_program_output(const weir_program *program, size_t index);
+
+WEIR_API const char *weir_port_name(const weir_port *port);
+WEIR_API weir_dtype weir_port_dtype(const weir_port *port);
+WEIR_API int weir_port_rank(const weir_port *port);
+
+/* The size of an axis, or -1 if it varies between runs. */
+WEIR_API int64_t weir_port_dim(const weir_port *port, int axis);
+
+/* The size of an axis as text, such as "768", "batch" or "past + seq". */
+WEIR_API const char *weir_port_dim_name(const weir_port *port, int axis);
+
+/* ---- Running ------------------------------------------------------------------------------ */
+
+/* Worker threads. Wherever a pool is asked for, NULL means the one that the process shares. */
+typedef struct weir_pool weir_pool;
+
+/* One execution of a program. */
+typedef struct weir_run weir_run;
+
+/* Makes a pool on which at most `thread_count` threads compute at a time, waiting callers
+ * included. 0 means as many as the CPU affinity mask and the cgroup quota allow. */
+WEIR_API weir_status weir_pool_create(int thread_count, weir_pool **out_pool);
+
+/* Finishes the runs already submitted, then stops the workers. Submit no more to it. */
+WEIR_API void weir_pool_release(weir_pool *pool);
+
+WEIR_API int weir_pool_thread_count(const weir_pool *pool);
+
+/* Starts one run of `program` and returns without waiting for it.
+ *
+ * Ownership: the run retains `program` and each input, so the caller may release them at once,
+ *   but must not write to an input's memory until weir_run_wait returns. The caller releases
+ *   *out_run.
+ * Errors: WEIR_INVALID_ARGUMENT if an input's type or shape does not fit the signature. */
+WEIR_API weir_status weir_submit(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
+                                 size_t input_count, weir_run **out_run);
+
+/* Works on the run until it has finished, and returns how it ended. May be called again, and
+ * from several threads. */
+WEIR_API weir_status weir_run_wait(weir_run *run);
+
+/* An output of a run that was waited for and succeeded; otherwise NULL. It is borrowed from the
+ * run: retain it to keep it longer. */
+WEIR_API weir_tensor *weir_run_output(const weir_run *run, size_t index);
+
+/* Gives up the caller's reference. An unfinished run still runs to its end. */
+WEIR_API void weir_run_release(weir_run *run);
+
+/* Submits and waits in one call. This is the fastest way to run a small model, because no other
+ * thread is woken unless there is work for it. The caller releases each of `out_outputs`. */
+WEIR_API weir_status weir_call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
+                               size_t input_count, weir_tensor **out_outputs, size_t output_count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

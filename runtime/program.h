@@ -1,0 +1,25 @@
+/* What the compiler and the tools need of the loader. */
+#ifndef WEIR_RUNTIME_PROGRAM_H
+#define WEIR_RUNTIME_PROGRAM_H
+
+#include "runtime/base/file.h"
+
+/* Whether the bytes start as an executable does. */
+bool format_has_magic(const void *bytes, size_t size);
+
+/* Sets the checksum of an executable that is otherwise complete. */
+void format_seal(void *bytes, size_t size);
+
+/* The FORMAT_FEATURE_ bits that this CPU and operating system can run. */
+uint64_t host_features(void);
+
+/* The CPUs that the affinity mask and the cgroup quota allow; at least 1. */
+int host_thread_count(void);
+
+/* The function that kernels may import under `name`, or NULL. */
+void (*runtime_import(const char *name))(void);
+
+/* Validates and loads an executable. Takes over `bytes`, even on failure. */
+weir_status program_from_bytes(mapping bytes, weir_program **out_program);
+
+#endif
