@@ -1,6 +1,7 @@
 /* Composites of the primitives, shared by every frontend and the public builder.
  *
- * They fail as the constructors of ir/graph.h do, and are safe to call on a graph that has failed.
+ * They fail as the constructors of ir/graph.h do. Once the graph has failed, they are still safe
+ * to call, but the rank of what they return means nothing.
  * An `axis` is in range (see nn_axis), and `axes` has one bit for each axis. Those that take
  * several steps compute f16 and bf16 in f32, and round once. */
 #ifndef WEIR_IR_NN_H
