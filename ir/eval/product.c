@@ -1,0 +1,104 @@
+/* Evaluates matmul and conv, plain or packed, as one dot product after another. */
+#include "ir/eval/node.h"
+#include "ir/eval/scalar.h"
+
+#include <string.h>
+
+/* total + the sum of products along one axis of each operand. */
+static scalar add_dot(scalar total, const array *a, const int64_t *a_index, int a_axis,
+                      const array *b, const int64_t *b_index, int b_axis)
+{
+    const char *left = array_at(a, a_index), *right = array_at(b, b_index);
+    int64_t left_step = a->strides[a_axis], right_step = b->strides[b_axis];
+    weir_dtype dtype = a->dtype;
+    if (dtype == WEIR_F32) {
+        for (int64_t k = 0; k < b->dims[b_axis]; k++) {
+            float x, y;
+            memcpy(&x, left + k * left_step, sizeof x);
+            memcpy(&y, right + k * right_step, sizeof y);
+            total.real += (double)x * y;
+        }
+        return total;
+    }
+    for (int64_t k = 0; k < b->dims[b_axis]; k++) {
+        scalar product = scalar_apply(IR_MUL, dtype, scalar_load(dtype, left + k * left_step),
+                                      scalar_load(dtype, right + k * right_step));
+        total = scalar_apply(IR_ADD, dtype, total, product);
+    }
+    return total;
+}
+
+void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
+{
+    const array *a = &inputs[0], *b = &inputs[1];
+    int row = out->rank - 2, column = out->rank - 1;
+    int64_t panel = node->product.panel, index[WEIR_MAX_RANK] = {0};
+    do {
+        int64_t in_a[WEIR_MAX_RANK], in_b[WEIR_MAX_RANK] = {0};
+        memcpy(in_a, index, sizeof in_a);
+        in_a[column] = 0;
+        memcpy(in_b, index, (size_t)row * sizeof *index);
+        in_b[row] = panel ? index[column] / panel : 0;
+        in_b[b->rank - 1] = panel ? index[column] % panel : index[column];
+
+        scalar zero = scalar_identity(IR_ADD, out->dtype);
+        scalar_store(out->dtype, array_at(out, index),
+                     add_dot(zero, a, in_a, column, b, in_b, b->rank - 2));
+    } while (next_index(index, out->dims, out->rank));
+}
+
+/* Sets the spatial indices of the input element under `tap`. False if that is an added zero. */
+static bool locate_tap(const ir_node *node, const array *x, const int64_t *lows,
+                       const int64_t *index, const int64_t *tap, int64_t *in_x)
+{
+    for (int i = 0; i < x->rank - 2; i++) {
+        const ir_conv_axis *axis = &node->product.axes[i];
+        int64_t place = index[i + 1] * axis->stride + tap[i] * axis->dilation - lows[i];
+        in_x[i + 1] = place / axis->input_dilation;
+        if (place < 0 || place % axis->input_dilation || in_x[i + 1] >= x->dims[i + 1])
+            return false;
+    }
+    return true;
+}
+
+static scalar convolve_at(const ir_node *node, const array *inputs, const int64_t *lows,
+                          int64_t group_filters, const int64_t *index)
+{
+    const array *x = &inputs[0], *weights = &inputs[1];
+    scalar total = scalar_identity(IR_ADD, x->dtype);
+    if (array_is_empty(weights))
+        return total;
+
+    int last = x->rank - 1, depth = weights->rank - 2;
+    int64_t panel = node->product.panel, filter = index[last], group = filter / group_filters;
+    int64_t in_x[WEIR_MAX_RANK] = {index[0]}, in_weights[WEIR_MAX_RANK] = {0};
+    in_x[last] = group * weights->dims[depth];
+    in_weights[depth + 1] = panel ? filter % group_filters % panel : filter;
+    if (panel) {
+        in_weights[0] = group;
+        in_weights[1] = filter % group_filters / panel;
+    }
+
+    int first_tap = panel ? 2 : 0;
+    int64_t *tap = in_weights + first_tap;
+    do {
+        if (locate_tap(node, x, lows, index, tap, in_x))
+            total = add_dot(total, x, in_x, last, weights, in_weights, depth);
+    } while (next_index(tap, weights->dims + first_tap, x->rank - 2));
+    return total;
+}
+
+weir_status evaluate_conv(const evaluator *e, const ir_node *node, const array *inputs,
+                          const array *out)
+{
+    int64_t lows[IR_MAX_SPATIAL] = {0}, index[WEIR_MAX_RANK] = {0};
+    for (int i = 0; i < out->rank - 2; i++)
+        TRY(evaluate_expr(e, node->product.axes[i].low, &lows[i]));
+
+    int64_t group_filters = out->dims[out->rank - 1] / node->product.groups;
+    do {
+        scalar_store(out->dtype, array_at(out, index),
+                     convolve_at(node, inputs, lows, group_filters, index));
+    } while (next_index(index, out->dims, out->rank));
+    return NULL;
+}
