@@ -1,0 +1,223 @@
+/* Maps files and anonymous memory, and replaces files by renaming. */
+#include "runtime/base/file.h"
+
+#include "runtime/base/sync.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { HUGE_PAGE = 2 << 20, MAX_LINK_DEPTH = 40, MAX_STREAM_GIB = 2 };
+
+weir_status mapping_allocate(size_t size, mapping *out_mapping)
+{
+    *out_mapping = (mapping){0};
+    if (size == 0)
+        return NULL;
+
+    /* Huge pages must be aligned, so map more and give back both ends. */
+    size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *start = size > PTRDIFF_MAX ? MAP_FAILED
+                                     : mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return status_new(WEIR_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", size);
+    if (slack) {
+        size_t head = align_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
+        if (head)
+            munmap(start, head);
+        start += head;
+        munmap(start + align_up(size, (size_t)getpagesize()), slack - head);
+        madvise(start, size, MADV_HUGEPAGE);
+    }
+    *out_mapping = (mapping){start, size};
+    return NULL;
+}
+
+void mapping_close(mapping *m)
+{
+    if (m->bytes)
+        munmap(m->bytes, m->size);
+    *m = (mapping){0};
+}
+
+/* ---- Reading ------------------------------------------------------------------------------ */
+
+static bool resize(mapping *m, size_t size)
+{
+    if (size == 0) {
+        mapping_close(m);
+        return true;
+    }
+    void *bytes = mremap(m->bytes, m->size, size, MREMAP_MAYMOVE);
+    if (bytes != MAP_FAILED)
+        *m = (mapping){bytes, size};
+    return bytes != MAP_FAILED;
+}
+
+static weir_status read_stream(int descriptor, const char *path, mapping *m)
+{
+    TRY(mapping_allocate(1 << 16, m));
+    for (size_t used = 0;;) {
+        if (used >= (size_t)MAX_STREAM_GIB << 30)
+            return status_new(WEIR_UNSUPPORTED,
+                              "cannot read %s: a pipe or device must give less than %d GiB", path,
+                              MAX_STREAM_GIB);
+        if (used == m->size && !resize(m, 2 * used))
+            break;
+        ssize_t count = read(descriptor, (char *)m->bytes + used, m->size - used);
+        if (count > 0)
+            used += (size_t)count;
+        else if (count == 0 && resize(m, used))
+            return NULL;
+        else if (errno != EINTR)
+            break;
+    }
+    return status_from_errno(errno, "cannot read %s", path);
+}
+
+weir_status mapping_open(const char *path, mapping *out_mapping)
+{
+    *out_mapping = (mapping){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (descriptor < 0)
+        return status_from_errno(errno, "cannot open %s", path);
+
+    struct stat facts;
+    void *bytes = MAP_FAILED;
+    if (fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size > 0)
+        bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+
+    weir_status status = NULL;
+    if (bytes != MAP_FAILED)
+        *out_mapping = (mapping){bytes, (size_t)facts.st_size};
+    else
+        status = read_stream(descriptor, path, out_mapping);
+    if (status)
+        mapping_close(out_mapping);
+    close(descriptor);
+    return status;
+}
+
+/* ---- Writing. These helpers return 0 or an errno value. ----------------------------------- */
+
+static int write_all(int descriptor, const char *bytes, size_t size)
+{
+    while (size > 0) {
+        ssize_t count = write(descriptor, bytes, size);
+        if (count < 0 && errno != EINTR)
+            return errno;
+        if (count > 0) {
+            bytes += count;
+            size -= (size_t)count;
+        }
+    }
+    return 0;
+}
+
+static int close_after(int descriptor, int error)
+{
+    return close(descriptor) != 0 && !error ? errno : error;
+}
+
+/* Puts `name` in place of the last part of `path`. */
+static int set_file_name(char path[PATH_MAX], const char *name)
+{
+    const char *slash = strrchr(path, '/');
+    size_t kept = slash && name[0] != '/' ? (size_t)(slash + 1 - path) : 0;
+    size_t size = strlen(name) + 1;
+    if (kept + size > PATH_MAX)
+        return ENAMETOOLONG;
+    memcpy(path + kept, name, size);
+    return 0;
+}
+
+/* Unlike realpath, this also follows a link to a file that does not exist yet. */
+static int follow_links(char path[PATH_MAX])
+{
+    for (int depth = 0; depth < MAX_LINK_DEPTH; depth++) {
+        char target[PATH_MAX];
+        ssize_t length = readlink(path, target, sizeof target - 1);
+        if (length < 0)
+            return 0;
+        target[length] = '\0';
+        int error = set_file_name(path, target);
+        if (error)
+            return error;
+    }
+    return ELOOP;
+}
+
+static int create_beside(char path[PATH_MAX], mode_t mode, int *out_descriptor)
+{
+    static atomic_word serial;
+    for (;;) {
+        char name[64];
+        snprintf(name, sizeof name, ".weir-%d-%u.tmp", getpid(), (unsigned)sync_add(&serial, 1));
+        int error = set_file_name(path, name);
+        if (error)
+            return error;
+        *out_descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (*out_descriptor >= 0)
+            return 0;
+        if (errno != EEXIST)
+            return errno;
+    }
+}
+
+static int write_and_rename(const char *path, const struct stat *old, const void *bytes,
+                            size_t size)
+{
+    char target[PATH_MAX] = "", temporary[PATH_MAX];
+    int descriptor = -1;
+    int error = set_file_name(target, path);
+    if (!error)
+        error = follow_links(target);
+    memcpy(temporary, target, sizeof target);
+    if (!error)
+        error = create_beside(temporary, old ? 0600 : 0666, &descriptor);
+    if (error)
+        return error;
+
+    /* Either may be refused, by a file system without owners or for a file of another user. */
+    if (old && fchown(descriptor, old->st_uid, old->st_gid) != 0)
+        (void)!fchown(descriptor, (uid_t)-1, old->st_gid);
+    if (old)
+        fchmod(descriptor, old->st_mode & 0777);
+
+    error = write_all(descriptor, bytes, size);
+    if (!error && fsync(descriptor) != 0 && errno != EINVAL)
+        error = errno;
+    error = close_after(descriptor, error);
+    if (!error && rename(temporary, target) != 0)
+        error = errno;
+    if (error)
+        unlink(temporary);
+    return error;
+}
+
+static int write_in_place(const char *path, const void *bytes, size_t size)
+{
+    int descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    return descriptor < 0 ? errno : close_after(descriptor, write_all(descriptor, bytes, size));
+}
+
+weir_status file_replace(const char *path, const void *bytes, size_t size)
+{
+    struct stat old;
+    int error;
+    if (stat(path, &old) != 0)
+        error = errno == ENOENT ? write_and_rename(path, NULL, bytes, size) : errno;
+    else if (!S_ISREG(old.st_mode))
+        error = write_in_place(path, bytes, size);
+    else if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
+        error = errno; /* Renaming would get round the file's own protection. */
+    else
+        error = write_and_rename(path, &old, bytes, size);
+    return error ? status_from_errno(error, "cannot write %s", path) : NULL;
+}
