@@ -10,6 +10,7 @@
 weir_dtype math_register_dtype(weir_dtype dtype);
 weir_dtype math_memory_dtype(weir_dtype dtype);
 
+/* Exact inverses. Storing does not round, so an f32 accumulator goes through math_cast first. */
 kir_value math_from_memory(kir_builder *k, weir_dtype dtype, kir_value stored);
 kir_value math_to_memory(kir_builder *k, weir_dtype dtype, kir_value x);
 

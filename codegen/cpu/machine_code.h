@@ -33,4 +33,7 @@ typedef struct code_options {
 weir_status generate_machine_code(arena *a, const cpu_target *target, const kir_kernel *kernels,
                                   size_t count, const code_options *options, code_image *out_image);
 
+/* Appends the kernel's machine code as text. */
+weir_status print_assembly(buffer *out, const cpu_target *target, const kir_kernel *kernel);
+
 #endif

@@ -1,0 +1,188 @@
+/* Runs LLVM's passes and code generator on a printed kernel. */
+#include "codegen/cpu/llvm.h"
+
+#include "codegen/cpu/llvm_print.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Core.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char TRIPLE[] = "x86_64-unknown-linux-gnu";
+
+/* Schedules have already unrolled and vectorised, so more passes would only add compile time. */
+static const char PASSES[] =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
+
+/* LLVM prints or aborts on a CPU that it does not know, and its C API cannot list them. */
+static const char *const known_tunings[] = {
+    "generic",        "haswell",        "skylake", "alderlake", "skylake-avx512",
+    "icelake-server", "sapphirerapids", "znver2",  "znver3",    "znver4",
+};
+
+struct llvm_compiler {
+    cpu_target target;
+    LLVMTargetMachineRef machine;
+    LLVMTargetDataRef layout;
+    LLVMPassBuilderOptionsRef pass_options;
+};
+
+static pthread_once_t initialised = PTHREAD_ONCE_INIT;
+static char host_cpu[64];
+
+static void initialise(void)
+{
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+
+    char *name = LLVMGetHostCPUName();
+    snprintf(host_cpu, sizeof host_cpu, "%s", name);
+    LLVMDisposeMessage(name);
+}
+
+const char *llvm_host_cpu(void)
+{
+    pthread_once(&initialised, initialise);
+    return host_cpu;
+}
+
+static weir_status check_names(const cpu_target *target)
+{
+    cpu_target known;
+    TRY(target_find(target->name, &known));
+    if (strcmp(target->name, known.name) != 0)
+        return status_new(WEIR_INVALID_ARGUMENT, "\"%s\" is not an instruction set", target->name);
+
+    for (size_t i = 0; i < COUNT_OF(known_tunings); i++)
+        if (strcmp(target->tune, known_tunings[i]) == 0)
+            return NULL;
+    if (strcmp(target->tune, llvm_host_cpu()) == 0)
+        return NULL;
+    return status_new(WEIR_INVALID_ARGUMENT, "cannot tune for the CPU \"%s\"", target->tune);
+}
+
+/* Consumes `message`. */
+static weir_status llvm_failure(char *message)
+{
+    weir_status status = status_new(WEIR_INTERNAL, "LLVM failed: %s", message);
+    LLVMDisposeMessage(message);
+    return status;
+}
+
+weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_compiler)
+{
+    *out_compiler = NULL;
+    pthread_once(&initialised, initialise);
+    TRY(check_names(target));
+
+    LLVMTargetRef backend;
+    char *message;
+    if (LLVMGetTargetFromTriple(TRIPLE, &backend, &message))
+        return llvm_failure(message);
+
+    llvm_compiler *compiler = malloc(sizeof *compiler);
+    if (!compiler)
+        return status_out_of_memory();
+    compiler->target = *target;
+    compiler->machine =
+        LLVMCreateTargetMachine(backend, TRIPLE, target->name, "", LLVMCodeGenLevelDefault,
+                                LLVMRelocPIC, LLVMCodeModelSmall);
+    compiler->layout = LLVMCreateTargetDataLayout(compiler->machine);
+    compiler->pass_options = LLVMCreatePassBuilderOptions();
+    *out_compiler = compiler;
+    return NULL;
+}
+
+void llvm_compiler_free(llvm_compiler *compiler)
+{
+    if (!compiler)
+        return;
+    LLVMDisposePassBuilderOptions(compiler->pass_options);
+    LLVMDisposeTargetData(compiler->layout);
+    LLVMDisposeTargetMachine(compiler->machine);
+    free(compiler);
+}
+
+/* Without a handler, LLVM prints a diagnostic, and exits if it is an error. */
+static void keep_first_error(LLVMDiagnosticInfoRef diagnostic, void *context)
+{
+    weir_status *error = context;
+    if (!*error && LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError)
+        *error = llvm_failure(LLVMGetDiagInfoDescription(diagnostic));
+}
+
+static weir_status optimise(const llvm_compiler *compiler, LLVMModuleRef module)
+{
+#ifndef NDEBUG
+    char *complaint;
+    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &complaint))
+        return llvm_failure(complaint);
+    LLVMDisposeMessage(complaint);
+#endif
+    LLVMErrorRef error = LLVMRunPasses(module, PASSES, compiler->machine, compiler->pass_options);
+    if (!error)
+        return NULL;
+    char *message = LLVMGetErrorMessage(error);
+    weir_status status = llvm_failure(LLVMCreateMessage(message));
+    LLVMDisposeErrorMessage(message);
+    return status;
+}
+
+static weir_status emit(const llvm_compiler *compiler, LLVMModuleRef module, llvm_format format,
+                        llvm_output *output)
+{
+    LLVMCodeGenFileType type = format == LLVM_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+    LLVMMemoryBufferRef file;
+    char *message;
+    if (LLVMTargetMachineEmitToMemoryBuffer(compiler->machine, module, type, &message, &file))
+        return llvm_failure(message);
+
+    output->size = LLVMGetBufferSize(file);
+    output->bytes = malloc(output->size);
+    if (output->bytes)
+        memcpy(output->bytes, LLVMGetBufferStart(file), output->size);
+    LLVMDisposeMemoryBuffer(file);
+    return output->bytes ? NULL : status_out_of_memory();
+}
+
+static weir_status compile_module(const llvm_compiler *compiler, LLVMModuleRef module,
+                                  const kir_kernel *kernel, llvm_format format, llvm_output *output)
+{
+    LLVMSetTarget(module, TRIPLE);
+    LLVMSetModuleDataLayout(module, compiler->layout);
+    if (!llvm_print(module, &compiler->target, kernel))
+        return status_out_of_memory();
+    TRY(optimise(compiler, module));
+    return emit(compiler, module, format, output);
+}
+
+weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm_format format,
+                         llvm_output *out_output)
+{
+    *out_output = (llvm_output){0};
+
+    /* A context for each kernel, so that its code cannot depend on what was compiled before. */
+    weir_status diagnosed = NULL;
+    LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiagnosticHandler(context, keep_first_error, (void *)&diagnosed);
+    LLVMContextSetDiscardValueNames(context, true);
+    LLVMModuleRef module = LLVMModuleCreateWithNameInContext(kernel->name, context);
+    weir_status status = compile_module(compiler, module, kernel, format, out_output);
+    LLVMDisposeModule(module);
+    LLVMContextDispose(context);
+
+    if (diagnosed) {
+        weir_status_free(status);
+        status = diagnosed;
+        free(out_output->bytes);
+        *out_output = (llvm_output){0};
+    }
+    return status_context(status, "in a %s kernel", kernel->name);
+}
