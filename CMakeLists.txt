@@ -90,7 +90,13 @@ weir_shared_library(libweir weir LAYERS runtime ir frontend passes codegen
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS tools/weir/*.c)
 add_executable(weir ${cli_sources})
-target_link_libraries(weir PRIVATE layer_codegen layer_frontend)
+find_library(ZIP_LIBRARY zip REQUIRED)
+find_library(CJSON_LIBRARY cjson REQUIRED)
+target_link_libraries(weir PRIVATE layer_codegen layer_frontend ${ZIP_LIBRARY} ${CJSON_LIBRARY})
+
+# The benchmark's yardstick, which must be fused and optimised in every kind of build.
+add_executable(fma_peak tools/bench/fma_peak.c)
+target_compile_options(fma_peak PRIVATE -O2 -ffp-contract=fast)
 
 # ---- Tests ----------------------------------------------------------------------------------
 

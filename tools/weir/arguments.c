@@ -1,0 +1,321 @@
+/* Parses the command line and prints help, both from one table of commands and one of flags. */
+#include "tools/weir/arguments.h"
+
+#include "tools/weir/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define USAGE_ERROR(...) status_new(WEIR_INVALID_ARGUMENT, __VA_ARGS__)
+
+static const struct {
+    const char *name, *operands, *purpose, *details;
+    const char *output_extension;
+} commands[] = {
+    [COMMAND_NONE] = {"", NULL, NULL, NULL, NULL},
+    [COMMAND_RUN] = {"run", "MODEL", "Run a model once",
+                     "Tensor files are .npy, .npz, .safetensors or ONNX .pb.\n"
+                     "With no --outputs, prints a summary of each output.",
+                     ".npz"},
+    [COMMAND_COMPILE] = {"compile", "MODEL -o OUT.weir", "Compile a model to a file",
+                         "The file serves every input size that --dim does not fix.", ".weir"},
+    [COMMAND_TEST] = {"test", "DIR...", "Check models against their expected outputs",
+                      "DIR holds model.onnx and test_data_set_N/{input,output}_K.pb, or holds\n"
+                      "such folders. A float passes if |got - expected| is at most the larger of\n"
+                      "  atol + rtol * |expected|   and   scale-tol * max|expected|.\n"
+                      "Once any tolerance is given, the others are 0. Other types must be equal.",
+                      NULL},
+    [COMMAND_BENCH] = {"bench", "MODEL", "Measure latency, compile time and memory",
+                       "With no inputs, uses a folder's first data set, or generates them.", NULL},
+};
+
+enum {
+    RUN = 1 << COMMAND_RUN,
+    COMPILE = 1 << COMMAND_COMPILE,
+    TEST = 1 << COMMAND_TEST,
+    BENCH = 1 << COMMAND_BENCH,
+    EVERY = RUN | COMPILE | TEST | BENCH,
+    TOP = 1 << COMMAND_NONE,
+};
+
+/* Those before SWITCH may be given only once. */
+typedef enum { TEXT, INTEGER, REAL, SWITCH, LIST, DIM } flag_kind;
+
+typedef struct flag {
+    const char *name, *letter, *value;
+    unsigned commands;
+    flag_kind kind;
+    size_t field;
+    const char *help;
+    int64_t least, most; /* of an integer */
+} flag;
+
+#define FIELD(name) .field = offsetof(arguments, name)
+
+static const flag flags[] = {
+    {"--inputs", NULL, "FILE", RUN | BENCH, LIST, FIELD(input_files),
+     "arrays keyed by input name, or a data-set folder"},
+    {"--input", NULL, "NAME=FILE", RUN | BENCH, LIST, FIELD(input_pairs), "one input; may repeat"},
+    {"--outputs", "-o", "OUT.npz", RUN, TEXT, FIELD(output), "write the outputs, keyed by name"},
+    {"--output", "-o", "OUT.weir", COMPILE, TEXT, FIELD(output), "the file to write"},
+    {"--rtol", NULL, "X", TEST, REAL, FIELD(rtol), "relative to each element (default 1e-3)"},
+    {"--atol", NULL, "X", TEST, REAL, FIELD(atol), "absolute (default 1e-7)"},
+    {"--scale-tol", NULL, "X", TEST, REAL, FIELD(scale_tol),
+     "relative to the output's largest magnitude (default 1e-4)"},
+    {"--runs", NULL, "N", BENCH, INTEGER, FIELD(runs), "stop after N timed runs", 1, 100000000},
+    {"--seconds", NULL, "X", BENCH, REAL, FIELD(seconds), "stop after X seconds (default 2)"},
+    {"--warmup", NULL, "N", BENCH, INTEGER, FIELD(warmup),
+     "untimed runs (default: up to 0.2 seconds of them)", 0, 100000000},
+    {"--profile", NULL, NULL, BENCH, SWITCH, FIELD(profile),
+     "add each kernel's time, GFLOP/s and GB/s"},
+    {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
+    {"--dim", NULL, "NAME=SIZE", EVERY | TOP, DIM, FIELD(dims), "fix a named size; may repeat"},
+    {"--target", NULL, "NAME", EVERY | TOP, TEXT, FIELD(target),
+     "native (the default), x86-64, x86-64-v3 or x86-64-v4"},
+    {"--threads", NULL, "N", EVERY | TOP, INTEGER, FIELD(threads),
+     "threads to use (default: all that the process may)", 1, 1024},
+    {"--help", "-h", NULL, EVERY | TOP, SWITCH, FIELD(help), "print this help"},
+    {"--version", NULL, NULL, EVERY | TOP, SWITCH, FIELD(version), "print the version"},
+};
+
+const char *command_name(command c)
+{
+    return commands[c].name;
+}
+
+static bool applies(const flag *f, command c)
+{
+    return f->commands >> c & 1;
+}
+
+void print_help(command c)
+{
+    if (c == COMMAND_NONE) {
+        puts("Weir compiles dataflow graphs to native code, and runs them.\n\n"
+             "Usage: weir COMMAND [OPTIONS]\n\nCommands:");
+        for (size_t i = COMMAND_RUN; i < COUNT_OF(commands); i++)
+            printf("  %-7s %-18s %s\n", commands[i].name, commands[i].operands,
+                   commands[i].purpose);
+        puts("\n'weir COMMAND --help' gives a command's own options.");
+    } else {
+        printf("%s.\n\nUsage: weir %s %s [OPTIONS]\n\n%s\n", commands[c].purpose, commands[c].name,
+               commands[c].operands, commands[c].details);
+    }
+    if (c != COMMAND_TEST)
+        puts("MODEL is ONNX, IR text, a .weir file, or a folder that holds model.onnx.");
+
+    puts("\nOptions:");
+    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+        if (!applies(f, c))
+            continue;
+        int width = printf("  %s%s%s %s", f->letter ? f->letter : "", f->letter ? ", " : "",
+                           f->name, f->value ? f->value : "");
+        printf("%*s%s\n", 25 - width, "", f->help);
+    }
+    puts("\nExit status: 0 on success, 1 for bad input or a failed test, 2 for bad usage.");
+}
+
+/* ---- Values ------------------------------------------------------------------------------- */
+
+static bool parse_integer(const char *text, int64_t least, int64_t most, int64_t *out)
+{
+    char *end;
+    errno = 0;
+    *out = strtoll(text, &end, 10);
+    return isdigit((unsigned char)*text) && !*end && !errno && least <= *out && *out <= most;
+}
+
+static bool parse_real(const char *text, double *out)
+{
+    char *end;
+    *out = strtod(text, &end);
+    return end != text && !*end && isfinite(*out) && *out >= 0;
+}
+
+int64_t arguments_dim(const arguments *args, const char *name)
+{
+    for (size_t i = 0; i < args->dims.count; i++)
+        if (strcmp(args->dims.items[i].name, name) == 0)
+            return args->dims.items[i].size;
+    return NOT_GIVEN;
+}
+
+static weir_status add_dim(arena *a, const char *text, arguments *args)
+{
+    const char *equals = strrchr(text, '=');
+    named_size dim;
+    if (!equals || equals == text || !parse_integer(equals + 1, 0, INT64_MAX, &dim.size))
+        return USAGE_ERROR("--dim takes NAME=SIZE, such as batch=1, not %s", quoted(a, text));
+    dim.name = arena_printf(a, "%.*s", (int)(equals - text), text);
+    if (arguments_dim(args, dim.name) != NOT_GIVEN)
+        return USAGE_ERROR("--dim gives %s twice", quoted(a, dim.name));
+    VEC_PUSH(a, &args->dims, dim);
+    return NULL;
+}
+
+static weir_status store(arena *a, const flag *f, const char *value, arguments *args)
+{
+    void *field = (char *)args + f->field;
+    switch (f->kind) {
+    case SWITCH:
+        *(bool *)field = true;
+        break;
+    case TEXT:
+        *(const char **)field = value;
+        break;
+    case LIST:
+        VEC_PUSH(a, (text_list *)field, value);
+        break;
+    case INTEGER:
+        if (!parse_integer(value, f->least, f->most, field))
+            return USAGE_ERROR("%s takes a whole number from %" PRId64 " to %" PRId64 ", not %s",
+                               f->name, f->least, f->most, quoted(a, value));
+        break;
+    case REAL:
+        if (!parse_real(value, field))
+            return USAGE_ERROR("%s takes a number that is 0 or more, not %s", f->name,
+                               quoted(a, value));
+        break;
+    case DIM:
+        return add_dim(a, value, args);
+    }
+    return NULL;
+}
+
+/* ---- Words -------------------------------------------------------------------------------- */
+
+static bool is_flag(const char *word)
+{
+    return word[0] == '-' && word[1];
+}
+
+/* The flag that `word` starts with, among those of the commands in `mask`. */
+static const flag *find_flag(const char *word, unsigned mask)
+{
+    size_t length = strcspn(word, "=");
+    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++)
+        if (f->commands & mask &&
+            (text_equals(word, length, f->name) || text_equals(word, length, f->letter)))
+            return f;
+    return NULL;
+}
+
+static weir_status unknown_flag(arena *a, const char *word, command c)
+{
+    const char *name = arena_printf(a, "%.*s", (int)strcspn(word, "="), word);
+    text_list known = {0};
+    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++)
+        if (applies(f, c))
+            VEC_PUSH(a, &known, f->name);
+    return USAGE_ERROR("weir%s%s has no option %s%s", c ? " " : "", commands[c].name,
+                       quoted(a, name), suggestion(a, name, known.items, known.count));
+}
+
+/* Finds the first word that is neither a flag nor its value. *out_index is 0 if there is none. */
+static weir_status find_command(arena *a, int argc, char **argv, arguments *args, int *out_index)
+{
+    int i = 1;
+    for (; i < argc && is_flag(argv[i]); i++) {
+        const flag *f = find_flag(argv[i], EVERY);
+        if (!f)
+            return unknown_flag(a, argv[i], COMMAND_NONE);
+        i += f->value && !strchr(argv[i], '=');
+    }
+    if (i >= argc)
+        return NULL;
+    *out_index = i;
+
+    text_list names = {0};
+    for (size_t c = COMMAND_RUN; c < COUNT_OF(commands); c++) {
+        if (strcmp(argv[i], commands[c].name) == 0)
+            args->command = (command)c;
+        VEC_PUSH(a, &names, commands[c].name);
+    }
+    if (args->command)
+        return NULL;
+    return USAGE_ERROR("there is no command %s%s", quoted(a, argv[i]),
+                       suggestion(a, argv[i], names.items, names.count));
+}
+
+/* Reads the flag at argv[*index], and moves the index to its value if that is the next word. */
+static weir_status read_flag(arena *a, char **argv, int *index, bool *given, arguments *args)
+{
+    const char *word = argv[*index];
+    const flag *f = find_flag(word, 1u << args->command);
+    if (!f)
+        return unknown_flag(a, word, args->command);
+
+    const char *value = strchr(word, '=');
+    if (value && !f->value)
+        return USAGE_ERROR("%s takes no value", f->name);
+    if (value)
+        value++;
+    else if (f->value && argv[*index + 1] && !find_flag(argv[*index + 1], EVERY))
+        value = argv[++*index];
+    else
+        value = "";
+    if (f->value && !*value)
+        return USAGE_ERROR("%s needs a value: %s %s", f->name, f->name, f->value);
+
+    if (given[f - flags] && f->kind < SWITCH)
+        return USAGE_ERROR("%s is given twice", f->name);
+    given[f - flags] = true;
+    return store(a, f, value, args);
+}
+
+static weir_status check_complete(arena *a, const arguments *args)
+{
+    const char *name = commands[args->command].name;
+    if (!args->command)
+        return USAGE_ERROR("a command is needed: run, compile, test or bench");
+    if (!args->paths.count || (args->command == COMMAND_COMPILE && !args->output))
+        return USAGE_ERROR("weir %s needs %s", name, commands[args->command].operands);
+    if (args->paths.count > 1 && args->command != COMMAND_TEST)
+        return USAGE_ERROR("weir %s takes one model, so %s is one too many", name,
+                           quoted(a, args->paths.items[1]));
+
+    for (size_t i = 0; i < args->input_pairs.count; i++)
+        if (!strchr(args->input_pairs.items[i], '='))
+            return USAGE_ERROR("--input takes NAME=FILE, not %s; did you mean --inputs?",
+                               quoted(a, args->input_pairs.items[i]));
+
+    /* The extension chooses the format, so that later releases can add others. */
+    const char *extension = commands[args->command].output_extension;
+    if (args->output && !ends_with(args->output, extension) &&
+        !(starts_with(args->output, "/dev/") && !strchr(args->output, '.')))
+        return USAGE_ERROR("weir %s writes a %s file, so it cannot write %s", name, extension,
+                           quoted(a, args->output));
+    return NULL;
+}
+
+weir_status arguments_parse(arena *a, int argc, char **argv, arguments *out)
+{
+    *out = (arguments){.warmup = NOT_GIVEN,
+                       .seconds = NOT_GIVEN,
+                       .rtol = NOT_GIVEN,
+                       .atol = NOT_GIVEN,
+                       .scale_tol = NOT_GIVEN};
+    if (argc > 1 && strcmp(argv[1], "help") == 0)
+        argv[1] = "--help";
+    int command_index = 0;
+    TRY(find_command(a, argc, argv, out, &command_index));
+
+    bool given[COUNT_OF(flags)] = {false};
+    bool flags_ended = false;
+    for (int i = 1; i < argc; i++) {
+        if (i == command_index)
+            continue;
+        if (flags_ended || !is_flag(argv[i]))
+            VEC_PUSH(a, &out->paths, argv[i]);
+        else if (strcmp(argv[i], "--") == 0)
+            flags_ended = true;
+        else
+            TRY(read_flag(a, argv, &i, given, out));
+    }
+    return out->help || out->version ? NULL : check_complete(a, out);
+}

@@ -1,0 +1,42 @@
+/* The command line, parsed. */
+#ifndef WEIR_TOOLS_WEIR_ARGUMENTS_H
+#define WEIR_TOOLS_WEIR_ARGUMENTS_H
+
+#include "runtime/base/arena.h"
+
+typedef enum { COMMAND_NONE, COMMAND_RUN, COMMAND_COMPILE, COMMAND_TEST, COMMAND_BENCH } command;
+
+typedef VEC(const char *) text_list;
+
+typedef struct named_size {
+    const char *name;
+    int64_t size;
+} named_size;
+
+/* A flag that was not given leaves its field zero, or NOT_GIVEN where zero is a valid value. */
+enum { NOT_GIVEN = -1 };
+
+typedef struct arguments {
+    command command;
+    bool help, version, json, profile;
+    text_list paths; /* one model, or the folders to test */
+    text_list input_files;
+    text_list input_pairs; /* NAME=FILE, unsplit: only the model knows where NAME ends */
+    VEC(named_size) dims;
+    const char *output, *target;
+    int64_t threads, runs, warmup;
+    double seconds, rtol, atol, scale_tol;
+} arguments;
+
+/* Any error is one of usage. Even then, `out->command` is set if it was recognised. */
+weir_status arguments_parse(arena *a, int argc, char **argv, arguments *out);
+
+/* The size that --dim gave to `name`, or NOT_GIVEN. */
+int64_t arguments_dim(const arguments *args, const char *name);
+
+/* Such as "run"; "" for COMMAND_NONE. */
+const char *command_name(command c);
+
+void print_help(command c);
+
+#endif

@@ -1,0 +1,14 @@
+/* The commands. Each hands what it opens to the arena, and returns what went wrong. */
+#ifndef WEIR_TOOLS_WEIR_COMMANDS_H
+#define WEIR_TOOLS_WEIR_COMMANDS_H
+
+#include "tools/weir/arguments.h"
+
+weir_status command_run(arena *a, const arguments *args);
+weir_status command_compile(arena *a, const arguments *args);
+weir_status command_bench(arena *a, const arguments *args);
+
+/* Failed tests are part of the report, not an error. */
+weir_status command_test(arena *a, const arguments *args, bool *out_passed);
+
+#endif

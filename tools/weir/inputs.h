@@ -1,0 +1,18 @@
+/* Finds a tensor for each input of a model. Results are in the model's order. */
+#ifndef WEIR_TOOLS_WEIR_INPUTS_H
+#define WEIR_TOOLS_WEIR_INPUTS_H
+
+#include "tools/weir/model.h"
+
+/* Reads what --inputs and --input name or, with neither, the first data set of a MODEL that is a
+ * folder. */
+weir_status inputs_read(arena *a, const model *m, array_list *out_arrays);
+
+/* Matches arrays to inputs by name. Every input must be given once, with its type. */
+weir_status inputs_match(arena *a, const model *m, const array_list *arrays,
+                         weir_tensor ***out_inputs);
+
+/* Makes seeded inputs on which the model runs, with the sizes that --dim gives. */
+weir_status inputs_generate(arena *a, const model *m, weir_tensor ***out_inputs);
+
+#endif
