@@ -22,6 +22,12 @@ typedef enum expr_kind {
     EXPR_BROADCAST,   /* the first of two or more operands that is not 1, or else 1 */
 } expr_kind;
 
+/* The limits on an expression's size. */
+enum {
+    EXPR_MAX_OPERANDS = 128, /* the terms of a sum, or the factors of a product */
+    EXPR_MAX_DEPTH = 400,
+};
+
 typedef struct expr expr;
 struct expr {
     expr_kind kind;
@@ -34,6 +40,8 @@ struct expr {
     bool has_index;    /* whether it contains a symbol made by expr_index */
     const char *name;  /* of a symbol */
     const expr *limit; /* of a symbol made by expr_index */
+    int depth;         /* 0 for a constant or symbol */
+    int tree_size;     /* its parts, counting a shared one at each use; saturates */
 };
 
 typedef struct expr_pool expr_pool;
@@ -106,7 +114,7 @@ const expr *expr_substitute(expr_pool *p, const expr *e, const map *replacements
 /* `values` maps each symbol (by address) to an int64_t. False on overflow or a missing symbol. */
 bool expr_evaluate(const expr *e, const map *values, int64_t *out_value);
 
-/* For people, such as "2*batch + 1". */
+/* For people, such as "2*batch + 1". Past a few thousand characters, parts become "...". */
 void expr_print(buffer *out, const expr *e);
 
 #endif

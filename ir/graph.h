@@ -172,11 +172,15 @@ void ir_add_output(ir_graph *g, const char *name, const ir_node *value);
 weir_status ir_verify(const ir_graph *g);
 
 /* For each node, by id: whether an output or a check needs it. Inputs are always live, and so is
- * a node that defines a symbol that a live node uses. */
+ * a node that defines a symbol that a live node uses, and each result of a live `if` or `loop`. */
 bool *ir_find_live(arena *a, const ir_graph *g);
 
 /* The `bind`, `if` or `loop` that gives `symbol` its value; NULL for the size of an input. */
 const ir_node *ir_symbol_definition(const ir_graph *g, const expr *symbol);
+
+/* Calls `visit` with each dim of `node`, and each expression among its attributes. */
+void ir_visit_exprs(const ir_node *node, void (*visit)(void *context, const expr *e),
+                    void *context);
 
 /* Such as "f32[batch, 768]", in the graph's arena. */
 const char *ir_type_text(const ir_graph *g, const ir_node *node);
@@ -244,7 +248,8 @@ const ir_node *ir_iota(ir_graph *g, const expr *size);
 
 /* A small i32, i64 or bool tensor of expressions. Movement, integer arithmetic, comparison,
  * selection, gathers, reductions and integer casts of these and of small constants fold to more of
- * them, so computing a shape needs no kernel. */
+ * them, so computing a shape needs no kernel. Arithmetic that would wrap at everyday sizes is left
+ * to a kernel; what folds, and then wraps only at enormous sizes, fails the run. */
 const ir_node *ir_dims(ir_graph *g, weir_dtype dtype, int rank, const int64_t *dims,
                        const expr *const *values);
 
@@ -343,6 +348,9 @@ const ir_node *ir_conv_packed(ir_graph *g, const ir_node *x, const ir_node *pane
                               const ir_conv_axis *axes, int64_t groups, const expr *filters);
 
 /* ---- Structure ---------------------------------------------------------------------------- */
+
+/* An `if` or `loop` is a rank-0 placeholder that follows its regions' nodes. Its `result` nodes,
+ * whose only input it is, come straight after it, in order. */
 
 /* The value of a one-element integer or bool tensor, as an expression: the known one, or else a
  * symbol that a `bind` of the value as i64 defines. The caller vouches for the bounds. */

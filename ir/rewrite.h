@@ -18,11 +18,13 @@ typedef const ir_node *ir_visitor(ir_rewriter *r, const ir_node *node,
                                   const ir_node *const *inputs);
 
 /* A copy of the live part of `source` that shares its `shared` arena and pool. A NULL `visit`
- * copies plainly. An error sticks to the copy. */
+ * copies plainly. Every symbol keeps its meaning, so the source's expressions hold in the copy.
+ * An error sticks to the copy. */
 ir_graph *ir_rewrite(const ir_graph *source, ir_visitor *visit, void *context);
 
 /* A copy in `shared` that only reads `source`, and borrows its constants, texts and expressions.
- * `sizes` maps input symbols (by address) to the int64_t that each is fixed at; it may be NULL. */
+ * `sizes` maps input symbols (by address) to the int64_t that each is fixed at; it may be NULL.
+ * A `bind`, `if` or empty `loop` whose outcome is known folds away; the rest get new symbols. */
 ir_graph *ir_clone(arena *shared, const ir_graph *source, const map *sizes);
 
 /* What an earlier node, or an expression, of the source became. */
