@@ -1,0 +1,220 @@
+/* The driver: takes a graph through every pass, to an executable. */
+#include "codegen/compile.h"
+
+#include "codegen/cpu/schedule.h"
+#include "codegen/write.h"
+#include "ir/rewrite.h"
+#include "passes/isolate.h"
+#include "passes/optimize.h"
+#include "passes/plan.h"
+#include "runtime/program.h"
+
+#include <string.h>
+
+enum { MAX_NAMES_LISTED = 20 };
+
+typedef struct compilation {
+    arena *arena;
+    const ir_graph *source;
+    const weir_options *options;
+    const cpu_target *target;
+    ir_graph *g;
+    VEC(task) tasks;
+    VEC(kir_kernel) kernels;
+    map kernel_numbers; /* code -> uint32_t */
+    mapping *out_bytes;
+} compilation;
+
+/* ---- Graph passes ------------------------------------------------------------------------- */
+
+/* Maps each name to its symbol, and lists the first few for people. */
+static map find_named_sizes(arena *a, const ir_graph *g, buffer *names)
+{
+    map symbols = {0};
+    for (size_t i = 0; i < g->inputs.count; i++) {
+        const ir_node *input = g->inputs.items[i];
+        for (int axis = 0; axis < input->rank; axis++) {
+            const expr *dim = input->dims[axis];
+            if (expr_is_constant(dim) || map_get(&symbols, dim->name, strlen(dim->name)))
+                continue;
+            if (symbols.count < MAX_NAMES_LISTED)
+                buffer_printf(names, "%s\"%s\"", symbols.count ? ", " : "", dim->name);
+            else if (symbols.count == MAX_NAMES_LISTED)
+                buffer_printf(names, ", ...");
+            map_put(a, &symbols, dim->name, strlen(dim->name), dim);
+        }
+    }
+    return symbols;
+}
+
+static weir_status find_fixed_sizes(const compilation *c, map *sizes)
+{
+    buffer names = {.arena = c->arena};
+    map symbols = find_named_sizes(c->arena, c->source, &names);
+    for (const fixed_dim *dim = c->options->dims; dim; dim = dim->next) {
+        const expr *symbol = map_get(&symbols, dim->name, strlen(dim->name));
+        if (!symbol)
+            return status_new(WEIR_INVALID_ARGUMENT, "no input has a size named \"%s\": %s%s",
+                              dim->name, names.size ? "the names are " : "every size is fixed",
+                              buffer_text(&names));
+        map_put_pointer(c->arena, sizes, symbol, &dim->size);
+    }
+    return NULL;
+}
+
+static weir_status check_pass(const ir_graph *g, __attribute__((unused)) const char *name)
+{
+    if (ir_failed(g))
+        return status_copy(g->error);
+#ifndef NDEBUG
+    TRY(status_context(ir_verify(g), "after %s", name));
+#endif
+    return NULL;
+}
+
+static weir_status prepare_graph(compilation *c)
+{
+    options_report(c->options, "optimizing", 0, 1);
+    map sizes = {0};
+    TRY(find_fixed_sizes(c, &sizes));
+    c->g = ir_clone(c->arena, c->source, &sizes);
+    TRY(check_pass(c->g, "fixing sizes"));
+    c->g = optimize(c->g, &(layout_options){.vector_bytes = c->target->vector_bytes,
+                                            .panel_vectors = c->target->tile_vectors});
+    TRY(check_pass(c->g, "optimizing"));
+    isolate(c->g);
+    options_report(c->options, "optimizing", 1, 1);
+    return check_pass(c->g, "isolating");
+}
+
+/* ---- Kernels ------------------------------------------------------------------------------ */
+
+/* Keeps a copy of the kernel unless it has an equal. */
+static uint32_t number_kernel(compilation *c, kir_kernel kernel)
+{
+    size_t bytes = kernel.code.count * sizeof(kir_instruction);
+    uint32_t *number = map_get(&c->kernel_numbers, kernel.code.items, bytes);
+    if (!number) {
+        number = ARENA_NEW(c->arena, uint32_t);
+        *number = (uint32_t)c->kernels.count;
+        map_put(c->arena, &c->kernel_numbers, kernel.code.items, bytes, number);
+        kernel.code.items =
+            ARENA_COPY(c->arena, kir_instruction, kernel.code.items, kernel.code.count);
+        kernel.code.capacity = kernel.code.count;
+        VEC_PUSH(c->arena, &c->kernels, kernel);
+    }
+    return *number;
+}
+
+/* Scheduling takes far more memory than its result, so each group has an arena of its own. */
+static void schedule_group(compilation *c, const fusion_group *group)
+{
+    arena *scratch = arena_new(c->arena);
+    task t = {0};
+    t.kernel = number_kernel(c, cpu_schedule(scratch, c->g, group, c->target, &t));
+    t.dims.items = ARENA_COPY(c->arena, const expr *, (const void *)t.dims.items, t.dims.count);
+    t.dims.capacity = t.dims.count;
+    t.faults.items =
+        ARENA_COPY(c->arena, const char *, (const void *)t.faults.items, t.faults.count);
+    t.faults.capacity = t.faults.count;
+    VEC_PUSH(c->arena, &c->tasks, t);
+    arena_free(scratch);
+}
+
+static void schedule_groups(compilation *c)
+{
+    fusion fused = fuse(c->arena, c->g);
+    for (size_t i = 0; i < fused.groups.count; i++) {
+        schedule_group(c, fused.groups.items[i]);
+        options_report(c->options, "scheduling", i + 1, fused.groups.count);
+    }
+}
+
+static void report_kernels(void *context, size_t done, size_t total)
+{
+    const compilation *c = context;
+    options_report(c->options, "compiling kernels", done, total);
+}
+
+/* ---- The pipeline ------------------------------------------------------------------------- */
+
+static weir_status run_passes(void *context)
+{
+    compilation *c = context;
+    TRY(prepare_graph(c));
+    schedule_groups(c);
+
+    tables *t = tables_new(c->arena);
+    TRY(plan(t, c->g, c->tasks.items, c->tasks.count));
+
+    code_image code;
+    code_options how = {options_thread_count(c->options), report_kernels, c};
+    TRY(generate_machine_code(c->arena, c->target, c->kernels.items, c->kernels.count, &how,
+                              &code));
+    return write_executable(t, &code, c->target, c->options, c->out_bytes);
+}
+
+static weir_status check_source(const ir_graph *graph)
+{
+    if (!graph)
+        return status_new(WEIR_INVALID_ARGUMENT, "`graph` is NULL");
+    if (ir_failed(graph))
+        return status_copy(graph->error);
+    if (graph->region)
+        return status_new(WEIR_INVALID_ARGUMENT,
+                          "the graph has a branch or loop that is still open");
+    if (!graph->outputs.count)
+        return status_new(WEIR_INVALID_ARGUMENT, "the graph has no outputs");
+    return NULL;
+}
+
+weir_status compile_for_target(const weir_graph *graph, const weir_options *options,
+                               const cpu_target *target, mapping *out_bytes)
+{
+    static const weir_options defaults;
+    *out_bytes = (mapping){0};
+    TRY(check_source(graph));
+    compilation c = {
+        .arena = arena_new_root(),
+        .source = graph,
+        .options = options ? options : &defaults,
+        .target = target,
+        .out_bytes = out_bytes,
+    };
+    weir_status status = c.arena ? arena_guard(run_passes, &c) : status_out_of_memory();
+    arena_free(c.arena);
+    return status;
+}
+
+weir_status compile_to_bytes(const weir_graph *graph, const weir_options *options,
+                             mapping *out_bytes)
+{
+    *out_bytes = (mapping){0};
+    cpu_target target = options ? options->target : (cpu_target){0};
+    if (!target.name)
+        TRY(target_find("native", &target));
+    return compile_for_target(graph, options, &target, out_bytes);
+}
+
+weir_status weir_compile(const weir_graph *graph, const weir_options *options,
+                         weir_program **out_program)
+{
+    if (!out_program)
+        return status_new(WEIR_INVALID_ARGUMENT, "`out_program` is NULL");
+    *out_program = NULL;
+    mapping bytes;
+    TRY(compile_to_bytes(graph, options, &bytes));
+    return program_from_bytes(bytes, out_program);
+}
+
+weir_status weir_compile_to_file(const weir_graph *graph, const weir_options *options,
+                                 const char *path)
+{
+    if (!path)
+        return status_new(WEIR_INVALID_ARGUMENT, "`path` is NULL");
+    mapping bytes;
+    TRY(compile_to_bytes(graph, options, &bytes));
+    weir_status status = file_replace(path, bytes.bytes, bytes.size);
+    mapping_close(&bytes);
+    return status;
+}

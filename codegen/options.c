@@ -1,0 +1,95 @@
+/* Checks and keeps the settings for a compile. */
+#include "codegen/options.h"
+
+#include "runtime/format.h"
+#include "runtime/program.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static weir_status missing(const char *argument)
+{
+    return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", argument);
+}
+
+weir_status weir_options_create(weir_options **out_options)
+{
+    if (!out_options)
+        return missing("out_options");
+    *out_options = calloc(1, sizeof(weir_options));
+    return *out_options ? NULL : status_out_of_memory();
+}
+
+void weir_options_free(weir_options *options)
+{
+    for (fixed_dim *dim = options ? options->dims : NULL, *next; dim; dim = next) {
+        next = dim->next;
+        free(dim);
+    }
+    free(options);
+}
+
+weir_status weir_options_set_dim(weir_options *options, const char *name, int64_t size)
+{
+    if (!options || !name)
+        return missing(options ? "name" : "options");
+    if (size < 0 || size > FORMAT_MAX_SIZE)
+        return status_new(WEIR_INVALID_ARGUMENT,
+                          "cannot fix \"%s\" at %" PRId64 ": a size is from 0 to 2^48", name, size);
+
+    fixed_dim **link = &options->dims;
+    while (*link && strcmp((*link)->name, name) != 0)
+        link = &(*link)->next;
+    if (!*link) {
+        size_t name_bytes = strlen(name) + 1;
+        *link = calloc(1, sizeof(fixed_dim) + name_bytes);
+        if (!*link)
+            return status_out_of_memory();
+        memcpy((*link)->name, name, name_bytes);
+    }
+    (*link)->size = size;
+    return NULL;
+}
+
+weir_status weir_options_set_target(weir_options *options, const char *target)
+{
+    if (!options || !target)
+        return missing(options ? "target" : "options");
+    cpu_target found;
+    TRY(target_find(target, &found));
+    options->target = found;
+    return NULL;
+}
+
+weir_status weir_options_set_thread_count(weir_options *options, int thread_count)
+{
+    if (!options)
+        return missing("options");
+    if (thread_count < 0)
+        return status_new(WEIR_INVALID_ARGUMENT, "cannot compile with %d threads", thread_count);
+    options->thread_count = thread_count;
+    return NULL;
+}
+
+void weir_options_set_progress(weir_options *options,
+                               void (*report)(void *context, const char *stage, size_t done,
+                                              size_t total),
+                               void *context)
+{
+    if (!options)
+        return;
+    options->report = report;
+    options->report_context = context;
+}
+
+int options_thread_count(const weir_options *options)
+{
+    return options->thread_count ? options->thread_count : host_thread_count();
+}
+
+void options_report(const weir_options *options, const char *stage, size_t done, size_t total)
+{
+    if (options->report)
+        options->report(options->report_context, stage, done, total);
+}
