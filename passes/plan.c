@@ -169,6 +169,11 @@ static uint32_t open_plan(planner *p, bool starts_branch)
 
 static void fill_plans(planner *p, const ir_region *region, uint32_t first);
 
+static const ir_node *result_of(const planner *p, const ir_node *owner, int index)
+{
+    return p->g->nodes.items[owner->id + 1 + index];
+}
+
 static bool sets_size(const planner *p, const ir_node *owner, const expr *e)
 {
     return e->kind == EXPR_SYMBOL && ir_symbol_definition(p->g, e) == owner;
@@ -227,42 +232,38 @@ static format_range add_moves(planner *p, const move_list *moves, const move_lis
 
 static uint32_t add_branch(planner *p, const ir_node *node, symbol_list *learned)
 {
-    const node_list *results = &p->staged.results[node->id];
     int count = (node->input_count - 1) / 2;
     format_branch branch = {.condition = buffer_of(p, node->inputs[0])};
     for (int side = 0; side < 2; side++) {
         branch.plans[side] = open_plan(p, true);
         fill_plans(p, node->control.regions[side], branch.plans[side]);
         move_list moves = {0}, late = {0};
-        for (size_t i = 0; i < results->count; i++) {
-            const ir_node *result = results->items[i];
-            const ir_node *value = node->inputs[1 + side * count + result->index];
-            move_value(p, &moves, FORMAT_MOVE_SWAP, value, result);
-            move_sizes(p, node, value, result, &moves, &late);
+        for (int i = 0; i < count; i++) {
+            const ir_node *value = node->inputs[1 + side * count + i];
+            move_value(p, &moves, FORMAT_MOVE_SWAP, value, result_of(p, node, i));
+            move_sizes(p, node, value, result_of(p, node, i), &moves, &late);
         }
         branch.moves[side] = add_moves(p, &moves, &late);
         registers_close(&p->registers, p->scopes.items[branch.plans[side]]);
     }
-    for (size_t i = 0; i < results->count; i++)
-        learn_sizes(p, node, results->items[i], learned);
+    for (int i = 0; i < count; i++)
+        learn_sizes(p, node, result_of(p, node, i), learned);
     return tables_add(p->t, FORMAT_BRANCHES, &branch, sizeof branch);
 }
 
 static format_range add_enter_moves(planner *p, const ir_node *loop)
 {
+    int count = loop->control.carried_count;
     move_list moves = {0}, late = {0};
-    for (int i = 0; i < loop->control.carried_count; i++) {
+    for (int i = 0; i < count; i++) {
         const ir_node *carried = loop->inputs[i];
         move_value(p, &moves, FORMAT_MOVE_COPY, carried->inputs[0], carried);
         move_sizes(p, loop, carried->inputs[0], carried, &moves, &late);
+        storage_of(&p->staged, result_of(p, loop, i))->row = buffer_of(p, carried);
     }
-    const node_list *results = &p->staged.results[loop->id];
-    for (size_t i = 0; i < results->count; i++) {
-        const ir_node *result = results->items[i];
-        if (result->index < loop->control.carried_count)
-            storage_of(&p->staged, result)->row = buffer_of(p, loop->inputs[result->index]);
-        else
-            move(p, &moves, FORMAT_MOVE_CLEAR, buffer_of(p, result), buffer_of(p, result));
+    for (int i = count; i < loop->input_count - count; i++) {
+        uint32_t stack = buffer_of(p, result_of(p, loop, i));
+        move(p, &moves, FORMAT_MOVE_CLEAR, stack, stack);
     }
     return add_moves(p, &moves, &late);
 }
@@ -271,15 +272,11 @@ static format_range add_repeat_moves(planner *p, const ir_node *loop)
 {
     int count = loop->control.carried_count;
     const ir_node *const *values = loop->inputs + count;
-    const node_list *results = &p->staged.results[loop->id];
     move_list moves = {0}, late = {0};
 
     /* Appends come first, since they may read a block that is about to be swapped. */
-    for (size_t i = 0; i < results->count; i++) {
-        const ir_node *result = results->items[i];
-        if (result->index >= count)
-            move_value(p, &moves, FORMAT_MOVE_APPEND, values[result->index], result);
-    }
+    for (int i = count; i < loop->input_count - count; i++)
+        move_value(p, &moves, FORMAT_MOVE_APPEND, values[i], result_of(p, loop, i));
     for (int i = 0; i < count; i++) {
         if (loop_changes(loop, i))
             move_value(p, &moves, FORMAT_MOVE_SWAP, values[i], loop->inputs[i]);
@@ -317,20 +314,38 @@ static uint32_t add_loop(planner *p, const ir_node *node, symbol_list *learned)
 
 /* ---- Plans -------------------------------------------------------------------------------- */
 
-static format_range add_checks(planner *p, const check_list *checks)
+static void add_check(planner *p, const ir_check *check)
+{
+    format_check row = {.relation = check->relation == IR_EQUAL ? FORMAT_EQUAL : FORMAT_AT_MOST};
+    row.a = size_of(p, check->a);
+    row.b = size_of(p, check->b);
+    row.message = tables_string(p->t, check->message);
+    row.origin = tables_string(p->t, check->origin);
+    tables_add(p->t, FORMAT_CHECKS, &row, sizeof row);
+}
+
+/* Kernels trust a symbol's bounds with their memory, and a bound value comes from data. */
+static void check_bounds(planner *p, const expr *symbol)
+{
+    const ir_node *setter = ir_symbol_definition(p->g, symbol);
+    if (setter->op == IR_BIND && symbol->low > INT64_MIN)
+        add_check(p, &(ir_check){IR_AT_MOST, ir_size(p->g, symbol->low), symbol,
+                                 "a computed size is {b}, but must be at least {a}", setter->origin,
+                                 setter->region});
+    if (setter->op == IR_BIND && symbol->high < INT64_MAX)
+        add_check(p, &(ir_check){IR_AT_MOST, symbol, ir_size(p->g, symbol->high),
+                                 "a computed size is {a}, but must be at most {b}", setter->origin,
+                                 setter->region});
+}
+
+static format_range add_checks(planner *p, const check_list *checks, const symbol_list *learned)
 {
     uint32_t first = TABLES_COUNT(p->t, FORMAT_CHECKS, format_check);
-    for (size_t i = 0; i < checks->count; i++) {
-        const ir_check *check = checks->items[i];
-        format_check row = {.relation =
-                                check->relation == IR_EQUAL ? FORMAT_EQUAL : FORMAT_AT_MOST};
-        row.a = size_of(p, check->a);
-        row.b = size_of(p, check->b);
-        row.message = tables_string(p->t, check->message);
-        row.origin = tables_string(p->t, check->origin);
-        tables_add(p->t, FORMAT_CHECKS, &row, sizeof row);
-    }
-    return (format_range){first, (uint32_t)checks->count};
+    for (size_t i = 0; i < learned->count; i++)
+        check_bounds(p, learned->items[i]);
+    for (size_t i = 0; i < checks->count; i++)
+        add_check(p, checks->items[i]);
+    return (format_range){first, TABLES_COUNT(p->t, FORMAT_CHECKS, format_check) - first};
 }
 
 /* The rows have all but their kind and what it locates. */
@@ -370,24 +385,26 @@ static void fill_step(planner *p, const step *s, uint32_t index, symbol_list *le
     filled->row = row;
 }
 
-/* Returns the symbols that the plan's steps set. */
-static symbol_list fill_plan(planner *p, stage *planned, uint32_t index)
+/* Takes the symbols that the previous plan of the chain set, and leaves those that this one does.
+ */
+static void fill_plan(planner *p, stage *planned, uint32_t index, symbol_list *learned)
 {
+    for (size_t i = 0; i < learned->count; i++)
+        registers_declare(&p->registers, learned->items[i]);
     order_depth_first(p->arena, &planned->steps);
     slot_list slots = plan_memory(p->arena, p->g, planned);
     order_reduce(p->arena, &planned->steps);
 
-    format_plan row = {.checks = add_checks(p, &planned->checks), .next = FORMAT_NONE};
+    format_plan row = {.checks = add_checks(p, &planned->checks, learned), .next = FORMAT_NONE};
     const uint32_t *offsets = lay_out_slots(p, &slots);
     row.arena_bytes = offsets[slots.count];
     row.buffers = add_buffers(p, &planned->buffers, offsets);
     row.steps = add_step_graph(p, &planned->steps);
     TABLES_ROWS(p->t, FORMAT_PLANS, format_plan)[index] = row;
 
-    symbol_list learned = {0};
+    learned->count = 0;
     for (uint32_t i = 0; i < row.steps.count; i++)
-        fill_step(p, planned->steps.items[i], row.steps.first + i, &learned);
-    return learned;
+        fill_step(p, planned->steps.items[i], row.steps.first + i, learned);
 }
 
 /* Fills the open plan `first` and the chain that follows it, and leaves them all open. */
@@ -395,14 +412,13 @@ static void fill_plans(planner *p, const ir_region *region, uint32_t first)
 {
     const stage_list *stages = &p->staged.regions[region_number(region)];
     uint32_t index = first;
-    symbol_list learned = fill_plan(p, &stages->items[0], index);
+    symbol_list learned = {0};
+    fill_plan(p, &stages->items[0], index, &learned);
     for (size_t i = 1; i < stages->count; i++) {
         uint32_t next = open_plan(p, false);
         TABLES_ROWS(p->t, FORMAT_PLANS, format_plan)[index].next = next;
         index = next;
-        for (size_t j = 0; j < learned.count; j++)
-            registers_declare(&p->registers, learned.items[j]);
-        learned = fill_plan(p, &stages->items[i], index);
+        fill_plan(p, &stages->items[i], index, &learned);
     }
 }
 

@@ -315,7 +315,6 @@ staged_graph divide_into_stages(arena *a, const ir_graph *g, const task *tasks, 
         .arena = a,
         .g = g,
         .staged.storage = ARENA_ARRAY(a, storage *, node_count),
-        .staged.results = ARENA_ARRAY(a, node_list, node_count),
         .staged.regions = ARENA_ARRAY(a, stage_list, region_count),
         .step_of = ARENA_ARRAY(a, step *, node_count),
         .is_checked = ARENA_ARRAY(a, bool, node_count),
@@ -339,10 +338,8 @@ staged_graph divide_into_stages(arena *a, const ir_graph *g, const task *tasks, 
             place_task(&s, &tasks[next_task++]);
         if (s.step_of[id])
             place_structure(&s, s.step_of[id]);
-        if (node->op == IR_RESULT && s.step_of[node->inputs[0]->id]) {
-            VEC_PUSH(a, &s.staged.results[node->inputs[0]->id], node);
+        if (node->op == IR_RESULT && live[id])
             add_writer(&s, node, s.step_of[node->inputs[0]->id]);
-        }
     }
     assert(next_task == task_count);
     stage_at(&s, NULL, 0);

@@ -35,7 +35,6 @@ typedef VEC(stage) stage_list;
 
 typedef struct staged_graph {
     storage **storage;   /* by node id */
-    node_list *results;  /* by the id of an `if` or loop: its `result` nodes, dead ones too */
     stage_list *regions; /* by region_number */
 } staged_graph;
 
