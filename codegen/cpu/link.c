@@ -71,7 +71,7 @@ static weir_status place_sections(linker *l)
         l->section_offsets[i] = append_aligned(&l->image->bytes, contents(l, section),
                                                section->sh_size, section->sh_addralign);
     }
-    return NULL;
+    return l->symbols ? NULL : status_new(WEIR_INTERNAL, "the object has no symbols");
 }
 
 static weir_status find_stub(const linker *l, const char *name, size_t *out_offset)
@@ -152,6 +152,9 @@ weir_status link_kernel(code_image *image, const char *name, const void *object)
     if (!l.architecture)
         return status_new(WEIR_INTERNAL, "cannot link for ELF machine %d", header->e_machine);
 
+    /* A caller built with Clang's UBSan reads the bytes before a function. */
+    if (!image->bytes.size)
+        buffer_extend(&image->bytes, FORMAT_ALIGNMENT);
     TRY(place_sections(&l));
     TRY(record_kernel(&l, name));
     for (size_t i = 0; i < l.section_count; i++) {

@@ -2,6 +2,7 @@
 #include "codegen/cpu/llvm.h"
 
 #include "codegen/cpu/llvm_print.h"
+#include "runtime/base/sync.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
@@ -24,6 +25,15 @@ static const char *const known_tunings[] = {
     "generic",        "haswell",        "skylake", "alderlake", "skylake-avx512",
     "icelake-server", "sapphirerapids", "znver2",  "znver3",    "znver4",
 };
+
+/* libLLVM publishes its lazy globals through atomics that ThreadSanitizer cannot see. */
+#if defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer)
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "race:libLLVM";
+}
+#endif
 
 struct llvm_compiler {
     cpu_target target;

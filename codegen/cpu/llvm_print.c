@@ -1,81 +1,17 @@
 /* Maps each kernel instruction to LLVM IR. */
 #include "codegen/cpu/llvm_print.h"
 
+#include "codegen/cpu/llvm_printer.h"
+
 #include <assert.h>
-#include <llvm-c/Core.h>
 #include <llvm-c/DebugInfo.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LANES = 64, LOOP_ALIGNMENT = 32 };
+enum { LOOP_ALIGNMENT = 32 };
 enum { BUFFERS, DIMS, FIRST_TILE, END_TILE, SCRATCH, PARAMETER_COUNT };
 
-/* A `for` or `if` whose end is still to come. */
-typedef struct open_block {
-    kir_value opener;
-    LLVMBasicBlockRef after;
-    LLVMBasicBlockRef otherwise; /* an `if`'s, until it is entered */
-} open_block;
-
-typedef struct printer {
-    LLVMContextRef context;
-    LLVMModuleRef module;
-    LLVMValueRef function;
-    LLVMBuilderRef builder;
-    LLVMBuilderRef entry; /* for what is valid throughout the kernel */
-    bool has_rounding;    /* whether floor and round are instructions */
-    const kir_instruction *code;
-    LLVMValueRef *values; /* by position; that of KIR_NO_VALUE is NULL */
-    open_block *blocks;
-    size_t depth;
-    kir_value newest_loop;
-} printer;
-
-/* ---- Types and constants ------------------------------------------------------------------ */
-
-static LLVMTypeRef integer_type(const printer *p, unsigned bits)
-{
-    return LLVMIntTypeInContext(p->context, bits);
-}
-
-static unsigned bits_of(int dtype)
-{
-    return dtype == WEIR_BOOL ? 1 : 8 * (unsigned)dtype_size(dtype);
-}
-
-static LLVMTypeRef element_type(const printer *p, int dtype)
-{
-    switch (dtype) {
-    case KIR_POINTER:
-        return LLVMPointerTypeInContext(p->context, 0);
-    case WEIR_F32:
-        return LLVMFloatTypeInContext(p->context);
-    case WEIR_F64:
-        return LLVMDoubleTypeInContext(p->context);
-    default:
-        return integer_type(p, bits_of(dtype));
-    }
-}
-
-static LLVMTypeRef llvm_type(const printer *p, kir_type type)
-{
-    LLVMTypeRef element = element_type(p, type.dtype);
-    return type.lanes == 1 ? element : LLVMVectorType(element, type.lanes);
-}
-
-static LLVMValueRef integer(const printer *p, unsigned bits, int64_t value)
-{
-    return LLVMConstInt(integer_type(p, bits), (uint64_t)value & (UINT64_MAX >> (64 - bits)), 0);
-}
-
-static LLVMValueRef repeat(LLVMValueRef scalar, unsigned lanes)
-{
-    LLVMValueRef elements[MAX_LANES];
-    for (unsigned i = 0; i < lanes; i++)
-        elements[i] = scalar;
-    return lanes == 1 ? scalar : LLVMConstVector(elements, lanes);
-}
+/* ---- Constants ---------------------------------------------------------------------------- */
 
 static LLVMValueRef print_constant(const printer *p, kir_type type, int64_t bits)
 {
@@ -94,197 +30,6 @@ static LLVMValueRef sequence(const printer *p, kir_type type, int64_t first)
                           ? LLVMConstReal(element_type(p, type.dtype), (double)(first + i))
                           : integer(p, bits_of(type.dtype), first + i);
     return LLVMConstVector(elements, type.lanes);
-}
-
-/* ---- Functions ---------------------------------------------------------------------------- */
-
-static LLVMAttributeRef attribute(const printer *p, const char *name, uint64_t value)
-{
-    unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
-    return LLVMCreateEnumAttribute(p->context, kind, value);
-}
-
-static void mark_function(const printer *p, LLVMValueRef function, const char *name)
-{
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute(p, name, 0));
-}
-
-static LLVMValueRef intrinsic(const printer *p, const char *name, LLVMTypeRef *overloads,
-                              size_t count)
-{
-    unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
-    return LLVMGetIntrinsicDeclaration(p->module, id, overloads, count);
-}
-
-/* Passes as many of the arguments as the function takes. */
-static LLVMValueRef call(const printer *p, LLVMValueRef function, LLVMValueRef *arguments)
-{
-    return LLVMBuildCall2(p->builder, LLVMGlobalGetValueType(function), function, arguments,
-                          LLVMCountParams(function), "");
-}
-
-/* Calls an intrinsic that is overloaded on the type of its first argument. */
-static LLVMValueRef apply(const printer *p, const char *name, LLVMValueRef a, LLVMValueRef b,
-                          LLVMValueRef c)
-{
-    LLVMTypeRef type = LLVMTypeOf(a);
-    return call(p, intrinsic(p, name, &type, 1), (LLVMValueRef[]){a, b, c});
-}
-
-static LLVMValueRef libm_function(const printer *p, ir_op op, int dtype, unsigned arity)
-{
-    char name[32];
-    snprintf(name, sizeof name, "%s%s", op == IR_REM ? "fmod" : ir_op_name(op),
-             dtype == WEIR_F32 ? "f" : "");
-    LLVMValueRef function = LLVMGetNamedFunction(p->module, name);
-    if (function)
-        return function;
-
-    LLVMTypeRef real = element_type(p, dtype);
-    LLVMTypeRef signature = LLVMFunctionType(real, (LLVMTypeRef[]){real, real}, arity, false);
-    function = LLVMAddFunction(p->module, name, signature);
-    mark_function(p, function, "nounwind");
-    mark_function(p, function, "willreturn");
-    mark_function(p, function, "memory");    /* none: no kernel reads errno */
-    mark_function(p, function, "nobuiltin"); /* or pow(2, x) would import exp2 */
-    return function;
-}
-
-static LLVMValueRef print_libm(const printer *p, const kir_instruction *in)
-{
-    unsigned arity = in->b ? 2 : 1;
-    LLVMValueRef function = libm_function(p, (ir_op)in->immediate, in->type.dtype, arity);
-    LLVMValueRef operands[] = {p->values[in->a], p->values[in->b]};
-    if (in->type.lanes == 1)
-        return call(p, function, operands);
-
-    LLVMValueRef result = LLVMGetPoison(llvm_type(p, in->type));
-    for (int i = 0; i < in->type.lanes; i++) {
-        LLVMValueRef lane = integer(p, 32, i), arguments[2];
-        for (unsigned j = 0; j < arity; j++)
-            arguments[j] = LLVMBuildExtractElement(p->builder, operands[j], lane, "");
-        result = LLVMBuildInsertElement(p->builder, result, call(p, function, arguments), lane, "");
-    }
-    return result;
-}
-
-/* ---- Arithmetic --------------------------------------------------------------------------- */
-
-/* LLVM would call the C library for each lane. Adding 2^(fraction bits) rounds instead, and
- * anything as large as that is whole already. */
-static LLVMValueRef round_by_addition(const printer *p, ir_op op, kir_type type, LLVMValueRef x)
-{
-    LLVMBuilderRef b = p->builder;
-    LLVMTypeRef real = element_type(p, type.dtype);
-    double whole = type.dtype == WEIR_F32 ? 0x1p23 : 0x1p52;
-    LLVMValueRef large = repeat(LLVMConstReal(real, whole), type.lanes);
-    LLVMValueRef size = apply(p, "llvm.fabs", x, NULL, NULL);
-    LLVMValueRef nearest = LLVMBuildFSub(b, LLVMBuildFAdd(b, size, large, ""), large, "");
-    nearest = LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealOLT, size, large, ""),
-                              apply(p, "llvm.copysign", nearest, x, NULL), x, "");
-    if (op == IR_ROUND)
-        return nearest;
-    LLVMValueRef below = LLVMBuildFSub(b, nearest, repeat(LLVMConstReal(real, 1), type.lanes), "");
-    return LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealOLT, x, nearest, ""), below, nearest, "");
-}
-
-static LLVMValueRef float_arithmetic(const printer *p, ir_op op, kir_type type, LLVMValueRef x,
-                                     LLVMValueRef y)
-{
-    LLVMBuilderRef b = p->builder;
-    switch (op) {
-    case IR_ADD:
-        return LLVMBuildFAdd(b, x, y, "");
-    case IR_SUB:
-        return LLVMBuildFSub(b, x, y, "");
-    case IR_MUL:
-        return LLVMBuildFMul(b, x, y, "");
-    case IR_DIV:
-        return LLVMBuildFDiv(b, x, y, "");
-    case IR_MIN:
-        return LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealOLT, x, y, ""), x, y, "");
-    case IR_MAX:
-        return LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealOGT, x, y, ""), x, y, "");
-    case IR_LT:
-        return LLVMBuildFCmp(b, LLVMRealOLT, x, y, "");
-    case IR_LE:
-        return LLVMBuildFCmp(b, LLVMRealOLE, x, y, "");
-    case IR_EQ:
-        return LLVMBuildFCmp(b, LLVMRealOEQ, x, y, "");
-    case IR_NEG:
-        return LLVMBuildFNeg(b, x, "");
-    case IR_ABS:
-        return apply(p, "llvm.fabs", x, NULL, NULL);
-    case IR_SQRT:
-        return apply(p, "llvm.sqrt", x, NULL, NULL);
-    default:
-        assert(op == IR_FLOOR || op == IR_ROUND);
-        if (!p->has_rounding)
-            return round_by_addition(p, op, type, x);
-        return apply(p, op == IR_FLOOR ? "llvm.floor" : "llvm.roundeven", x, NULL, NULL);
-    }
-}
-
-static LLVMValueRef integer_arithmetic(const printer *p, ir_op op, bool is_signed, LLVMValueRef x,
-                                       LLVMValueRef y)
-{
-    static const LLVMOpcode opcodes[IR_OP_COUNT][2] = {
-        /* unsigned, signed */
-        [IR_ADD] = {LLVMAdd, LLVMAdd},   [IR_SUB] = {LLVMSub, LLVMSub},
-        [IR_MUL] = {LLVMMul, LLVMMul},   [IR_DIV] = {LLVMUDiv, LLVMSDiv},
-        [IR_REM] = {LLVMURem, LLVMSRem}, [IR_AND] = {LLVMAnd, LLVMAnd},
-        [IR_OR] = {LLVMOr, LLVMOr},      [IR_XOR] = {LLVMXor, LLVMXor},
-        [IR_SHL] = {LLVMShl, LLVMShl},   [IR_SHR] = {LLVMLShr, LLVMAShr},
-    };
-    LLVMBuilderRef b = p->builder;
-    switch (op) {
-    case IR_MIN:
-        return apply(p, is_signed ? "llvm.smin" : "llvm.umin", x, y, NULL);
-    case IR_MAX:
-        return apply(p, is_signed ? "llvm.smax" : "llvm.umax", x, y, NULL);
-    case IR_LT:
-        return LLVMBuildICmp(b, is_signed ? LLVMIntSLT : LLVMIntULT, x, y, "");
-    case IR_LE:
-        return LLVMBuildICmp(b, is_signed ? LLVMIntSLE : LLVMIntULE, x, y, "");
-    case IR_EQ:
-        return LLVMBuildICmp(b, LLVMIntEQ, x, y, "");
-    case IR_NEG:
-        return LLVMBuildNeg(b, x, "");
-    case IR_ABS:
-        return is_signed ? apply(p, "llvm.abs", x, integer(p, 1, false), NULL) : x;
-    default:
-        assert(opcodes[op][is_signed]);
-        return LLVMBuildBinOp(b, opcodes[op][is_signed], x, y, "");
-    }
-}
-
-static LLVMValueRef print_arithmetic(const printer *p, const kir_instruction *in)
-{
-    ir_op op = (ir_op)in->immediate;
-    kir_type type = p->code[in->a].type;
-    LLVMValueRef x = p->values[in->a], y = p->values[in->b];
-    if (dtype_is_float(type.dtype))
-        return float_arithmetic(p, op, type, x, y);
-    return integer_arithmetic(p, op, dtype_is_signed_integer(type.dtype), x, y);
-}
-
-static LLVMValueRef print_convert(const printer *p, const kir_instruction *in)
-{
-    int from = p->code[in->a].type.dtype, to = in->type.dtype;
-    LLVMValueRef x = p->values[in->a];
-    LLVMTypeRef type = llvm_type(p, in->type);
-    if (!dtype_is_float(from)) {
-        bool is_signed = dtype_is_signed_integer(from);
-        if (dtype_is_float(to))
-            return LLVMBuildCast(p->builder, is_signed ? LLVMSIToFP : LLVMUIToFP, x, type, "");
-        return LLVMBuildIntCast2(p->builder, x, type, is_signed, "");
-    }
-    if (dtype_is_float(to))
-        return LLVMBuildFPCast(p->builder, x, type, "");
-
-    /* Out of range is poison to LLVM, which would spread to all that the value touches. */
-    LLVMOpcode opcode = dtype_is_signed_integer(to) ? LLVMFPToSI : LLVMFPToUI;
-    return LLVMBuildFreeze(p->builder, LLVMBuildCast(p->builder, opcode, x, type, ""), "");
 }
 
 /* ---- Lanes -------------------------------------------------------------------------------- */
@@ -546,15 +291,15 @@ static LLVMValueRef print_instruction(printer *p, kir_value position)
     case KIR_LANE:
         return sequence(p, in->type, 0);
     case KIR_ARITHMETIC:
-        return print_arithmetic(p, in);
+        return llvm_print_arithmetic(p, in);
     case KIR_FMA:
         return apply(p, "llvm.fmuladd", a, b, c);
     case KIR_LIBM:
-        return print_libm(p, in);
+        return llvm_print_libm(p, in);
     case KIR_SELECT:
         return LLVMBuildSelect(p->builder, a, b, c, "");
     case KIR_CONVERT:
-        return print_convert(p, in);
+        return llvm_print_convert(p, in);
     case KIR_BITCAST:
         return LLVMBuildBitCast(p->builder, a, llvm_type(p, in->type), "");
     case KIR_SPLAT:
