@@ -27,7 +27,7 @@ static const char *const known_tunings[] = {
 };
 
 /* libLLVM publishes its lazy globals through atomics that ThreadSanitizer cannot see. */
-#if defined(__SANITIZE_THREAD__) || HAS_FEATURE(thread_sanitizer)
+#if WEIR_TSAN
 __attribute__((visibility("default"))) const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
