@@ -1,0 +1,40 @@
+/* A checked view of an executable's tables. */
+#ifndef WEIR_RUNTIME_EXECUTABLE_H
+#define WEIR_RUNTIME_EXECUTABLE_H
+
+#include "runtime/base/status.h"
+#include "runtime/format.h"
+
+typedef struct executable {
+    const char *strings;
+    const uint32_t *indices;
+    const int64_t *registers;
+    const format_instruction *instructions;
+    const format_check *checks;
+    const format_dim *dims;
+    const format_port *inputs, *outputs;
+    const format_buffer *buffers;
+    const format_plan *plans;
+    const format_step *steps;
+    const format_launch *launches;
+    const format_bind *binds;
+    const format_branch *branches;
+    const format_loop *loops;
+    const format_move *moves;
+    const format_kernel *kernels;
+    const format_import *imports;
+    const uint8_t *code, *constants;
+    size_t rows[FORMAT_TABLE_COUNT];
+} executable;
+
+/* Finds the tables in `bytes`, which are aligned to FORMAT_ALIGNMENT. On success this CPU can run
+ * the code, and every index in every table may be followed without a check. */
+weir_status executable_open(const void *bytes, size_t size, executable *out_executable);
+
+/* The part of executable_open that checks what the tables hold. */
+weir_status executable_validate(const executable *e);
+
+/* Such as "steps". */
+const char *format_table_name(format_table_id table);
+
+#endif

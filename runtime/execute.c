@@ -1,0 +1,368 @@
+/* Runs plans and their steps as tasks.
+ *
+ * Each function returns the task that its thread should go on with, so nothing waits and nothing
+ * recurses. A run cannot end while a thread holds one of its tasks, but may at any moment after
+ * the thread has passed its last one on.
+ *
+ * A failure skips only the steps after it in the plan's order, and the earliest one is reported.
+ * That is the error that a single thread would meet, whatever the schedule. */
+#include "runtime/host.h"
+#include "runtime/sizes.h"
+#include "runtime/workspace.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    /* A core's rough speed. Estimates need only be right within a small factor. */
+    FLOPS_PER_NS = 64,
+    BYTES_PER_NS = 32,
+    SUB_PLAN_NS = 20000, /* a guess, since its sizes are not known until it starts */
+};
+
+static task *start_plan(task *t, seat *s);
+static task *end_plan(task *t, seat *s);
+
+static task *plan_task(plan_state *plan, task *(*run)(task *t, seat *s))
+{
+    plan->task.run = run;
+    return &plan->task;
+}
+
+static task *enter_plan(workspace *w, uint32_t index, step_state *parent)
+{
+    w->plans[index].parent = parent;
+    return plan_task(&w->plans[index], start_plan);
+}
+
+/* ---- Dependencies ------------------------------------------------------------------------- */
+
+static uint64_t position(const step_state *step)
+{
+    return (uint64_t)(step - step->plan->steps);
+}
+
+/* A predecessor's failure is ordered before this by the counters. Any other may be missed, which
+ * only wastes work. */
+static bool follows_failure(const step_state *step)
+{
+    return position(step) > sync_load(&step->plan->first_failed);
+}
+
+static void record_failure(step_state *step, weir_status failure)
+{
+    step->failure = failure;
+    atomic_word *first = &step->plan->first_failed;
+    for (uint64_t old; (old = sync_load(first)) > position(step);)
+        sync_replace(first, old, position(step));
+    sync_store(&step->plan->workspace->has_failed, true);
+}
+
+/* Marks one predecessor as finished. True for the last, which may then read what they all wrote. */
+static bool arrive(step_state *step)
+{
+    uint32_t count = step->row->predecessor_count;
+    if (count == 1)
+        return true;
+    if (!sync_count_down(&step->pending))
+        return false;
+    sync_store(&step->pending, count);
+    return true;
+}
+
+/* Keeps `ready` for this thread, and offers the step that was kept before. */
+static task *keep(seat *s, task *kept, step_state *ready)
+{
+    if (kept) {
+        effort cost = {((step_state *)kept)->work, ready->plan->work};
+        seat_push(s, &ready->plan->workspace->run->job, kept, cost);
+    }
+    return &ready->tiled.task;
+}
+
+static task *finish_step(step_state *step, seat *s, weir_status status)
+{
+    plan_state *plan = step->plan;
+    if (status)
+        record_failure(step, status);
+    if (plan->is_in_order) {
+        bool is_last = status || position(step) + 1 == plan->row->steps.count;
+        return is_last ? plan_task(plan, end_plan) : &step[1].tiled.task;
+    }
+
+    /* Every step leads to a sink, so only those need to be counted. */
+    uint32_t count = step->row->successors.count;
+    if (count == 0)
+        return sync_count_down(&plan->pending_sinks) ? plan_task(plan, end_plan) : NULL;
+
+    /* Backwards, so that this thread meets the steps in the plan's order. */
+    const uint32_t *successors = &plan->workspace->e->indices[step->row->successors.first];
+    step_state *steps = plan->workspace->steps;
+    task *next = NULL;
+    while (count-- > 0) {
+        step_state *successor = &steps[successors[count]];
+        if (arrive(successor))
+            next = keep(s, next, successor);
+    }
+    return next;
+}
+
+/* For a failure of the step itself, rather than of a step inside it. */
+static task *finish_with_origin(step_state *step, seat *s, weir_status status)
+{
+    if (status)
+        status = status_origin(status, step->plan->workspace->e, step->row->origin);
+    return finish_step(step, s, status);
+}
+
+/* ---- Launches ----------------------------------------------------------------------------- */
+
+static const format_launch *launch_of(const step_state *step)
+{
+    return &step->plan->workspace->e->launches[step->row->row];
+}
+
+static weir_status explain_fault(const step_state *step, int32_t code, const int64_t *scratch)
+{
+    const executable *e = step->plan->workspace->e;
+    format_range faults = launch_of(step)->faults;
+    if (code < 0 || (uint32_t)code > faults.count)
+        return status_origin(status_new(WEIR_INTERNAL, "a kernel gave the unknown fault %d", code),
+                             e, step->row->origin);
+    weir_status status = status_new(
+        WEIR_OUT_OF_RANGE, "index %" PRId64 " is out of range for an axis of size %" PRId64,
+        scratch[0], scratch[1]);
+    return status_origin(status, e, e->indices[faults.first + (uint32_t)code - 1]);
+}
+
+static weir_status compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int64_t end_tile)
+{
+    const step_state *step = (step_state *)t;
+    void *scratch;
+    weir_status status = seat_scratch(s, (size_t)step->scratch_bytes, &scratch);
+    if (status)
+        return status_origin(status, step->plan->workspace->e, step->row->origin);
+    int32_t code = step->kernel(step->buffers, step->dims, first_tile, end_tile, scratch);
+    return code ? explain_fault(step, code, scratch) : NULL;
+}
+
+static void add_saturating(int64_t *total, int64_t amount)
+{
+    if (__builtin_add_overflow(*total, amount, total))
+        *total = INT64_MAX;
+}
+
+static task *finish_launch(tiled_task *t, seat *s, weir_status status)
+{
+    step_state *step = (step_state *)t;
+    const workspace *w = step->plan->workspace;
+    if (w->run->profile) {
+        profile_row *row = &w->run->profile[step->row->row];
+        row->calls++;
+        row->nanoseconds += host_nanoseconds() - step->started_at;
+        add_saturating(&row->flops, w->registers[launch_of(step)->flops]);
+        add_saturating(&row->bytes, w->registers[launch_of(step)->bytes]);
+    }
+    return finish_step(step, s, status);
+}
+
+/* Even a store of the same value would take the line from the caches of the other threads. */
+#define STORE_IF_CHANGED(place, value) \
+    do {                               \
+        if ((place) != (value))        \
+            (place) = (value);         \
+    } while (0)
+
+static weir_status gather_arguments(step_state *step, const format_launch *launch)
+{
+    const workspace *w = step->plan->workspace;
+    TRY(sizes_check(w->registers[launch->tile_count], "a kernel's tile count"));
+    TRY(sizes_check(w->registers[launch->scratch_bytes], "a kernel's scratch size"));
+    STORE_IF_CHANGED(step->scratch_bytes, w->registers[launch->scratch_bytes]);
+    const uint32_t *indices = w->e->indices;
+    for (uint32_t i = 0; i < launch->buffers.count; i++)
+        STORE_IF_CHANGED(step->buffers[i], w->buffers[indices[launch->buffers.first + i]]);
+    for (uint32_t i = 0; i < launch->dims.count; i++)
+        STORE_IF_CHANGED(step->dims[i], w->registers[indices[launch->dims.first + i]]);
+    return NULL;
+}
+
+static task *start_launch(step_state *step, seat *s)
+{
+    const workspace *w = step->plan->workspace;
+    const format_launch *launch = launch_of(step);
+    weir_status status = gather_arguments(step, launch);
+    if (status)
+        return finish_with_origin(step, s, status);
+    if (w->run->profile)
+        step->started_at = host_nanoseconds();
+    return tiles_run(s, &w->run->job, &step->tiled, w->registers[launch->tile_count],
+                     (effort){step->work, step->plan->work});
+}
+
+/* ---- Binds, branches and loops ------------------------------------------------------------ */
+
+static task *start_bind(step_state *step, seat *s)
+{
+    workspace *w = step->plan->workspace;
+    const format_bind *bind = &w->e->binds[step->row->row];
+    memcpy(&w->registers[bind->result], w->buffers[bind->buffer], sizeof(int64_t));
+    return finish_step(step, s, NULL);
+}
+
+static bool read_bool(const workspace *w, uint32_t buffer)
+{
+    return *(const uint8_t *)w->buffers[buffer] != 0;
+}
+
+static task *start_branch(step_state *step)
+{
+    workspace *w = step->plan->workspace;
+    const format_branch *branch = &w->e->branches[step->row->row];
+    step->choice = read_bool(w, branch->condition);
+    return enter_plan(w, branch->plans[step->choice], step);
+}
+
+/* A loop may be endless for inputs that an earlier step rejects, so it must notice that. */
+static bool is_pointless(const step_state *step)
+{
+    if (!sync_load(&step->plan->workspace->has_failed))
+        return false;
+    while (step && !follows_failure(step))
+        step = step->plan->parent;
+    return step != NULL;
+}
+
+static task *continue_loop(step_state *step, seat *s, format_range moves, int64_t iteration)
+{
+    workspace *w = step->plan->workspace;
+    const format_loop *loop = &w->e->loops[step->row->row];
+    weir_status status = workspace_move(w, moves);
+    w->registers[loop->iteration] = iteration;
+    if (!status && is_pointless(step)) /* The earlier failure is the one that is reported. */
+        status = status_new(WEIR_INTERNAL, "the loop was abandoned");
+    if (status || iteration >= w->registers[loop->trip_count] ||
+        (loop->condition != FORMAT_NONE && !read_bool(w, loop->condition)))
+        return finish_with_origin(step, s, status);
+    return enter_plan(w, loop->body, step);
+}
+
+/* Goes on with a branch or loop whose plans have ended with `status`. */
+static task *resume_step(step_state *step, seat *s, weir_status status)
+{
+    workspace *w = step->plan->workspace;
+    if (status)
+        return finish_step(step, s, status);
+    if (step->row->kind == FORMAT_STEP_IF) {
+        const format_branch *branch = &w->e->branches[step->row->row];
+        return finish_with_origin(step, s, workspace_move(w, branch->moves[step->choice]));
+    }
+    const format_loop *loop = &w->e->loops[step->row->row];
+    return continue_loop(step, s, loop->repeat, w->registers[loop->iteration] + 1);
+}
+
+static task *start_step(task *t, seat *s)
+{
+    step_state *step = (step_state *)t;
+    if (follows_failure(step))
+        return finish_step(step, s, NULL);
+    switch ((format_step_kind)step->row->kind) {
+    case FORMAT_STEP_LAUNCH:
+        return start_launch(step, s);
+    case FORMAT_STEP_BIND:
+        return start_bind(step, s);
+    case FORMAT_STEP_IF:
+        return start_branch(step);
+    case FORMAT_STEP_LOOP:
+        break;
+    }
+    return continue_loop(step, s, step->plan->workspace->e->loops[step->row->row].enter, 0);
+}
+
+/* ---- Plans -------------------------------------------------------------------------------- */
+
+static int64_t estimate_step(const workspace *w, const step_state *step)
+{
+    if (step->row->kind != FORMAT_STEP_LAUNCH)
+        return step->row->kind == FORMAT_STEP_BIND ? 0 : SUB_PLAN_NS;
+    const format_launch *launch = launch_of(step);
+    int64_t work =
+        w->registers[launch->flops] / FLOPS_PER_NS + w->registers[launch->bytes] / BYTES_PER_NS;
+    return clamp_i64(work, 0, INT32_MAX);
+}
+
+static void estimate_plan(plan_state *plan)
+{
+    int64_t total = 0, largest = 0;
+    for (uint32_t i = 0; i < plan->row->steps.count; i++) {
+        int64_t work = estimate_step(plan->workspace, &plan->steps[i]);
+        STORE_IF_CHANGED(plan->steps[i].work, work);
+        total += work;
+        largest = max_i64(largest, work);
+    }
+    plan->work = total;
+    plan->is_wide = !plan->is_chain && total - largest >= WORTH_SHARING_NS;
+}
+
+static task *leave_plan(const plan_state *plan, seat *s, weir_status status)
+{
+    workspace *w = plan->workspace;
+    if (!status && plan->row->next != FORMAT_NONE)
+        return enter_plan(w, plan->row->next, plan->parent);
+    if (plan->parent)
+        return resume_step(plan->parent, s, status);
+    weir_run *run = w->run;
+    workspace_release(w);
+    run_finish(run, s, status);
+    return NULL;
+}
+
+static task *start_plan(task *t, seat *s)
+{
+    plan_state *plan = (plan_state *)t;
+    workspace *w = plan->workspace;
+    bool are_sizes_new;
+    weir_status status = workspace_prepare(w, plan, &are_sizes_new);
+    if (status || plan->row->steps.count == 0)
+        return leave_plan(plan, s, status);
+    if (are_sizes_new)
+        estimate_plan(plan);
+
+    sync_store(&plan->first_failed, UINT64_MAX);
+    plan->is_in_order = !plan->is_wide || weir_pool_thread_count(w->run->job.pool) == 1;
+    if (plan->is_in_order)
+        return &plan->steps[0].tiled.task;
+
+    sync_store(&plan->pending_sinks, plan->sink_count);
+    task *next = NULL;
+    for (uint32_t i = plan->row->steps.count; i-- > 0;)
+        if (plan->steps[i].row->predecessor_count == 0)
+            next = keep(s, next, &plan->steps[i]);
+    return next;
+}
+
+static task *end_plan(task *t, seat *s)
+{
+    plan_state *plan = (plan_state *)t;
+    weir_status status = NULL;
+    for (uint64_t i = sync_load(&plan->first_failed); i < plan->row->steps.count; i++) {
+        if (status)
+            weir_status_free(plan->steps[i].failure);
+        else
+            status = plan->steps[i].failure;
+        plan->steps[i].failure = NULL;
+    }
+    return leave_plan(plan, s, status);
+}
+
+task *execute_run(task *start, seat *s)
+{
+    static const tiled_task step_task = {{.run = start_step}, compute_tiles, finish_launch};
+    weir_run *run = (weir_run *)start;
+    workspace *w;
+    weir_status status = workspace_acquire(run, &step_task, &w);
+    if (!status)
+        return enter_plan(w, 0, NULL);
+    run_finish(run, s, status);
+    return NULL;
+}

@@ -1,0 +1,120 @@
+/* The state that the files of the pool share. */
+#ifndef WEIR_RUNTIME_POOL_INTERNAL_H
+#define WEIR_RUNTIME_POOL_INTERNAL_H
+
+#include "runtime/block.h"
+#include "runtime/pool/deque.h"
+
+#include <pthread.h>
+
+/* A thread takes a seat by replacing its state, which acquires the seat's other members from the
+ * last holder's release. */
+typedef enum {
+    SEAT_VACANT, /* its worker is asleep, or has not been started */
+    SEAT_WAKING, /* held by a thread that is waking or starting its worker */
+    SEAT_IDLE,   /* its worker is awake and looking for news; a guest may turn it out */
+    SEAT_WORKER, /* held by its worker */
+    SEAT_GUEST,  /* held by a waiting caller */
+    SEAT_CLOSED, /* held for ever by weir_pool_release */
+} seat_state;
+
+struct seat {
+    OWN_LINE atomic_word state;
+    sync_event wake_up; /* its worker sleeps on this */
+    weir_pool *pool;
+    int number;
+    bool has_worker;
+    pthread_t worker;
+
+    OWN_LINE const job *awaited; /* by its guest; otherwise NULL */
+    block scratch;
+    int64_t demand, demand_since; /* recent offers that lacked helpers, and when they began */
+
+    deque ready;   /* tasks of jobs that have started */
+    deque backlog; /* jobs from the inbox; even the owner steals, so that the oldest goes first */
+};
+
+/* One seat's part of a board. */
+typedef struct lane {
+    OWN_LINE atomic_word unclaimed; /* units of tiles: the first << 32 | the end */
+    weir_status failure;            /* of the earliest tiles that failed in this seat */
+    int64_t failed_tile;
+} lane;
+
+/* Where one tiled task at a time is shared out. Boards belong to the pool, so a thread that comes
+ * too late finds empty lanes, and never touches a job that has ended. */
+typedef struct board {
+    OWN_LINE atomic_word lane_count; /* 0 while there is nothing to claim */
+    atomic_word least_claim;         /* in units */
+    atomic_word unreported;          /* units, until whoever computed them subtracts them */
+    atomic_word flags;
+    lane *lanes; /* one for each seat, made on first use */
+    tiled_task *task;
+    int64_t tile_count, tiles_per_unit;
+} board;
+
+struct weir_pool {
+    int thread_count;
+    uint32_t generation; /* rises in the child of a fork */
+    seat *seats;
+    board *boards;           /* as many as seats, since each one in use keeps a thread busy */
+    atomic_word boards_used; /* none from here on has ever been taken */
+    weir_pool *next;         /* in the list of all pools */
+
+    /* Idle threads spin on these two, which rise after work has been made available. */
+    OWN_LINE atomic_word task_news;
+    atomic_word tile_news;
+
+    OWN_LINE atomic_word awake; /* seats that are waking, idle or held by their workers */
+    atomic_word wanted;         /* how many should be, while a job is sharing */
+    atomic_word sharing;        /* unfinished jobs that have offered work */
+
+    OWN_LINE sync_stack inbox;
+    atomic_word queued;     /* jobs submitted and not started */
+    atomic_word unfinished; /* jobs submitted and not finished */
+    sync_event drained;     /* signalled when that reaches 0 */
+    atomic_word references;
+};
+
+/* ---- seat.c: who holds which seat ---------------------------------------------------------- */
+
+/* A seat for a guest, or NULL if all are busy. */
+seat *seat_take(weir_pool *pool);
+
+/* Gives a guest's seat back, and leaves no work stranded. */
+void seat_leave(seat *s);
+
+/* Sees to it that some thread will start the job that was just queued. */
+void pool_summon(weir_pool *pool);
+
+/* Wakes one worker, if any is asleep. */
+void pool_wake_one(weir_pool *pool);
+
+/* Wakes workers until `worker_count` are awake, if the work is worth it. */
+void seat_recruit(seat *s, uint64_t worker_count, effort cost);
+
+/* ---- schedule.c: what a seated thread does next -------------------------------------------- */
+
+/* The news as it stood when a thread last looked and found nothing. */
+typedef struct watch {
+    uint64_t task_news, tile_news;
+} watch;
+
+#define WATCH_NOTHING_SEEN ((watch){UINT64_MAX, UINT64_MAX})
+
+/* Runs `first`, if any, and then other tasks until there are none or the awaited job finishes. */
+void seat_work(seat *s, watch *w, task *first);
+
+/* Spins, and returns true once there is news or `awaited` has finished. Returns false when it is
+ * time to sleep, or if the seat's state is no longer `state`. Needs no hold on the seat. */
+bool seat_spin(const seat *s, seat_state state, const watch *w, const job *awaited);
+
+/* Call before any other thread can see a task of `j`. */
+void job_begin_sharing(job *j);
+
+/* ---- tiles.c ------------------------------------------------------------------------------ */
+
+/* Works on the boards that were open at `news`. Returns a task to go on with, or NULL. */
+task *tiles_help(seat *s, uint64_t news);
+
+#endif

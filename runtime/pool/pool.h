@@ -1,0 +1,86 @@
+/* What the executor needs of a pool: tasks, jobs, and work cut into tiles.
+ *
+ * A pool of N threads has N seats, and a thread computes only while it holds one. Each seat has a
+ * worker of its own, but a waiting caller may take the seat as a guest. */
+#ifndef WEIR_RUNTIME_POOL_POOL_H
+#define WEIR_RUNTIME_POOL_POOL_H
+
+#include "runtime/base/status.h"
+#include "runtime/base/sync.h"
+
+typedef struct seat seat;
+typedef struct task task;
+
+/* Work that never waits for other work. It returns the task to go straight on with, or NULL. */
+struct task {
+    sync_link link; /* first, so that a link is also its task */
+    task *(*run)(task *t, seat *s);
+};
+
+/* ---- Jobs --------------------------------------------------------------------------------- */
+
+/* All the tasks that follow from one submission. Zero it, then set `start.run`. */
+typedef struct job {
+    task start;
+    weir_pool *pool;
+    sync_event finished; /* counts 0, then 1 */
+    uint32_t generation; /* the pool's, at the submission */
+    bool is_queued;      /* whether it went through the inbox */
+    bool is_sharing;     /* whether it has offered work to other threads */
+} job;
+
+/* Replaces NULL with the pool that the process shares. */
+weir_status pool_resolve(weir_pool **pool);
+
+/* Keep a pool's memory, though not its workers, so that a job can be waited for at any time. */
+void pool_hold(weir_pool *pool);
+void pool_drop(weir_pool *pool);
+
+/* Queues a job, which then finishes whether or not anyone waits. */
+void pool_submit(weir_pool *pool, job *j);
+
+/* Runs a job to its end, starting on this thread if a seat is free and no job is queued. */
+void pool_call(weir_pool *pool, job *j);
+
+/* Works or sleeps until the job has finished. False if a fork left it behind in the parent. */
+bool job_wait(job *j);
+
+/* The last act of a job's last task. Waiters may return before this does, so unless seat_awaits
+ * says that this thread is the only one, the task must hold a reference to the job. */
+void job_finish(job *j);
+
+/* ---- For running tasks -------------------------------------------------------------------- */
+
+/* Whether the thread in this seat is a guest that waits for `j`. */
+bool seat_awaits(const seat *s, const job *j);
+
+/* At least `size` bytes, aligned to a cache line, which last until the next call. */
+weir_status seat_scratch(seat *s, size_t size, void **out_scratch);
+
+/* Estimates of one thread's time, in nanoseconds, which decide who else is worth involving. */
+typedef struct effort {
+    int64_t offered;  /* the work that is being offered now */
+    int64_t expected; /* that, and the work around it */
+} effort;
+
+/* With less work than this, handing some to a spinning thread costs more than it saves. */
+enum { WORTH_SHARING_NS = 2500 };
+
+/* Leaves a task of `j` for this thread to do later, or for another to steal. */
+void seat_push(seat *s, job *j, task *t, effort cost);
+
+/* A task whose tiles may be computed in any order, on any threads. */
+typedef struct tiled_task tiled_task;
+struct tiled_task {
+    task task;
+    weir_status (*compute)(tiled_task *t, seat *s, int64_t first_tile, int64_t end_tile);
+
+    /* Called once, by whoever finishes last, with the failure of the earliest tiles that failed. */
+    task *(*finish)(tiled_task *t, seat *s, weir_status status);
+};
+
+/* Computes tiles [0, tile_count), with help if that pays. Returns what `finish` returns, or NULL if
+ * another thread will call it; the job may then end at any moment. */
+task *tiles_run(seat *s, job *j, tiled_task *t, int64_t tile_count, effort cost);
+
+#endif

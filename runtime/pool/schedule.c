@@ -1,0 +1,246 @@
+/* Chooses what a seated thread does next, and follows jobs from submission to their end.
+ *
+ * Whoever makes work available raises a news count afterwards, which releases. A thread acquires
+ * the count before it searches, so if it finds nothing, there is nothing until the count moves. */
+#include "runtime/host.h"
+#include "runtime/pool/internal.h"
+
+#include <sched.h>
+
+enum {
+    POLLS_PER_CLOCK_READING = 64,
+    LINGER_NS = 40000,     /* of spinning after the last sharing job, in case another follows */
+    YIELD_NS = 50000,      /* after this, offer the core to the thread that we may be waiting for */
+    MAX_SPIN_NS = 2000000, /* even during a sharing job; being woken again costs far less */
+};
+
+static bool has_finished(const job *j)
+{
+    return j && sync_event_count(&j->finished) != 0;
+}
+
+/* ---- Finding work ------------------------------------------------------------------------- */
+
+static void refill(seat *s, deque *d)
+{
+    if (deque_refill(d))
+        sync_add(&s->pool->task_news, 1);
+}
+
+static task *pop_ready(seat *s)
+{
+    for (;;) {
+        task *t = deque_pop(&s->ready);
+        if (t || !s->ready.reserve)
+            return t;
+        refill(s, &s->ready);
+    }
+}
+
+/* Starts with the thief's own seat, which spreads thieves over their victims. */
+static task *steal(const seat *thief, bool from_backlog)
+{
+    const weir_pool *pool = thief->pool;
+    int victim = thief->number;
+    for (int i = 0; i < pool->thread_count; i++) {
+        seat *s = &pool->seats[victim];
+        task *t = deque_steal(from_backlog ? &s->backlog : &s->ready);
+        if (t)
+            return t;
+        victim = victim + 1 == pool->thread_count ? 0 : victim + 1;
+    }
+    return NULL;
+}
+
+/* The inbox is emptied only when the backlogs are, since all its jobs are younger than theirs. */
+static task *admit(seat *s)
+{
+    weir_pool *pool = s->pool;
+    while (sync_load(&pool->queued)) {
+        refill(s, &s->backlog);
+        task *t = steal(s, true);
+        if (t) {
+            if (sync_add(&pool->queued, -1))
+                pool_wake_one(pool);
+            return t;
+        }
+        if (s->backlog.reserve)
+            continue;
+        sync_link *link = sync_stack_take_all(&pool->inbox);
+        if (!link)
+            break;
+        for (sync_link *older; link; link = older) {
+            older = link->next;
+            deque_reserve(&s->backlog, (task *)link);
+        }
+    }
+    return NULL;
+}
+
+/* Tasks of started jobs come before a new job, so about one job per seat holds memory at a time.
+ * Tiles come last, because a thread does more good on work of its own. */
+static task *find_task(seat *s, watch *w)
+{
+    task *t = pop_ready(s);
+    if (t)
+        return t;
+
+    uint64_t news = sync_load_acquire(&s->pool->task_news);
+    if (news != w->task_news) {
+        t = steal(s, false);
+        if (!t)
+            t = admit(s);
+        if (t)
+            return t;
+        w->task_news = news;
+    }
+
+    news = sync_load_acquire(&s->pool->tile_news);
+    if (news != w->tile_news) {
+        t = tiles_help(s, news);
+        if (!t)
+            w->tile_news = news;
+    }
+    return t;
+}
+
+static void push(seat *s, task *t)
+{
+    deque_push(&s->ready, t);
+    sync_add(&s->pool->task_news, 1);
+}
+
+void seat_work(seat *s, watch *w, task *first)
+{
+    task *t = first;
+    while (!has_finished(s->awaited)) {
+        if (!t)
+            t = find_task(s, w);
+        if (!t)
+            return;
+        t = t->run(t, s);
+    }
+    if (t) /* It is another job's, which this guest need not see through. */
+        push(s, t);
+}
+
+bool seat_spin(const seat *s, seat_state state, const watch *w, const job *awaited)
+{
+    const weir_pool *pool = s->pool;
+    int64_t start = 0, last_sharing = 0;
+    for (unsigned polls = 1; sync_load(&s->state) == state; polls++) {
+        if (sync_load(&pool->tile_news) != w->tile_news ||
+            sync_load(&pool->task_news) != w->task_news || has_finished(awaited))
+            return true;
+        sync_pause();
+        if (polls % POLLS_PER_CLOCK_READING != 0)
+            continue;
+
+        int64_t now = host_nanoseconds();
+        if (!start)
+            start = last_sharing = now;
+        if (sync_load(&pool->sharing))
+            last_sharing = now;
+        if (now - last_sharing > LINGER_NS || now - start > MAX_SPIN_NS)
+            break;
+        if (now - start > YIELD_NS)
+            sched_yield();
+    }
+    return false;
+}
+
+/* ---- For running tasks -------------------------------------------------------------------- */
+
+bool seat_awaits(const seat *s, const job *j)
+{
+    return s->awaited == j;
+}
+
+weir_status seat_scratch(seat *s, size_t size, void **out_scratch)
+{
+    weir_status status = block_resize(&s->scratch, size, 0);
+    *out_scratch = s->scratch.bytes;
+    return status;
+}
+
+/* Until its first offer a job is on one thread, so the flag needs no atomic access. */
+void job_begin_sharing(job *j)
+{
+    if (!j->is_sharing) {
+        j->is_sharing = true;
+        sync_add(&j->pool->sharing, 1);
+    }
+}
+
+void seat_push(seat *s, job *j, task *t, effort cost)
+{
+    job_begin_sharing(j);
+    push(s, t);
+    if (cost.offered >= WORTH_SHARING_NS)
+        seat_recruit(s, sync_load(&s->pool->awake) + 1, cost);
+}
+
+/* ---- Jobs --------------------------------------------------------------------------------- */
+
+/* Works as a guest in `s`, if there is a seat, and sleeps once there is nothing to do. */
+static void see_through(job *j, seat *s, task *first)
+{
+    if (s) {
+        unsigned mode = host_reset_float_mode();
+        watch w = WATCH_NOTHING_SEEN;
+        s->awaited = j;
+        seat_work(s, &w, first);
+        while (!has_finished(j) && seat_spin(s, SEAT_GUEST, &w, j))
+            seat_work(s, &w, NULL);
+        s->awaited = NULL;
+        host_restore_float_mode(mode);
+        seat_leave(s);
+    }
+    while (!has_finished(j))
+        sync_event_wait(&j->finished, 0);
+}
+
+void pool_submit(weir_pool *pool, job *j)
+{
+    j->pool = pool;
+    j->generation = pool->generation;
+    j->is_queued = true;
+    sync_add(&pool->unfinished, 1);
+    sync_add(&pool->queued, 1);
+    sync_stack_push(&pool->inbox, &j->start.link);
+    sync_add(&pool->task_news, 1);
+    pool_summon(pool);
+}
+
+void pool_call(weir_pool *pool, job *j)
+{
+    seat *s = sync_load(&pool->queued) ? NULL : seat_take(pool);
+    if (s) {
+        j->pool = pool;
+        see_through(j, s, &j->start);
+    } else {
+        pool_submit(pool, j);
+        job_wait(j);
+    }
+}
+
+bool job_wait(job *j)
+{
+    if (has_finished(j))
+        return true;
+    if (j->generation != j->pool->generation)
+        return false;
+    see_through(j, seat_take(j->pool), NULL);
+    return true;
+}
+
+void job_finish(job *j)
+{
+    weir_pool *pool = j->pool;
+    if (j->is_sharing)
+        sync_add(&pool->sharing, -1);
+    /* Release, pairs with has_finished: a waiter sees the outputs and the status. */
+    sync_event_signal(&j->finished);
+    if (j->is_queued && sync_count_down(&pool->unfinished))
+        sync_event_signal(&pool->drained);
+}

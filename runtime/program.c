@@ -1,0 +1,89 @@
+/* Loads an executable as a program, and frees it with its last reference. */
+#include "runtime/program.h"
+
+#include "runtime/workspace.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* The code is writable while its imports are filled in, and only then executable. */
+static weir_status load_code(weir_program *program)
+{
+    const executable *e = &program->e;
+    TRY(mapping_allocate(e->rows[FORMAT_CODE], &program->code));
+    char *code = program->code.bytes;
+    if (!code)
+        return NULL;
+    memcpy(code, e->code, program->code.size);
+
+    for (size_t i = 0; i < e->rows[FORMAT_IMPORTS]; i++) {
+        const char *name = e->strings + e->imports[i].name;
+        void (*function)(void) = runtime_import(name);
+        if (!function)
+            return status_new(WEIR_UNSUPPORTED,
+                              "the executable calls \"%s\", which Weir %s does not provide", name,
+                              weir_version());
+        memcpy(code + e->imports[i].offset, (const void *)&function, sizeof function);
+    }
+    if (mprotect(code, program->code.size, PROT_READ | PROT_EXEC) != 0)
+        return status_from_errno(errno, "cannot make the program's code executable");
+    return NULL;
+}
+
+static weir_status load(weir_program *program)
+{
+    TRY(executable_open(program->bytes.bytes, program->bytes.size, &program->e));
+    /* Bytes from the compiler arrive writable. Failing to seal them loses only a safety net. */
+    mprotect(program->bytes.bytes, program->bytes.size, PROT_READ);
+    TRY(load_code(program));
+    return signature_load(program);
+}
+
+weir_status program_from_bytes(mapping bytes, weir_program **out_program)
+{
+    *out_program = NULL;
+    weir_program *program = allocate_lines(sizeof *program);
+    if (!program) {
+        mapping_close(&bytes);
+        return status_out_of_memory();
+    }
+    program->bytes = bytes;
+    program->references.value = 1;
+    weir_status status = load(program);
+    if (status)
+        weir_program_release(program);
+    else
+        *out_program = program;
+    return status;
+}
+
+weir_status weir_program_load(const char *path, weir_program **out_program)
+{
+    *out_program = NULL;
+    if (!path)
+        return status_new(WEIR_INVALID_ARGUMENT, "the path is NULL");
+    mapping bytes;
+    TRY(mapping_open(path, &bytes));
+    return status_context(program_from_bytes(bytes, out_program), "in %s", path);
+}
+
+void weir_program_retain(weir_program *program)
+{
+    sync_add(&program->references, 1);
+}
+
+void weir_program_release(weir_program *program)
+{
+    if (!program || !sync_count_down(&program->references))
+        return;
+    for (weir_run *run; (run = shelf_take(&program->spare_runs));)
+        free(run);
+    for (workspace *w; (w = shelf_take(&program->spare_workspaces));)
+        workspace_free(w);
+    free(program->ports);
+    mapping_close(&program->code);
+    mapping_close(&program->bytes);
+    free(program);
+}
