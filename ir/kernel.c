@@ -199,6 +199,11 @@ kir_value kir_not(kir_builder *k, kir_value condition)
     return kir_with(k, IR_XOR, condition, 1);
 }
 
+kir_value kir_both(kir_builder *k, kir_value a, kir_value b)
+{
+    return a && b ? kir_binary(k, IR_AND, a, b) : a ? a : b;
+}
+
 static kir_value retype(kir_builder *k, kir_op op, kir_value x, weir_dtype dtype)
 {
     kir_type from = kir_type_of(k, x);
@@ -258,9 +263,10 @@ kir_value kir_load(kir_builder *k, kir_type type, kir_value pointer, kir_value m
 }
 
 kir_value kir_gather(kir_builder *k, weir_dtype dtype, kir_value pointer, kir_value offsets,
-                     kir_value mask)
+                     kir_value mask, bool read_only)
 {
-    return emit(k, KIR_GATHER, kir_vector(dtype, lanes_of(k, offsets)), 1, pointer, offsets, mask);
+    return emit(k, KIR_GATHER, kir_vector(dtype, lanes_of(k, offsets)), read_only, pointer, offsets,
+                mask);
 }
 
 void kir_store(kir_builder *k, kir_value pointer, kir_value x, kir_value mask)

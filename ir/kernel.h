@@ -122,6 +122,9 @@ kir_value kir_libm(kir_builder *k, ir_op op, kir_value a, kir_value b);
 kir_value kir_select(kir_builder *k, kir_value condition, kir_value then, kir_value otherwise);
 kir_value kir_not(kir_builder *k, kir_value condition);
 
+/* Whether two conditions hold, where KIR_NO_VALUE is one that always does. */
+kir_value kir_both(kir_builder *k, kir_value a, kir_value b);
+
 /* `op` of x and a constant of x's type. */
 kir_value kir_with(kir_builder *k, ir_op op, kir_value x, double constant);
 
@@ -138,7 +141,7 @@ kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_
 kir_value kir_load(kir_builder *k, kir_type type, kir_value pointer, kir_value mask,
                    bool read_only);
 kir_value kir_gather(kir_builder *k, weir_dtype dtype, kir_value pointer, kir_value offsets,
-                     kir_value mask);
+                     kir_value mask, bool read_only);
 void kir_store(kir_builder *k, kir_value pointer, kir_value x, kir_value mask);
 void kir_prefetch(kir_builder *k, kir_value pointer, int level);
 

@@ -1,0 +1,207 @@
+/* Scalar loops, vector loops with a masked tail, and nests of them. */
+#include "codegen/cpu/loops.h"
+
+#include "passes/estimate.h"
+
+enum { MAX_UNROLLED_TRIPS = 3, MAX_UNROLLED_CODE = 2000, MAX_LANES = 64 };
+
+kir_value cpu_for(cpu_kernel *c, kir_value first, kir_value end, const expr *trips)
+{
+    kir_builder *k = &c->l.k;
+    kir_value counter = kir_for(k, first, end, 1);
+    int64_t typical = estimate_size(k->arena, trips);
+    map_put(k->arena, &c->trips, &counter, sizeof counter,
+            ARENA_COPY(k->arena, int64_t, &typical, 1));
+    return counter;
+}
+
+const expr *cpu_for_tiles(cpu_kernel *c, const expr *count)
+{
+    kir_builder *k = &c->l.k;
+    c->l.task.tile_count = count;
+    kir_value first = kir_argument(k, KIR_FIRST_TILE, 0), end = kir_argument(k, KIR_END_TILE, 0);
+    return lower_symbol(&c->l, cpu_for(c, first, end, count), count);
+}
+
+void cpu_split_index(cpu_kernel *c, const expr *flat, const expr *const *dims, int count,
+                     const expr **out_axes)
+{
+    ir_unflatten(c->l.g, flat, dims, count, out_axes);
+    for (int axis = 0; axis < count; axis++)
+        out_axes[axis] = lower_symbol(&c->l, lower_index(&c->l, out_axes[axis]), dims[axis]);
+}
+
+void cpu_repeat(cpu_kernel *c, const expr *extent, index_body *body, void *context)
+{
+    lowering *l = &c->l;
+    bool has_room = l->k.kernel.code.count < MAX_UNROLLED_CODE;
+    if (expr_is_constant(extent) && extent->value <= (has_room ? MAX_UNROLLED_TRIPS : 1)) {
+        for (int64_t i = 0; i < extent->value; i++)
+            body(c, ir_size(l->g, i), context);
+        return;
+    }
+    kir_value zero = kir_i64(&l->k, 0);
+    body(c, lower_symbol(l, cpu_for(c, zero, lower_index(l, extent), extent), extent), context);
+    kir_end(&l->k);
+}
+
+/* Several registers at once hide latency, until the body is big enough to run out of them. */
+static int registers_at_once(const fusion_group *group)
+{
+    int work = 0;
+    for (size_t i = 0; i < group->members.count; i++)
+        work += estimate_instructions(group->members.items[i]);
+    return work <= 12 ? 4 : work <= 120 ? 2 : 1;
+}
+
+int cpu_lanes_for(const cpu_kernel *c, const expr *extent)
+{
+    int native = c->target->vector_bytes / (int)sizeof(float);
+    int lanes = (int)min_i64((int64_t)native * registers_at_once(c->l.group), MAX_LANES);
+    if (!expr_is_constant(extent))
+        return (int)min_i64(lanes, max_i64(native, 16));
+    while (lanes > native && extent->value % lanes && extent->value < 8 * (int64_t)lanes)
+        lanes /= 2;
+    while (lanes > 1 && extent->value <= lanes / 2)
+        lanes /= 2;
+    return lanes;
+}
+
+static void run_vector(cpu_kernel *c, const expr *extent, kir_value vector, int lanes, bool partial,
+                       index_body *body, void *context)
+{
+    lane_state outer = c->l.lanes;
+    body(c, lower_enter_lanes(&c->l, extent, vector, lanes, partial), context);
+    c->l.lanes = outer;
+}
+
+/* Vectors [first, end), where `end` is at most the number of vectors, the partial one included. */
+static void run_vectors(cpu_kernel *c, const expr *extent, int lanes, const expr *first,
+                        const expr *end, const expr *trips, index_body *body, void *context)
+{
+    lowering *l = &c->l;
+    kir_builder *k = &l->k;
+    expr_pool *p = l->g->exprs;
+    const expr *width = ir_size(l->g, lanes), *whole = expr_div(p, extent, width);
+    const expr *whole_end = expr_min(p, end, whole), *count = expr_sub(p, whole_end, first);
+
+    kir_value start = lower_index(l, first);
+    if (expr_is(count, 1)) {
+        run_vector(c, extent, start, lanes, false, body, context);
+    } else if (count->high > 0) {
+        kir_value vector = cpu_for(c, start, lower_index(l, whole_end), trips);
+        run_vector(c, extent, vector, lanes, false, body, context);
+        kir_end(k);
+    }
+
+    if (expr_is(expr_mod(p, extent, width), 0))
+        return;
+    kir_value last = lower_index(l, whole);
+    kir_if(k, kir_binary(k, IR_LT, last, lower_index(l, end)));
+    run_vector(c, extent, last, lanes, true, body, context);
+    kir_end(k);
+}
+
+void cpu_vector_loop(cpu_kernel *c, const expr *extent, int lanes, index_body *body, void *context)
+{
+    const ir_graph *g = c->l.g;
+    if (lanes == 1) {
+        lane_state outer = c->l.lanes;
+        c->l.lanes = (lane_state){.count = 1};
+        cpu_repeat(c, extent, body, context);
+        c->l.lanes = outer;
+        return;
+    }
+    const expr *width = ir_size(g, lanes);
+    run_vectors(c, extent, lanes, ir_size(g, 0), expr_ceil_div(g->exprs, extent, width),
+                expr_div(g->exprs, extent, width), body, context);
+}
+
+void cpu_vector_chunk(cpu_kernel *c, const expr *extent, int lanes, const expr *chunk,
+                      int64_t chunk_vectors, index_body *body, void *context)
+{
+    const ir_graph *g = c->l.g;
+    expr_pool *p = g->exprs;
+    if (extent->high <= chunk_vectors * lanes) {
+        cpu_vector_loop(c, extent, lanes, body, context);
+        return;
+    }
+    const expr *vectors = expr_ceil_div(p, extent, ir_size(g, lanes));
+    const expr *first = expr_scale(p, chunk, chunk_vectors);
+    const expr *end = expr_min(p, expr_offset(p, first, chunk_vectors), vectors);
+    run_vectors(c, extent, lanes, first, end, expr_min(p, ir_size(g, chunk_vectors), vectors), body,
+                context);
+}
+
+ir_position cpu_merged_position(const cpu_kernel *c, const ir_node *node, const expr *const *axes,
+                                int first_merged, const expr *index)
+{
+    const ir_graph *g = c->l.g;
+    const expr *start[WEIR_MAX_RANK] = {0};
+    for (int axis = 0; axis < node->rank; axis++)
+        start[axis] = axis < first_merged ? axes[axis] : ir_size(g, 0);
+    ir_position at = ir_position_at(g, node, start);
+    at.flat = expr_add(g->exprs, at.flat, index);
+    ir_unflatten(g, index, node->dims + first_merged, node->rank - first_merged,
+                 at.axes + first_merged);
+    return at;
+}
+
+void cpu_plan_nest(const cpu_kernel *c, loop_nest *nest, bool may_vectorise)
+{
+    const ir_node *node = nest->node;
+    int first = node->rank;
+    for (int merged = 0; may_vectorise && first > 0 && merged < c->choice.merged_axes; first--) {
+        bool is_one = expr_is(node->dims[first - 1], 1);
+        if (nest->axes[first - 1] && !is_one)
+            break;
+        merged += !is_one;
+    }
+    nest->extent = expr_product(c->l.g->exprs, node->dims + first, node->rank - first);
+    nest->lanes = cpu_lanes_for(c, nest->extent);
+    nest->first_merged = expr_is(nest->extent, 1) ? node->rank : first;
+}
+
+typedef struct {
+    loop_nest nest;
+    int axis;
+    position_body *body;
+    void *context;
+} nest_walk;
+
+static void run_innermost(cpu_kernel *c, const expr *index, void *context)
+{
+    const nest_walk *walk = context;
+    const loop_nest *nest = &walk->nest;
+    ir_position at = cpu_merged_position(c, nest->node, nest->axes, nest->first_merged, index);
+    walk->body(c, &at, walk->context);
+}
+
+/* Gives `index` to the walk's current axis, and goes on to the next that has none. */
+static void descend(cpu_kernel *c, const expr *index, void *context)
+{
+    nest_walk walk = *(const nest_walk *)context;
+    loop_nest *nest = &walk.nest;
+    if (index)
+        nest->axes[walk.axis] = index;
+    while (walk.axis < nest->first_merged && nest->axes[walk.axis])
+        walk.axis++;
+
+    if (walk.axis < nest->first_merged)
+        cpu_repeat(c, nest->node->dims[walk.axis], descend, &walk);
+    else if (nest->first_merged < nest->node->rank)
+        cpu_vector_loop(c, nest->extent, nest->lanes, run_innermost, &walk);
+    else
+        run_innermost(c, ir_size(c->l.g, 0), &walk);
+}
+
+void cpu_run_nest(cpu_kernel *c, const loop_nest *nest, position_body *body, void *context)
+{
+    descend(c, NULL, &(nest_walk){*nest, 0, body, context});
+}
+
+void cpu_store_result(cpu_kernel *c, const ir_position *at, void *context)
+{
+    (void)context;
+    lower_result_at(&c->l, at);
+}

@@ -1,0 +1,45 @@
+/* A matmul or convolution, seen as matrix products: [m, k] by [k, n], `batches` times.
+ *
+ * A row of the left operand is a few runs of evenly spaced elements, found through a table of
+ * addresses. A matmul has one run. A convolution has one for each tap, which points at an input
+ * pixel or at zeros, so there is no im2col buffer. The right operand is read in panels. */
+#ifndef WEIR_CODEGEN_CPU_PRODUCT_H
+#define WEIR_CODEGEN_CPU_PRODUCT_H
+
+#include "codegen/cpu/loops.h"
+
+typedef struct product {
+    cpu_kernel *c;
+    const ir_node *anchor;
+    kir_type vector;
+    int64_t element_bytes;
+    const expr *batches, *m, *n; /* a convolution's groups are its batches */
+    int64_t runs;
+    const expr *run_length, *run_stride;
+    int tap_axes;  /* the spatial axes whose taps each start a run */
+    int64_t width; /* of a panel */
+    const expr *panels;
+    kir_value zeros; /* one run of them, if there is padding */
+} product;
+
+product product_describe(cpu_kernel *c);
+
+static inline const expr *product_depth(const product *s)
+{
+    return expr_scale(s->c->l.g->exprs, s->run_length, s->runs);
+}
+
+/* Writes the address of each run of one row to `entries`. */
+void product_locate_row(const product *s, const expr *batch, const expr *row, kir_value entries);
+
+/* The bytes of scratch that product_panel needs; 0 if the operand was packed beforehand. */
+const expr *product_packing_bytes(const product *s);
+
+/* The address of a panel: [k, width]. One that is not yet packed is first copied to `scratch`. */
+kir_value product_panel(const product *s, const expr *batch, const expr *panel, kir_value scratch);
+
+/* Runs the epilogue on the sums of one row of one panel, and stores the results. */
+void product_finish_row(const product *s, const expr *batch, const expr *row, const expr *panel,
+                        kir_value sums);
+
+#endif

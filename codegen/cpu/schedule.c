@@ -1,0 +1,184 @@
+/* Picks a group's schedule. Where there are several, builds each and keeps the cheapest. */
+#include "codegen/cpu/schedule.h"
+
+#include "codegen/cpu/loops.h"
+#include "passes/estimate.h"
+
+/* Rough costs, in simple instructions. */
+enum { LOOP_COST = 4, MASKED_STORE_COST = 16, DIVISION_COST = 20, LANE_COST = 5, CALL_COST = 60 };
+
+static double cost_of(const cpu_kernel *c, const kir_instruction *instruction)
+{
+    const kir_instruction *code = c->l.k.kernel.code.items;
+    kir_type type = instruction->op == KIR_STORE ? code[instruction->b].type : instruction->type;
+    int64_t size = type.dtype == WEIR_BOOL ? 4 : max_i64((int64_t)dtype_size(type.dtype), 1);
+    double registers = (double)max_i64(1, ceil_div(type.lanes * size, c->target->vector_bytes));
+    switch (instruction->op) {
+    case KIR_GATHER:
+        return LANE_COST * type.lanes;
+    case KIR_LIBM:
+        return CALL_COST * type.lanes;
+    case KIR_STORE:
+        return instruction->c ? MASKED_STORE_COST * registers : registers;
+    case KIR_FOR:
+        return LOOP_COST;
+    case KIR_ARITHMETIC:
+        if (dtype_is_float(type.dtype) ||
+            (instruction->immediate != IR_DIV && instruction->immediate != IR_REM))
+            return registers;
+        return (code[instruction->b].op == KIR_CONSTANT ? LANE_COST : DIVISION_COST) * type.lanes;
+    case KIR_FMA:
+    case KIR_SELECT:
+    case KIR_CONVERT:
+    case KIR_EXTRACT:
+    case KIR_ANY:
+    case KIR_LOAD:
+    case KIR_IF:
+        return registers;
+    default:
+        return 0;
+    }
+}
+
+static double estimate_cost(const cpu_kernel *c)
+{
+    const kir_builder *k = &c->l.k;
+    VEC(double) repeats = {0};
+    VEC_PUSH(k->arena, &repeats, 1.0);
+    double total = 0;
+    for (kir_value i = 0; i < k->kernel.code.count; i++) {
+        const kir_instruction *instruction = &k->kernel.code.items[i];
+        double times = repeats.items[repeats.count - 1];
+        total += times * cost_of(c, instruction);
+        if (instruction->op == KIR_FOR || instruction->op == KIR_IF) {
+            const int64_t *trips = map_get(&c->trips, &i, sizeof i);
+            VEC_PUSH(k->arena, &repeats, trips ? times * (double)*trips : times);
+        } else if (instruction->op == KIR_END) {
+            repeats.count--;
+        }
+    }
+    return total;
+}
+
+typedef struct {
+    const char *name;
+    void (*build)(cpu_kernel *c);
+} schedule;
+
+static void schedule_nothing(cpu_kernel *c)
+{
+    c->l.task.tile_count = ir_size(c->l.g, 0);
+}
+
+static bool has_member(const fusion_group *group, ir_op op)
+{
+    for (size_t i = 0; i < group->members.count; i++)
+        if (group->members.items[i]->op == op)
+            return true;
+    return false;
+}
+
+static schedule schedule_for(const ir_graph *g, const fusion_group *group)
+{
+    if (ir_element_count(g, group->value)->high <= 0)
+        return (schedule){"empty", schedule_nothing};
+    switch (group->kind) {
+    case GROUP_ROW:
+        return (schedule){"rows", cpu_schedule_rows};
+    case GROUP_SERIAL:
+        return (schedule){ir_op_name(group->value->op), cpu_schedule_serial};
+    case GROUP_ANCHOR:
+        /* Layout packs the weights of every other convolution. */
+        if (group->anchor->op == IR_CONV && !group->anchor->product.panel)
+            return (schedule){"depthwise", cpu_schedule_depthwise};
+        return (schedule){ir_op_name(group->anchor->op), cpu_schedule_product};
+    default:
+        return (schedule){has_member(group, IR_REDUCE) ? "reduce" : "map", cpu_schedule_map};
+    }
+}
+
+/* How many axes a loop could merge, at most. */
+static int most_axes(const fusion_group *group)
+{
+    int most = 1;
+    for (size_t i = 0; i <= group->members.count; i++) {
+        const ir_node *node = i < group->members.count ? group->members.items[i] : group->value;
+        int count = 0;
+        for (int axis = 0; axis < node->rank; axis++)
+            count += !expr_is(node->dims[axis], 1);
+        most = (int)max_i64(most, count);
+    }
+    return most;
+}
+
+/* A vector map with none of these walks all its memory in order, so nothing can beat it. */
+static bool is_irregular(const kir_kernel *kernel)
+{
+    for (size_t i = 0; i < kernel->code.count; i++) {
+        const kir_instruction *instruction = &kernel->code.items[i];
+        bool divides = instruction->op == KIR_ARITHMETIC &&
+                       !dtype_is_float(instruction->type.dtype) &&
+                       (instruction->immediate == IR_DIV || instruction->immediate == IR_REM);
+        if (divides || instruction->op == KIR_GATHER || instruction->op == KIR_EXTRACT)
+            return true;
+    }
+    return false;
+}
+
+static cpu_kernel *build(arena *a, const ir_graph *g, const fusion_group *group,
+                         const cpu_target *target, loop_choice choice)
+{
+    schedule chosen = schedule_for(g, group);
+    arena *own = arena_new(a);
+    cpu_kernel *c = ARENA_NEW(own, cpu_kernel);
+    lower_begin(&c->l, own, g, group, chosen.name);
+    c->l.reduce = cpu_reduce;
+    c->target = target;
+    c->choice = choice;
+    chosen.build(c);
+    return c;
+}
+
+static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_group *group,
+                                  const cpu_target *target)
+{
+    int axes = most_axes(group);
+    cpu_kernel *best = build(a, g, group, target, (loop_choice){axes, false});
+    if (group->kind == GROUP_ANCHOR ||
+        (!has_member(group, IR_REDUCE) && !is_irregular(&best->l.k.kernel)))
+        return best;
+
+    double least = estimate_cost(best);
+    for (int scalar = 0; scalar <= (group->kind != GROUP_ROW); scalar++) {
+        for (int merged = axes - !scalar; merged >= 1; merged--) {
+            cpu_kernel *other = build(a, g, group, target, (loop_choice){merged, scalar});
+            double cost = estimate_cost(other);
+            arena_free(cost < least ? best->l.k.arena : other->l.k.arena);
+            if (cost < least) {
+                best = other;
+                least = cost;
+            }
+        }
+    }
+    return best;
+}
+
+kir_kernel cpu_schedule(arena *a, const ir_graph *g, const fusion_group *group,
+                        const cpu_target *target, task *out_task)
+{
+    cpu_kernel *c = build_cheapest(a, g, group, target);
+    task *t = out_task;
+    *t = c->l.task;
+    t->flops = estimate_flops(g, group);
+    t->bytes = estimate_bytes(g, group);
+
+    kir_kernel kernel = c->l.k.kernel;
+    kernel.code.items = ARENA_COPY(a, kir_instruction, kernel.code.items, kernel.code.count);
+    t->dims.items = ARENA_COPY(a, const expr *, (const void *)t->dims.items, t->dims.count);
+    t->faults.items = ARENA_COPY(a, const char *, (const void *)t->faults.items, t->faults.count);
+    kernel.code.capacity = kernel.code.count;
+    t->dims.capacity = t->dims.count;
+    t->faults.capacity = t->faults.count;
+    arena_free(c->l.k.arena);
+    return kernel;
+}

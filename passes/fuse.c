@@ -1,0 +1,492 @@
+/* Decides which values get a buffer, and so which nodes share a kernel.
+ *
+ * Each anchor first claims the elementwise nodes after it. Then one walk from the outputs back
+ * tells each node how its users read it. A node that one group reads once is computed inside that
+ * group; views are free and go to all their users; the rest are stored. A group has one result,
+ * which follows all its members, so groups cannot form a cycle. */
+#include "passes/fuse.h"
+
+#include "ir/position.h"
+#include "passes/uses.h"
+
+enum {
+    MAX_MEMBERS = 192,    /* bounds a kernel's size */
+    MAX_DEPTH = 128,      /* bounds the recursion that lowers it */
+    MAX_REORDERINGS = 10, /* bounds its index arithmetic */
+    MAX_EPILOGUE = 48,
+    MAX_FUSED_PIECES = 4,
+    /* A constant may grow this far beyond the model's own data before a kernel computes it. */
+    CONSTANT_GROWTH = 4,
+    CONSTANT_ALLOWANCE = 16 << 20,
+};
+
+typedef enum {
+    UNREAD,
+    IN_ORDER, /* element for element with the group's value */
+    PER_ROW,  /* one element for each row of the group's value */
+    ONCE,     /* each element about once, in the order that `via` gives */
+    REPEATEDLY,
+} read_order;
+
+typedef struct {
+    read_order order;
+    fusion_group *group;
+    const ir_node *via;
+    int depth, reorderings;
+    bool addressed; /* a schedule walks its memory, so it is a buffer or a view of one */
+} demand;
+
+typedef struct {
+    demand demand;
+    bool stored;
+    bool placed;           /* its group stores it as part of a later node */
+    const ir_node *anchor; /* whose epilogue it belongs to */
+    bool ends_epilogue;
+    const expr *row_size; /* of the reduction along last axes that it comes from */
+    int64_t source_bytes; /* of a constant: the model's data that it is made from */
+    const fusion_group *last_listed_in;
+} node_state;
+
+typedef struct {
+    arena *arena;
+    const ir_graph *g;
+    const node_uses *uses;
+    node_state *states;
+    fusion result;
+} fuser;
+
+static node_state *state_of(const fuser *f, const ir_node *node)
+{
+    return &f->states[node->id];
+}
+
+static bool keeps_order(const ir_node *node)
+{
+    return ir_op_family(node->op) == IR_ELEMENTWISE || node->op == IR_RESHAPE;
+}
+
+/* Whether a kernel has the value as a literal, and so needs none of its operands. */
+static bool is_immediate(const ir_node *node)
+{
+    return node->op != IR_RESHAPE && ir_splat_value(node);
+}
+
+/* ---- Epilogues ---------------------------------------------------------------------------- */
+
+/* The earliest user of the first `count` nodes of an epilogue that is not in it yet. Sets
+ * *out_is_only if no other is left. */
+static const ir_node *next_user(const fuser *f, const ir_node *const *chain, int count,
+                                bool *out_is_only)
+{
+    const ir_node *earliest = NULL;
+    *out_is_only = true;
+    for (int i = 0; i < count; i++) {
+        const node_list *users = &f->uses[chain[i]->id].users;
+        for (size_t u = 0; u < users->count; u++) {
+            const ir_node *user = users->items[u];
+            if (user->id <= chain[count - 1]->id)
+                continue;
+            *out_is_only &= !earliest || earliest == user;
+            if (!earliest || user->id < earliest->id)
+                earliest = user;
+        }
+    }
+    return earliest;
+}
+
+/* The epilogue is the longest run of users whose last node alone is needed outside it. */
+static void claim_epilogue(fuser *f, const ir_node *anchor)
+{
+    const ir_node *chain[MAX_EPILOGUE] = {anchor};
+    int count = 1, claimed = 1;
+    while (count < MAX_EPILOGUE && !f->uses[chain[count - 1]->id].escapes) {
+        bool is_only;
+        const ir_node *user = next_user(f, chain, count, &is_only);
+        if (!user || !keeps_order(user) || user->region != anchor->region ||
+            state_of(f, user)->anchor)
+            break;
+        chain[count++] = user;
+        if (is_only && user->op != IR_RESHAPE)
+            claimed = count;
+    }
+    for (int i = 0; i < claimed; i++)
+        state_of(f, chain[i])->anchor = anchor;
+    state_of(f, chain[claimed - 1])->ends_epilogue = true;
+}
+
+/* Whether an anchor could store through `node` in whole vectors. */
+static bool keeps_vectors(const ir_node *node)
+{
+    if (node->op != IR_TRANSPOSE)
+        return node->op == IR_RESHAPE;
+    const expr *last = node->dims[node->rank - 1];
+    return node->perm[node->rank - 1] == node->rank - 1 && expr_is_constant(last) &&
+           last->value % 16 == 0;
+}
+
+/* The end of an epilogue that is used only to become `node`, or NULL. */
+static const ir_node *epilogue_behind(const fuser *f, const ir_node *node, const ir_region *region)
+{
+    for (int steps = 0; steps < MAX_REORDERINGS; steps++, node = node->inputs[0]) {
+        if (!has_one_use(f->uses, node) || node->region != region || node->constant)
+            return NULL;
+        if (state_of(f, node)->ends_epilogue)
+            return node;
+        if (!keeps_vectors(node))
+            return NULL;
+    }
+    return NULL;
+}
+
+/* ---- Facts that flow forward -------------------------------------------------------------- */
+
+static int64_t fixed_bytes(const ir_graph *g, const ir_node *node)
+{
+    return ir_element_count(g, node)->value * (int64_t)dtype_size(node->dtype);
+}
+
+/* The size of a row, if the axes that `node` reduces are the last. */
+static const expr *reduced_row_size(const ir_graph *g, const ir_node *node)
+{
+    const ir_node *x = node->inputs[0];
+    int first = __builtin_ctz(node->reduce.axes);
+    for (int axis = first; axis < x->rank; axis++)
+        if (!(node->reduce.axes >> axis & 1) && !expr_is(x->dims[axis], 1))
+            return NULL;
+    return expr_product(g->exprs, x->dims + first, x->rank - first);
+}
+
+/* The size of a row, if `node` repeats each element along the last axes and no others. */
+static const expr *broadcast_row_size(const ir_graph *g, const ir_node *node)
+{
+    const ir_node *x = node->inputs[0];
+    int first = 0;
+    while (first < node->rank && x->dims[first] == node->dims[first])
+        first++;
+    for (int axis = first; axis < node->rank; axis++)
+        if (!expr_is(x->dims[axis], 1))
+            return NULL;
+    return expr_product(g->exprs, node->dims + first, node->rank - first);
+}
+
+static void note_facts(fuser *f, const ir_node *node)
+{
+    node_state *state = state_of(f, node);
+    if (node->op == IR_CONST)
+        state->source_bytes = fixed_bytes(f->g, node);
+    if (node->op == IR_REDUCE)
+        state->row_size = reduced_row_size(f->g, node);
+    for (int i = 0; i < node->input_count; i++) {
+        const node_state *operand = state_of(f, node->inputs[i]);
+        state->source_bytes = min_i64(state->source_bytes + operand->source_bytes, INT64_MAX / 16);
+        if (keeps_order(node) && !state->row_size)
+            state->row_size = operand->row_size;
+    }
+}
+
+/* Whether a kernel can make the value with no more memory than its source has. */
+static bool is_expansion(const ir_node *node)
+{
+    if (ir_splat_value(node))
+        return true;
+    for (; ir_is_view(node); node = node->inputs[0])
+        if (node->op == IR_BROADCAST || node->op == IR_WINDOW)
+            return true;
+    return node->op == IR_IOTA || node->op == IR_DIMS;
+}
+
+static bool fits_in_executable(const fuser *f, const ir_node *node)
+{
+    return node->op == IR_CONST ||
+           (node->constant &&
+            fixed_bytes(f->g, node) <=
+                CONSTANT_GROWTH * state_of(f, node)->source_bytes + CONSTANT_ALLOWANCE);
+}
+
+/* ---- Demands that flow backward ----------------------------------------------------------- */
+
+static void store(fuser *f, const ir_node *node)
+{
+    state_of(f, ir_storage(node))->stored = true;
+}
+
+static void request(fuser *f, const ir_node *node, demand wanted)
+{
+    demand *known = &state_of(f, node)->demand;
+    if (known->order == UNREAD) {
+        *known = wanted;
+        return;
+    }
+    if (known->order != wanted.order || known->group != wanted.group || known->via != wanted.via)
+        known->order = REPEATEDLY;
+    known->addressed |= wanted.addressed;
+    known->depth = (int)max_i64(known->depth, wanted.depth);
+    known->reorderings = (int)max_i64(known->reorderings, wanted.reorderings);
+}
+
+static demand reordered(demand d, read_order order, const ir_node *via)
+{
+    d.order = d.order == REPEATEDLY ? REPEATEDLY : order;
+    d.via = via;
+    d.reorderings++;
+    return d;
+}
+
+/* Whether the left operand of a matmul is a view whose rows each have one stride. */
+static bool has_strided_rows(const ir_graph *g, const ir_node *node)
+{
+    const expr *axes[WEIR_MAX_RANK] = {0};
+    for (int axis = 0; axis < node->rank; axis++)
+        axes[axis] = expr_index(g->exprs, "i", node->dims[axis]);
+    ir_position at = ir_position_at(g, node, axes);
+    const expr *column = axes[node->rank - 1], *base, *stride;
+
+    /* Any view on the way may come to be stored, so each must do. */
+    for (int steps = 0; ir_is_view(node); node = node->inputs[0]) {
+        at = ir_position_in_operand(g, node, &at);
+        if (++steps > MAX_REORDERINGS || !ir_split_linear(g, at.flat, column, &base, &stride) ||
+            stride->has_index)
+            return false;
+    }
+    return true;
+}
+
+static void request_factors(fuser *f, const ir_node *anchor, fusion_group *group)
+{
+    const ir_node *left = anchor->inputs[0], *right = anchor->inputs[1];
+    demand d = {.order = REPEATEDLY, .group = group, .addressed = true};
+    if (anchor->op == IR_CONV || left->constant || !has_strided_rows(f->g, left))
+        store(f, left);
+    if (anchor->op == IR_CONV || anchor->product.panel)
+        store(f, right);
+    request(f, left, d);
+    request(f, right, d);
+}
+
+static demand through_broadcast(const fuser *f, const ir_node *node, demand d)
+{
+    const expr *row_size = state_of(f, node->inputs[0])->row_size;
+    bool joins_row = d.order == IN_ORDER && row_size &&
+                     row_size == broadcast_row_size(f->g, node) &&
+                     (d.group->kind == GROUP_MAP || d.group->row_size == row_size);
+    if (!joins_row)
+        return reordered(d, REPEATEDLY, node);
+    d.group->kind = GROUP_ROW;
+    d.group->row_size = row_size;
+    d.order = PER_ROW;
+    return d;
+}
+
+static demand demand_on_operand(const fuser *f, const ir_node *node, int operand, demand d)
+{
+    switch (node->op) {
+    case IR_BROADCAST:
+        return through_broadcast(f, node, d);
+    case IR_WINDOW: {
+        bool overlaps =
+            node->dims[node->rank - 1]->value > node->window.stride || node->window.dilation > 1;
+        return reordered(d, overlaps ? REPEATEDLY : ONCE, node);
+    }
+    case IR_PAD:
+        return reordered(d, operand == 0 ? ONCE : REPEATEDLY, node);
+    case IR_GATHER:
+        return operand == 0 ? reordered(d, REPEATEDLY, node) : d;
+    case IR_REDUCE:
+        if (d.order != PER_ROW)
+            return reordered(d, ONCE, node);
+        d.order = IN_ORDER;
+        return d;
+    default:
+        return keeps_order(node) ? d : reordered(d, ONCE, node);
+    }
+}
+
+/* Makes `node` part of every group that demands it. */
+static void absorb(fuser *f, const ir_node *node)
+{
+    demand d = state_of(f, node)->demand;
+    d.depth++;
+    if (ir_op_family(node->op) == IR_ANCHOR) {
+        request_factors(f, node, d.group);
+        return;
+    }
+    if (is_immediate(node))
+        return;
+    d.group->members.count++; /* a tally until list_members */
+    for (int i = 0; i < node->input_count; i++)
+        request(f, node->inputs[i], demand_on_operand(f, node, i, d));
+}
+
+static bool concat_fuses(const fuser *f, const ir_node *node)
+{
+    for (int i = 0; i < node->input_count; i++)
+        if (epilogue_behind(f, node->inputs[i], node->region))
+            return false;
+    return node->input_count <= MAX_FUSED_PIECES;
+}
+
+static bool can_absorb(const fuser *f, const ir_node *node)
+{
+    const node_state *state = state_of(f, node);
+    const demand *d = &state->demand;
+    if (state->placed || (state->anchor && !state->ends_epilogue) || node->op == IR_RESHAPE ||
+        ir_op_family(node->op) == IR_LEAF || is_immediate(node))
+        return true;
+    if (state->ends_epilogue || d->depth >= MAX_DEPTH || d->reorderings > MAX_REORDERINGS)
+        return false;
+    if (ir_is_view(node) || node->op == IR_PAD)
+        return true;
+    if (d->order == REPEATEDLY || d->group->region != node->region ||
+        d->group->members.count >= MAX_MEMBERS)
+        return false;
+
+    switch (node->op) {
+    case IR_CONCAT:
+        return concat_fuses(f, node);
+    case IR_REDUCE:
+        if (d->order == PER_ROW)
+            return state->row_size == d->group->row_size;
+        return d->order == IN_ORDER && d->group->kind == GROUP_MAP;
+    case IR_ARGREDUCE:
+        return d->order == IN_ORDER && d->group->kind == GROUP_MAP;
+    default:
+        return node->op != IR_SCATTER && node->op != IR_CUMULATE;
+    }
+}
+
+/* ---- Groups ------------------------------------------------------------------------------- */
+
+/* A group that writes `value`, which is the target or one piece of it, at `offset`. */
+static void add_group(fuser *f, const ir_node *target, const ir_node *value, const expr *offset)
+{
+    fusion_group *group = ARENA_NEW(f->arena, fusion_group);
+    *group = (fusion_group){.region = target->region, .target = target};
+    VEC_PUSH(f->arena, &f->result.groups, group);
+
+    const ir_node *source = offset ? value : keeps_vectors(target) ? target->inputs[0] : NULL;
+    const ir_node *end = source ? epilogue_behind(f, source, target->region) : NULL;
+    if (end) {
+        state_of(f, end)->placed = true;
+        value = end;
+    }
+    for (const ir_node *node = value; end && node != source;) {
+        node = f->uses[node->id].users.items[0];
+        VEC_PUSH(f->arena, &group->placements, (group_placement){node, NULL});
+    }
+    if (value != target)
+        VEC_PUSH(f->arena, &group->placements, (group_placement){target, offset});
+
+    group->value = value;
+    if (end || value == target)
+        group->anchor = state_of(f, value)->anchor;
+    bool is_serial = value == target && (value->op == IR_SCATTER || value->op == IR_CUMULATE);
+    group->kind = group->anchor ? GROUP_ANCHOR : is_serial ? GROUP_SERIAL : GROUP_MAP;
+
+    demand whole = {.order = IN_ORDER, .group = group};
+    if (value == target) {
+        state_of(f, value)->demand = whole;
+        absorb(f, value);
+    } else {
+        request(f, value, whole);
+    }
+}
+
+/* Each piece of a concat is written straight into its place, by a kernel of its own. */
+static void add_groups(fuser *f, const ir_node *target)
+{
+    if (target->op != IR_CONCAT) {
+        add_group(f, target, target, NULL);
+        return;
+    }
+    const expr *offset = ir_size(f->g, 0);
+    for (int i = 0; i < target->input_count; i++) {
+        add_group(f, target, target->inputs[i], offset);
+        offset = expr_add(f->g->exprs, offset, target->inputs[i]->dims[target->axis]);
+    }
+}
+
+static void decide(fuser *f, const ir_node *node)
+{
+    node_state *state = state_of(f, node);
+    bool is_structure = ir_op_family(node->op) == IR_STRUCTURE;
+    if (is_structure)
+        for (int i = 0; i < node->input_count; i++)
+            store(f, node->inputs[i]);
+    if (!state->stored && state->demand.order == UNREAD)
+        return;
+    if (state->demand.addressed && (!ir_is_view(node) || is_immediate(node)))
+        state->stored = true;
+
+    bool is_weight = node->op != IR_RESHAPE && fits_in_executable(f, node) &&
+                     (state->stored || !is_expansion(node));
+    if (is_structure || node->op == IR_INPUT || is_weight) {
+        state->stored = true;
+    } else if (!state->stored && can_absorb(f, node)) {
+        absorb(f, node);
+    } else {
+        state->stored = true;
+        add_groups(f, node);
+    }
+}
+
+static void list_members(fuser *f, fusion_group *group, const ir_node *node)
+{
+    node_state *state = state_of(f, node);
+    if (state->last_listed_in == group)
+        return;
+    state->last_listed_in = group;
+    if (state->stored && node != group->target) {
+        VEC_PUSH(f->arena, &group->reads, node);
+        return;
+    }
+    for (int i = 0; i < node->input_count && !is_immediate(node); i++)
+        list_members(f, group, node->inputs[i]);
+    VEC_PUSH(f->arena, &group->members, node);
+    if (state->demand.order == PER_ROW && ir_op_family(node->op) != IR_MOVEMENT)
+        VEC_PUSH(f->arena, &group->row_values, node);
+}
+
+/* The member that a person would name the kernel after. */
+static const char *origin_of(const fusion_group *group)
+{
+    if (group->anchor)
+        return group->anchor->origin;
+    for (size_t i = group->members.count; i-- > 0;)
+        if (ir_op_family(group->members.items[i]->op) == IR_INDEXED)
+            return group->members.items[i]->origin;
+    return group->target->origin;
+}
+
+fusion fuse(arena *a, const ir_graph *g)
+{
+    arena *scratch = arena_new(a);
+    fuser f = {
+        a, g, find_uses(scratch, g), ARENA_ARRAY(scratch, node_state, g->nodes.count), {{0}}};
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (f.uses[id].live)
+            note_facts(&f, g->nodes.items[id]);
+
+    /* Of two anchors that meet in a sum, the later takes it, and reads the other's result. */
+    for (size_t id = g->nodes.count; id-- > 0;) {
+        const ir_node *node = g->nodes.items[id];
+        if (f.uses[id].live && ir_op_family(node->op) == IR_ANCHOR && !fits_in_executable(&f, node))
+            claim_epilogue(&f, node);
+    }
+
+    for (size_t i = 0; i < g->outputs.count; i++)
+        store(&f, g->outputs.items[i].value);
+    for (size_t id = g->nodes.count; id-- > 0;)
+        if (f.uses[id].live)
+            decide(&f, g->nodes.items[id]);
+
+    fusion result = {{0}};
+    for (size_t i = f.result.groups.count; i-- > 0;) {
+        fusion_group *group = f.result.groups.items[i];
+        group->members.count = 0;
+        list_members(&f, group, group->value);
+        group->origin = origin_of(group);
+        VEC_PUSH(a, &result.groups, group);
+    }
+    arena_free(scratch);
+    return result;
+}

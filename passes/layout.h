@@ -1,0 +1,17 @@
+/* Puts tensors in the order that kernels read fastest. */
+#ifndef WEIR_PASSES_LAYOUT_H
+#define WEIR_PASSES_LAYOUT_H
+
+#include "passes/optimize.h"
+
+/* Moves transposes toward the outputs, so that those around convolutions meet and cancel. */
+ir_graph *pass_sink_transposes(const ir_graph *source);
+
+/* Gives each anchor the form that its schedule takes: f32 for the 16-bit floats, a matmul for a
+ * pointwise convolution, and weights in panels, but for those of a depthwise convolution. */
+ir_graph *pass_pack_weights(const ir_graph *source, const layout_options *layout);
+
+/* The width of the panels for a product with `n` columns. */
+int64_t layout_panel_width(const layout_options *layout, weir_dtype dtype, const expr *n);
+
+#endif

@@ -1,0 +1,27 @@
+/* Runs the graph-to-graph passes. */
+#include "passes/optimize.h"
+
+#include "passes/layout.h"
+#include "passes/simplify.h"
+
+/* Checks a pass's result when assertions are on, and frees its source. */
+static ir_graph *advance(ir_graph *source, ir_graph *result)
+{
+#ifndef NDEBUG
+    if (!ir_failed(result))
+        result->error = ir_verify(result);
+#endif
+    ir_graph_free(source);
+    return result;
+}
+
+ir_graph *optimize(ir_graph *g, const layout_options *layout)
+{
+    if (!ir_failed(g))
+        g = advance(g, pass_simplify(g));
+    if (!ir_failed(g))
+        g = advance(g, pass_sink_transposes(g));
+    if (!ir_failed(g))
+        g = advance(g, pass_pack_weights(g, layout));
+    return g;
+}

@@ -1,0 +1,204 @@
+/* Prepares anchors for their schedules. Packing is pad, reshape and transpose, so for constant
+ * weights it happens once, when the executable is written. */
+#include "passes/layout.h"
+
+#include "ir/position.h"
+#include "ir/rewrite.h"
+
+enum {
+    MAX_DEPTHWISE_TAPS = 32, /* along the last axis, which that schedule unrolls */
+    FEW_CHANNELS = 16,
+};
+
+int64_t layout_panel_width(const layout_options *layout, weir_dtype dtype, const expr *n)
+{
+    int64_t lanes = layout->vector_bytes / (int64_t)dtype_size(dtype);
+    int64_t best = layout->panel_vectors;
+    if (!expr_is_constant(n))
+        return best * lanes;
+
+    /* Padding is work in vain; a tile one vector wide spends a third more of its time loading; and
+     * any other shape of tile is a little slower than the usual one. */
+    int64_t least = INT64_MAX;
+    for (int64_t vectors = 1; vectors <= max_i64(layout->panel_vectors, 3); vectors++) {
+        int64_t percent = vectors == 1 ? 133 : vectors == layout->panel_vectors ? 100 : 104;
+        int64_t cost = ceil_div(n->value, vectors * lanes) * vectors * percent;
+        if (cost <= least) {
+            least = cost;
+            best = vectors;
+        }
+    }
+    return best * lanes;
+}
+
+/* [outer..., inner..., n] => [outer..., n / width, inner..., width] */
+static const ir_node *into_panels(ir_graph *g, const ir_node *x, int outer_rank, int64_t width)
+{
+    int last = x->rank - 1;
+    const expr *low[WEIR_MAX_RANK], *high[WEIR_MAX_RANK], *dims[WEIR_MAX_RANK];
+    int perm[WEIR_MAX_RANK];
+    for (int axis = 0; axis <= last; axis++) {
+        low[axis] = high[axis] = ir_size(g, 0);
+        dims[axis] = x->dims[axis];
+        perm[axis] = axis < outer_rank ? axis : axis == outer_rank ? last : axis - 1;
+    }
+    int64_t n = x->dims[last]->value, panels = ceil_div(n, width);
+    high[last] = ir_size(g, panels * width - n);
+    dims[last] = ir_size(g, panels);
+    dims[last + 1] = ir_size(g, width);
+    perm[last + 1] = last + 1;
+    x = ir_pad(g, x, ir_scalar(g, x->dtype, 0), low, high);
+    return ir_transpose(g, ir_reshape(g, x, last + 2, dims), perm);
+}
+
+/* The right operand of an anchor that came packed, perhaps for another target, as a plain one. */
+static const ir_node *out_of_panels(ir_rewriter *r, const ir_node *anchor, const ir_node *panels)
+{
+    ir_graph *g = r->g;
+    expr_pool *p = g->exprs;
+    int last = anchor->rank - 1, outer_rank = anchor->op == IR_CONV ? 1 : anchor->rank - 2;
+    int64_t groups = anchor->op == IR_CONV ? anchor->product.groups : 1;
+    const expr *n = ir_mapped_expr(r, anchor->dims[last]), *zero = ir_size(g, 0);
+
+    /* As [outer, panel, inner, width], then [outer, inner, n]. */
+    const expr *const *inner = panels->dims + outer_rank + 1;
+    int inner_rank = panels->rank - outer_rank - 2;
+    const expr *four[] = {expr_product(p, panels->dims, outer_rank), panels->dims[outer_rank],
+                          expr_product(p, inner, inner_rank), panels->dims[panels->rank - 1]};
+    const expr *three[] = {four[0], four[2], expr_mul(p, four[1], four[3])};
+    const ir_node *x = ir_transpose(g, ir_reshape(g, panels, 4, four), (const int[]){0, 2, 1, 3});
+    x = ir_reshape(g, x, 3, three);
+    three[2] = expr_div(p, n, ir_size(g, groups));
+    x = ir_slice(g, x, (const expr *[]){zero, zero, zero}, three, (const int64_t[]){1, 1, 1});
+
+    const expr *dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < last; axis++)
+        dims[axis] = anchor->op == IR_CONV ? inner[axis]
+                     : axis < outer_rank   ? panels->dims[axis]
+                                           : inner[0];
+    dims[last] = n;
+    if (anchor->op == IR_CONV)
+        x = ir_transpose(g, x, (const int[]){1, 0, 2});
+    return ir_reshape(g, x, anchor->rank, dims);
+}
+
+static bool is_repeated(const ir_node *x)
+{
+    while (ir_is_view(x) && x->op != IR_BROADCAST)
+        x = x->inputs[0];
+    return x->op == IR_BROADCAST;
+}
+
+static const ir_node *pack_matmul(ir_graph *g, const layout_options *layout, const ir_node *a,
+                                  const ir_node *b)
+{
+    if (!b->constant || is_repeated(b) || b->rank == WEIR_MAX_RANK)
+        return ir_matmul(g, a, b);
+    const expr *n = b->dims[b->rank - 1];
+    int64_t width = layout_panel_width(layout, b->dtype, n);
+    return ir_matmul_packed(g, a, into_panels(g, b, b->rank - 2, width), n);
+}
+
+static bool is_pointwise(const ir_conv_axis *axes, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (axes[i].taps != 1 || axes[i].stride != 1 || axes[i].input_dilation != 1 ||
+            !expr_is(axes[i].low, 0) || !expr_is(axes[i].high, 0))
+            return false;
+    return true;
+}
+
+static bool is_depthwise(const ir_node *weights, const ir_conv_axis *axes, int64_t groups)
+{
+    int spatial = weights->rank - 2;
+    const ir_conv_axis *last = &axes[spatial - 1];
+    return groups > 1 && expr_is(weights->dims[spatial], 1) &&
+           expr_is(weights->dims[spatial + 1], groups) && last->input_dilation == 1 &&
+           last->taps <= MAX_DEPTHWISE_TAPS;
+}
+
+/* With few channels, a run of one tap is too short to pay for finding it. Once the padding is in
+ * the input, a whole line of taps is one run. */
+static const ir_node *pad_explicitly(ir_graph *g, const ir_node *x, ir_conv_axis *axes)
+{
+    const expr *low[WEIR_MAX_RANK], *high[WEIR_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++)
+        low[axis] = high[axis] = ir_size(g, 0);
+    int axis = x->rank - 2;
+    ir_conv_axis *last = &axes[axis - 1];
+    if (last->dilation != 1 || last->input_dilation != 1 || last->low->low < 0 ||
+        last->high->low < 0)
+        return x;
+    low[axis] = last->low;
+    high[axis] = last->high;
+    last->low = last->high = ir_size(g, 0);
+    return ir_pad(g, x, ir_scalar(g, x->dtype, 0), low, high);
+}
+
+/* [taps..., channels, filters] => [groups, taps..., channels, filters / groups] */
+static const ir_node *split_groups(ir_graph *g, const ir_node *weights, int64_t groups)
+{
+    int last = weights->rank - 1, perm[WEIR_MAX_RANK] = {last};
+    const expr *dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < last; axis++) {
+        dims[axis] = weights->dims[axis];
+        perm[axis + 1] = axis;
+    }
+    dims[last] = ir_size(g, groups);
+    dims[last + 1] = ir_size(g, weights->dims[last]->value / groups);
+    perm[last + 1] = last + 1;
+    return ir_transpose(g, ir_reshape(g, weights, last + 2, dims), perm);
+}
+
+static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_node *x,
+                                const ir_node *weights)
+{
+    ir_graph *g = r->g;
+    const layout_options *layout = r->context;
+    int spatial = conv->rank - 2;
+    int64_t groups = conv->product.groups;
+    const expr *channels = weights->dims[spatial], *filters = weights->dims[spatial + 1];
+    ir_conv_axis axes[IR_MAX_SPATIAL] = {0};
+    for (int i = 0; i < spatial; i++) {
+        axes[i] = conv->product.axes[i];
+        axes[i].low = ir_mapped_expr(r, axes[i].low);
+        axes[i].high = ir_mapped_expr(r, axes[i].high);
+    }
+
+    if (is_depthwise(weights, axes, groups))
+        return ir_conv(g, x, weights, axes, groups);
+    if (groups == 1 && is_pointwise(axes, spatial)) {
+        const expr *pixels[] = {expr_product(g->exprs, x->dims, spatial + 1), channels};
+        return pack_matmul(g, layout, ir_reshape(g, x, 2, pixels),
+                           ir_reshape(g, weights, 2, weights->dims + spatial));
+    }
+    if (groups == 1 && channels->value < FEW_CHANNELS)
+        x = pad_explicitly(g, x, axes);
+    int64_t width = layout_panel_width(layout, x->dtype, ir_size(g, filters->value / groups));
+    return ir_conv_packed(g, x, into_panels(g, split_groups(g, weights, groups), 1, width), axes,
+                          groups, filters);
+}
+
+static const ir_node *pack_anchor(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)
+{
+    if (ir_op_family(node->op) != IR_ANCHOR)
+        return NULL;
+    ir_graph *g = r->g;
+    weir_dtype dtype = dtype_is_half(node->dtype) ? WEIR_F32 : node->dtype;
+    const ir_node *left = ir_cast(g, inputs[0], dtype), *right = ir_cast(g, inputs[1], dtype);
+    if (node->product.panel)
+        right = out_of_panels(r, node, right);
+    const ir_node *result = node->op == IR_CONV ? pack_conv(r, node, left, right)
+                                                : pack_matmul(g, r->context, left, right);
+
+    const expr *dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < node->rank; axis++)
+        dims[axis] = ir_mapped_expr(r, node->dims[axis]);
+    return ir_cast(g, ir_reshape(g, result, node->rank, dims), node->dtype);
+}
+
+ir_graph *pass_pack_weights(const ir_graph *source, const layout_options *layout)
+{
+    layout_options options = *layout;
+    return ir_rewrite(source, pack_anchor, &options);
+}

@@ -1,0 +1,179 @@
+/* Algebraic rules. Each keeps NaN and infinity as they are; the two that round differently say so.
+ */
+#include "passes/simplify.h"
+
+#include "ir/rewrite.h"
+
+#include <math.h>
+
+typedef const ir_node *rule(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs);
+
+static bool splat_number(const ir_node *node, double *out_value)
+{
+    const void *element = ir_splat_value(node);
+    if (element)
+        *out_value = dtype_load_double(node->dtype, element);
+    return element != NULL;
+}
+
+/* Whether x op operand is x for every x. -0 + 0 is +0, so a float sum's identity is -0 alone. */
+static bool is_identity(ir_op op, const ir_node *operand)
+{
+    double value;
+    if (!splat_number(operand, &value))
+        return false;
+    bool is_float = dtype_is_float(operand->dtype);
+    switch (op) {
+    case IR_ADD:
+        return value == 0 && (!is_float || signbit(value));
+    case IR_SUB:
+    case IR_OR:
+    case IR_XOR:
+        return value == 0 && !signbit(value);
+    case IR_AND:
+        return value == 1 && operand->dtype == WEIR_BOOL;
+    default:
+        return value == 1 && (op == IR_MUL || op == IR_DIV || op == IR_POW);
+    }
+}
+
+/* x * 1 => x, and the like. */
+static const ir_node *drop_identity(ir_rewriter *r, const ir_node *node,
+                                    const ir_node *const *inputs)
+{
+    (void)r;
+    if (is_identity(node->op, inputs[1]))
+        return inputs[0];
+    bool commutes = node->op != IR_SUB && node->op != IR_DIV && node->op != IR_POW;
+    return commutes && is_identity(node->op, inputs[0]) ? inputs[1] : NULL;
+}
+
+/* pow(x, 3) => x * x * x, for small whole exponents. Each multiply rounds. */
+static const ir_node *expand_power(ir_rewriter *r, const ir_node *node,
+                                   const ir_node *const *inputs)
+{
+    double exponent;
+    if (dtype_is_half(node->dtype) || !splat_number(inputs[1], &exponent))
+        return NULL;
+    ir_graph *g = r->g;
+    const ir_node *x = inputs[0];
+    if (exponent == -1)
+        return ir_binary(g, IR_DIV, ir_full_like(g, x, 1), x);
+    if (exponent != 2 && exponent != 3 && exponent != 4)
+        return NULL;
+    const ir_node *square = ir_binary(g, IR_MUL, x, x);
+    return exponent == 2 ? square : ir_binary(g, IR_MUL, square, exponent == 3 ? x : square);
+}
+
+/* x / c => x * (1 / c), when c is a power of two and so that is exact. */
+static const ir_node *multiply_by_reciprocal(ir_rewriter *r, const ir_node *node,
+                                             const ir_node *const *inputs)
+{
+    double divisor;
+    int exponent;
+    if (!dtype_is_float(node->dtype) || !splat_number(inputs[1], &divisor) ||
+        fabs(frexp(divisor, &exponent)) != 0.5 || exponent < -13 || exponent > 14)
+        return NULL;
+    return ir_binary(r->g, IR_MUL, inputs[0], ir_full_like(r->g, inputs[0], 1 / divisor));
+}
+
+/* A constant of ordinary size, which can move without making anything overflow in practice. */
+static bool is_mild_scale(const ir_node *node, double *out_value)
+{
+    return node->dtype == WEIR_F32 && splat_number(node, out_value) && fabs(*out_value) >= 0x1p-8 &&
+           fabs(*out_value) <= 0x1p8;
+}
+
+/* erf(x / c) => erf(x * (1 / c)), as in GELU. The argument may move by an ULP, which a function
+ * that is smooth and bounded does not magnify. */
+static const ir_node *scale_argument(ir_rewriter *r, const ir_node *node,
+                                     const ir_node *const *inputs)
+{
+    const ir_node *quotient = ir_producer(inputs[0], IR_DIV);
+    double divisor;
+    if (!quotient || !is_mild_scale(quotient->inputs[1], &divisor))
+        return NULL;
+    ir_graph *g = r->g;
+    return ir_unary(
+        g, node->op,
+        ir_binary(g, IR_MUL, quotient->inputs[0], ir_full_like(g, quotient, 1 / divisor)));
+}
+
+static const ir_node *unscaled(const ir_node *x, double *scale)
+{
+    double factor;
+    for (int side = 0; x->op == IR_MUL && !x->constant && side < 2; side++) {
+        if (is_mild_scale(x->inputs[side], &factor)) {
+            *scale *= factor;
+            return x->inputs[1 - side];
+        }
+    }
+    return x;
+}
+
+/* matmul(a * s, b * t) => matmul(a, b) * (s * t), as in attention. The scaling rounds once in the
+ * epilogue, rather than in a pass over each operand. */
+static const ir_node *hoist_scales(ir_rewriter *r, const ir_node *node,
+                                   const ir_node *const *inputs)
+{
+    double scale = 1;
+    const ir_node *a = unscaled(inputs[0], &scale), *b = unscaled(inputs[1], &scale);
+    if (node->product.panel || (a == inputs[0] && b == inputs[1]))
+        return NULL;
+    const ir_node *product = ir_matmul(r->g, a, b);
+    return ir_binary(r->g, IR_MUL, product, ir_full_like(r->g, product, scale));
+}
+
+/* f(broadcast(a), broadcast(b)) => broadcast(f(a, b)), along the axes where all are repeated. */
+static const ir_node *compute_before_broadcast(ir_rewriter *r, const ir_node *node,
+                                               const ir_node *const *inputs)
+{
+    ir_graph *g = r->g;
+    const expr *dims[WEIR_MAX_RANK] = {0};
+    bool shrinks = false;
+    for (int axis = 0; axis < node->rank; axis++) {
+        dims[axis] = ir_size(g, 1);
+        for (int i = 0; i < node->input_count; i++) {
+            if (inputs[i]->op != IR_BROADCAST)
+                return NULL;
+            if (!expr_is(inputs[i]->inputs[0]->dims[axis], 1))
+                dims[axis] = inputs[i]->dims[axis];
+        }
+        shrinks |= dims[axis] != inputs[0]->dims[axis];
+    }
+    if (!shrinks || node->op == IR_COPY)
+        return NULL;
+
+    const ir_node *small[3] = {0};
+    for (int i = 0; i < node->input_count; i++)
+        small[i] = ir_broadcast(g, inputs[i]->inputs[0], node->rank, dims);
+    return ir_broadcast(g, ir_copy_node(r, node, small), node->rank, inputs[0]->dims);
+}
+
+static const struct {
+    ir_op op;
+    rule *apply;
+} rules[] = {
+    {IR_ADD, drop_identity},          {IR_SUB, drop_identity},  {IR_MUL, drop_identity},
+    {IR_DIV, drop_identity},          {IR_POW, drop_identity},  {IR_AND, drop_identity},
+    {IR_OR, drop_identity},           {IR_XOR, drop_identity},  {IR_POW, expand_power},
+    {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument}, {IR_TANH, scale_argument},
+    {IR_MATMUL, hoist_scales},
+};
+
+static const ir_node *simplify_node(ir_rewriter *r, const ir_node *node,
+                                    const ir_node *const *inputs)
+{
+    const ir_node *simpler = NULL;
+    if (ir_op_family(node->op) == IR_ELEMENTWISE)
+        simpler = compute_before_broadcast(r, node, inputs);
+    for (size_t i = 0; i < COUNT_OF(rules) && !simpler; i++)
+        if (rules[i].op == node->op)
+            simpler = rules[i].apply(r, node, inputs);
+    return simpler;
+}
+
+ir_graph *pass_simplify(const ir_graph *source)
+{
+    return ir_rewrite(source, simplify_node, NULL);
+}

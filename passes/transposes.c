@@ -1,0 +1,230 @@
+/* Sinks transposes. Frontends wrap each convolution in a pair, to channels last and back; moved
+ * past the nodes between two convolutions, one meets its inverse and both fold away. A transpose
+ * is index arithmetic rather than a copy, so its other users do not matter. */
+#include "passes/layout.h"
+
+#include "ir/rewrite.h"
+
+#include <string.h>
+
+/* Moves between the axes of a transpose's result (outer) and those of its operand (inner). */
+typedef struct {
+    int rank;
+    int inner[WEIR_MAX_RANK]; /* by outer axis: the transpose's own permutation */
+    int outer[WEIR_MAX_RANK]; /* by inner axis */
+} axis_order;
+
+static axis_order order_of(const int *perm, int rank)
+{
+    axis_order order = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++) {
+        order.inner[axis] = perm[axis];
+        order.outer[perm[axis]] = axis;
+    }
+    return order;
+}
+
+/* transpose(broadcast(x)) => broadcast(transpose(x)), where a constant x folds. */
+static const ir_node *permute(ir_graph *g, const ir_node *x, const int *perm)
+{
+    if (x->op != IR_BROADCAST)
+        return ir_transpose(g, x, perm);
+    const expr *dims[WEIR_MAX_RANK] = {0};
+    for (int axis = 0; axis < x->rank; axis++)
+        dims[axis] = x->dims[perm[axis]];
+    return ir_broadcast(g, ir_transpose(g, x->inputs[0], perm), x->rank, dims);
+}
+
+static bool leaves_convolution(const ir_node *transpose)
+{
+    const int *perm = transpose->perm;
+    bool matches = transpose->rank >= 3 && perm[0] == 0 && perm[1] == transpose->rank - 1;
+    for (int axis = 2; matches && axis < transpose->rank; axis++)
+        matches = perm[axis] == axis - 1;
+    return matches;
+}
+
+/* The transpose that it pays to pull out of these operands: one that most of them share, or half
+ * if it comes from a convolution. Constants and broadcasts take any order for nothing. */
+static const ir_node *common_transpose(const ir_node *const *inputs, int count)
+{
+    const ir_node *candidate = NULL;
+    for (int i = 0; i < count; i++)
+        if (inputs[i]->op == IR_TRANSPOSE && !inputs[i]->constant &&
+            (!candidate || (!leaves_convolution(candidate) && leaves_convolution(inputs[i]))))
+            candidate = inputs[i];
+    if (!candidate)
+        return NULL;
+
+    int votes = 0;
+    for (int i = 0; i < count; i++) {
+        const ir_node *x = inputs[i];
+        if (x->constant || x->op == IR_BROADCAST)
+            continue;
+        bool agrees = x->op == IR_TRANSPOSE &&
+                      !memcmp(x->perm, candidate->perm, (size_t)x->rank * sizeof *x->perm);
+        votes += agrees ? 1 : -1;
+    }
+    return votes > 0 || (votes == 0 && leaves_convolution(candidate)) ? candidate : NULL;
+}
+
+static void to_inner(ir_rewriter *r, const axis_order *order, const expr *const *values,
+                     const expr **out_values)
+{
+    for (int axis = 0; axis < order->rank; axis++)
+        out_values[order->inner[axis]] = ir_mapped_expr(r, values[axis]);
+}
+
+/* The node's op on operands in the inner order, for the ops that keep the rank. */
+static const ir_node *apply_inside(ir_rewriter *r, const ir_node *node, const axis_order *order,
+                                   const ir_node *const *operands)
+{
+    ir_graph *g = r->g;
+    const expr *first[WEIR_MAX_RANK] = {0}, *second[WEIR_MAX_RANK] = {0};
+    switch (node->op) {
+    case IR_PAD:
+        to_inner(r, order, node->pad.low, first);
+        to_inner(r, order, node->pad.high, second);
+        return ir_pad(g, operands[0], ir_mapped(r, node->inputs[1]), first, second);
+    case IR_SLICE: {
+        int64_t steps[WEIR_MAX_RANK] = {0};
+        for (int axis = 0; axis < node->rank; axis++)
+            steps[order->inner[axis]] = node->slice.steps[axis];
+        to_inner(r, order, node->slice.starts, first);
+        to_inner(r, order, node->dims, second);
+        return ir_slice(g, operands[0], first, second, steps);
+    }
+    case IR_CONCAT:
+        return ir_concat(g, operands, node->input_count, order->inner[node->axis]);
+    case IR_GATHER:
+        return ir_gather(g, operands[0], operands[1], order->inner[node->axis]);
+    case IR_CUMULATE:
+        return ir_cumulate(g, operands[0], node->along.combine, order->inner[node->along.axis]);
+    default:
+        return ir_copy_node(r, node, operands);
+    }
+}
+
+/* f(transpose(x, p), y) => transpose(f(x, transpose(y, inverse p)), p) */
+static const ir_node *sink_below(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)
+{
+    int count = node->op == IR_PAD ? 1 : node->input_count;
+    const ir_node *transpose = common_transpose(inputs, count);
+    if (!transpose)
+        return NULL;
+    axis_order order = order_of(transpose->perm, node->rank);
+    const ir_node **operands = ARENA_ARRAY(r->g->arena, const ir_node *, (size_t)count);
+    for (int i = 0; i < count; i++)
+        operands[i] = permute(r->g, inputs[i], order.outer);
+    return ir_transpose(r->g, apply_inside(r, node, &order, operands), order.inner);
+}
+
+/* window(transpose(x, p)) => transpose(window(x), p and then the window's axis) */
+static const ir_node *sink_below_window(ir_graph *g, const ir_node *node, const ir_node *transpose)
+{
+    axis_order order = order_of(transpose->perm, transpose->rank);
+    order.inner[transpose->rank] = transpose->rank;
+    const ir_node *windows =
+        ir_window(g, transpose->inputs[0], order.inner[node->window.axis],
+                  node->dims[node->rank - 1]->value, node->window.stride, node->window.dilation);
+    return ir_transpose(g, windows, order.inner);
+}
+
+/* reduce(transpose(x, p)) => transpose(reduce(x), what is left of p) */
+static const ir_node *sink_below_reduce(ir_graph *g, const ir_node *node, const ir_node *transpose)
+{
+    uint32_t outer = node->op == IR_REDUCE ? node->reduce.axes : 1u << node->along.axis, inner = 0;
+    for (int axis = 0; axis < transpose->rank; axis++)
+        inner |= (outer >> axis & 1) << transpose->perm[axis];
+
+    int perm[WEIR_MAX_RANK] = {0}, kept = 0;
+    for (int axis = 0; axis < transpose->rank; axis++)
+        if (!(outer >> axis & 1))
+            perm[kept++] = __builtin_popcount(~inner & ((1u << transpose->perm[axis]) - 1));
+
+    const ir_node *x = transpose->inputs[0];
+    x = node->op == IR_REDUCE
+            ? ir_reduce(g, x, node->reduce.combine, inner)
+            : ir_argreduce(g, x, node->along.combine, __builtin_ctz(inner), node->along.last);
+    return ir_transpose(g, x, perm);
+}
+
+/* Axes [first, end) of a reshape's result, which together are neighbouring axes of the inner x. */
+typedef struct {
+    int first, end;
+} axis_run;
+
+/* reshape(transpose(x, p)) => transpose(reshape(x), q), when the reshape only splits axes and
+ * merges ones that are neighbours in x. */
+static const ir_node *sink_below_reshape(ir_rewriter *r, const ir_node *node,
+                                         const ir_node *transpose)
+{
+    ir_graph *g = r->g;
+    const expr *dims[WEIR_MAX_RANK] = {0};
+    for (int axis = 0; axis < node->rank; axis++)
+        dims[axis] = ir_mapped_expr(r, node->dims[axis]);
+
+    axis_run runs[WEIR_MAX_RANK] = {{0}}; /* by the inner axis that each starts at */
+    axis_run *latest = NULL;
+    int done = 0;
+    for (int first = 0, last = 0; last < transpose->rank; last++) {
+        if (last > first && transpose->perm[last] != transpose->perm[last - 1] + 1)
+            return NULL;
+        const expr *size = expr_product(g->exprs, transpose->dims + first, last + 1 - first);
+        int end = done + (done < node->rank && expr_is(size, 1) && expr_is(dims[done], 1));
+        while (end <= node->rank && expr_product(g->exprs, dims + done, end - done) != size)
+            end++;
+        if (end > node->rank)
+            continue;
+        latest = &runs[transpose->perm[first]];
+        *latest = (axis_run){done, end};
+        done = end;
+        first = last + 1;
+    }
+    if (!latest || !expr_is(expr_product(g->exprs, dims + done, node->rank - done), 1) ||
+        ir_element_count(g, transpose) != expr_product(g->exprs, dims, node->rank) ||
+        expr_is(ir_element_count(g, transpose), 0))
+        return NULL;
+    latest->end = node->rank;
+
+    const expr *inner_dims[WEIR_MAX_RANK] = {0};
+    int perm[WEIR_MAX_RANK] = {0}, count = 0;
+    for (int inner = 0; inner < transpose->rank; inner++) {
+        for (int axis = runs[inner].first; axis < runs[inner].end; axis++) {
+            inner_dims[count] = dims[axis];
+            perm[axis] = count++;
+        }
+    }
+    return ir_transpose(g, ir_reshape(g, transpose->inputs[0], node->rank, inner_dims), perm);
+}
+
+static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
+                                      const ir_node *const *inputs)
+{
+    if (node->constant || !node->input_count || node->op == IR_COPY)
+        return NULL;
+    const ir_node *transpose = ir_producer(inputs[0], IR_TRANSPOSE);
+    switch (node->op) {
+    case IR_TRANSPOSE:
+        return permute(r->g, inputs[0], node->perm);
+    case IR_RESHAPE:
+        return transpose ? sink_below_reshape(r, node, transpose) : NULL;
+    case IR_WINDOW:
+        return transpose ? sink_below_window(r->g, node, transpose) : NULL;
+    case IR_REDUCE:
+    case IR_ARGREDUCE:
+        return transpose ? sink_below_reduce(r->g, node, transpose) : NULL;
+    case IR_BROADCAST: /* it takes its users' order instead */
+    case IR_SCATTER:
+    case IR_MATMUL:
+    case IR_CONV:
+        return NULL;
+    default:
+        return sink_below(r, node, inputs);
+    }
+}
+
+ir_graph *pass_sink_transposes(const ir_graph *source)
+{
+    return ir_rewrite(source, sink_transposes, NULL);
+}
