@@ -1,0 +1,130 @@
+#!/usr/bin/env python3
+"""Times Weir, ONNX Runtime and OpenVINO on models in the ONNX backend-test layout.
+
+Outputs are checked before timing, and the engines take turns in rounds. Prints Markdown. The exit
+status is 1 if Weir failed on a model; a peer's failure is only reported.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from cases import TOLERANCE, find_data_sets, find_models, read_data_set
+from engines import ENGINES, WEIR, Setup
+from machine import DEFAULT_BUILD, core_count, cpu_name, measure_peak
+from report import Report, Row, Timing, timing_text
+from worker import EngineError, Worker
+
+
+@contextmanager
+def noting_failure(failures: dict[str, str], engine: str) -> Iterator[None]:
+    try:
+        yield
+    except EngineError as error:
+        failures[engine] = str(error)
+
+
+def time_data_set(
+    workers: dict[str, Worker], data_set: Path, row: Row, options: argparse.Namespace
+) -> None:
+    def healthy() -> list[str]:
+        return [name for name in workers if name not in row.failures]
+
+    for name in healthy():
+        with noting_failure(row.failures, name):
+            workers[name].prepare(data_set, options.tolerance)
+
+    samples: dict[str, list[float]] = {name: [] for name in workers}
+    for number in range(options.rounds):
+        names = healthy()
+        first = number % max(len(names), 1)  # so that no engine always goes first
+        for name in names[first:] + names[:first]:
+            with noting_failure(row.failures, name):
+                samples[name] += workers[name].time(options.seconds)
+    row.timings = {name: Timing.of(samples[name]) for name in healthy()}
+
+
+def time_model(model: Path, threads: int, report: Report, options: argparse.Namespace) -> None:
+    setup = Setup(model / "model.onnx", threads, options.build)
+    with ExitStack() as stack:
+        workers = {name: stack.enter_context(closing(Worker())) for name in options.engines}
+        refusals: dict[str, str] = {}
+        for name, worker in workers.items():
+            with noting_failure(refusals, name):
+                report.versions[name] = worker.load(ENGINES[name], setup)
+
+        for data_set in find_data_sets(model):
+            inputs = read_data_set(data_set).inputs
+            shape = "x".join(map(str, inputs[0].shape)) if inputs else ""
+            row = Row(model.resolve().name, data_set.name, shape, threads, failures=dict(refusals))
+            time_data_set(workers, data_set, row, options)
+            report.rows.append(row)
+            times = ", ".join(f"{name} {timing_text(row.timings.get(name))}" for name in workers)
+            print(f"{row.model} {shape}, threads {threads}: {times}", file=sys.stderr)
+
+
+def names(text: str) -> list[str]:
+    return list(dict.fromkeys(text.split(",")))
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def thread_counts(text: str) -> list[int]:
+    return sorted({core_count() if word == "all" else positive(word) for word in text.split(",")})
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR", help="a model's folder, or their parent")
+    add("--models", type=names, metavar="A,B", help="only the models with these names")
+    add("--engines", type=names, metavar="A,B", default=",".join(ENGINES), help="%(default)s")
+    add("--threads", type=thread_counts, metavar="N,N", default="1,all", help="%(default)s")
+    add("--rounds", type=positive, default=7, help="turns for each engine (%(default)s)")
+    add("--seconds", type=float, default=0.2, help="length of a turn (%(default)s)")
+    add("--tolerance", type=float, default=TOLERANCE, help="of max|expected| (%(default)s)")
+    add("--build", type=Path, default=DEFAULT_BUILD, help="Weir's build folder")
+    add("--json", type=Path, metavar="FILE", help="also write the results here")
+    options = parser.parse_args()
+
+    found = [model for folder in options.folders for model in find_models(folder)]
+    if not found:
+        parser.error("found no model.onnx")
+    for chosen, known in (
+        (options.engines, list(ENGINES)),
+        (options.models or [], [model.name for model in found]),
+    ):
+        for name in chosen:
+            if name not in known:
+                parser.error(f"{name!r} is not one of {', '.join(known)}")
+    options.folders = [model for model in found if model.name in (options.models or [model.name])]
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    peak = measure_peak(options.build, 0.3)
+    report = Report(cpu_name(), peak, dict.fromkeys(options.engines, "(did not load)"))
+    for model in options.folders:
+        if not find_data_sets(model):
+            print(f"{model} has no data set, so it is left out", file=sys.stderr)
+            continue
+        for threads in options.threads:
+            time_model(model, threads, report, options)
+
+    print(report.markdown())
+    if options.json:
+        options.json.write_text(report.json() + "\n")
+    return int(not report.rows or any(WEIR in row.failures for row in report.rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,148 @@
+"""Sums up a comparison as ratios and geometric means, in Markdown or JSON."""
+
+from __future__ import annotations
+
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+
+from engines import WEIR
+from machine import Peak
+
+
+@dataclass(frozen=True)
+class Timing:
+    median_ms: float
+    min_ms: float
+    runs: int
+
+    @staticmethod
+    def of(seconds: Sequence[float]) -> Timing:
+        return Timing(1e3 * statistics.median(seconds), 1e3 * min(seconds), len(seconds))
+
+
+@dataclass
+class Row:
+    """One data set at one thread count. Each engine has a timing or a failure."""
+
+    model: str
+    data_set: str
+    shape: str  # of the first input
+    threads: int
+    timings: dict[str, Timing] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def ratio(self, peer: str) -> float | None:
+        """The peer's median over Weir's: above 1, Weir is faster."""
+        if peer not in self.timings or WEIR not in self.timings:
+            return None
+        return self.timings[peer].median_ms / self.timings[WEIR].median_ms
+
+
+@dataclass(frozen=True)
+class Summary:
+    peer: str
+    threads: int
+    models: dict[str, float]  # the geometric mean over each model's data sets
+    geometric_mean: float | None  # over `models`, so that each counts once
+    left_out: list[str]  # models with a failure on either side
+
+
+def summarise(rows: Iterable[Row], peer: str, threads: int) -> Summary:
+    ratios: dict[str, list[float | None]] = defaultdict(list)
+    for row in rows:
+        if row.threads == threads:
+            ratios[row.model].append(row.ratio(peer))
+    models = {
+        model: statistics.geometric_mean(filter(None, values))
+        for model, values in ratios.items()
+        if None not in values
+    }
+    mean = statistics.geometric_mean(models.values()) if models else None
+    return Summary(peer, threads, models, mean, [model for model in ratios if model not in models])
+
+
+def table(header: list[str], lines: Iterable[list[str]], text_columns: int) -> str:
+    """Markdown that also lines up as plain text."""
+    cells = [header, *lines]
+    widths = [max(4, *map(len, column)) for column in zip(*cells, strict=True)]
+    rule = ["-" * w if i < text_columns else "-" * (w - 1) + ":" for i, w in enumerate(widths)]
+
+    def render(line: list[str]) -> str:
+        padded = (
+            cell.ljust(width) if i < text_columns else cell.rjust(width)
+            for i, (cell, width) in enumerate(zip(line, widths, strict=True))
+        )
+        return f"| {' | '.join(padded)} |"
+
+    return "\n".join(map(render, [header, rule, *cells[1:]]))
+
+
+def ratio_text(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}"
+
+
+def timing_text(timing: Timing | None) -> str:
+    return f"{timing.median_ms:.4g} ({timing.min_ms:.4g})" if timing else "failed"
+
+
+@dataclass
+class Report:
+    cpu: str
+    peak: Peak
+    versions: dict[str, str]  # by engine
+    rows: list[Row] = field(default_factory=list)
+
+    def peers(self) -> list[str]:
+        return [name for name in self.versions if name != WEIR and WEIR in self.versions]
+
+    def summaries(self) -> list[Summary]:
+        counts = sorted({row.threads for row in self.rows})
+        return [summarise(self.rows, peer, n) for peer in self.peers() for n in counts]
+
+    def latency_table(self) -> str:
+        header = ["model", "first input", "threads", *self.versions]
+        lines = (
+            [row.model, row.shape, str(row.threads)]
+            + [timing_text(row.timings.get(engine)) for engine in self.versions]
+            + [ratio_text(row.ratio(peer)) for peer in self.peers()]
+            for row in sorted(self.rows, key=lambda row: row.threads)
+        )
+        return table(header + [f"{peer} / weir" for peer in self.peers()], lines, 2)
+
+    def ratio_table(self) -> str:
+        summaries = self.summaries()
+        lines = [
+            [model, *(ratio_text(s.models.get(model)) for s in summaries)]
+            for model in dict.fromkeys(row.model for row in self.rows)
+        ]
+        lines.append(["geometric mean", *(ratio_text(s.geometric_mean) for s in summaries)])
+        lowest = (min(s.models.values(), default=None) for s in summaries)
+        lines.append(["lowest", *map(ratio_text, lowest)])
+        header = [f"{s.peer}, {s.threads} thread{'s' * (s.threads > 1)}" for s in summaries]
+        return table(["model", *header], lines, 1)
+
+    def markdown(self) -> str:
+        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        parts = [
+            f"{self.cpu}; measured FMA peak {self.peak.best:.1f} GFLOP/s a core "
+            f"({self.peak.instruction_set}).\n{versions}.",
+            "Milliseconds a call: median (minimum). Above a ratio of 1, Weir is faster.",
+            self.latency_table(),
+        ]
+        if self.peers():
+            parts += ["Ratios, as geometric means over each model's data sets.", self.ratio_table()]
+        failures = dict.fromkeys(
+            f"- {engine} on {row.model}/{row.data_set}: {message[:300]}"
+            for row in self.rows
+            for engine, message in row.failures.items()
+        )
+        if failures:
+            parts += ["Failures; these models are left out of the means.", "\n".join(failures)]
+        return "\n\n".join(parts)
+
+    def json(self) -> str:
+        summaries = [asdict(summary) for summary in self.summaries()]
+        return json.dumps({**asdict(self), "summaries": summaries}, indent=2)
