@@ -1,0 +1,251 @@
+/* Folds computations on small tensors of expressions, so that shapes need no kernel. */
+#include "ir/build.h"
+
+/* Folding treats a size of this much as one that real inputs have. */
+#define EVERYDAY_SIZE 256.0
+
+typedef const expr *const *expr_list;
+
+/* ---- Elementwise -------------------------------------------------------------------------- */
+
+/* Whether `e` fits in `dtype`: always, or at least while each atom has an everyday size. */
+static bool fits(const expr *e, weir_dtype dtype)
+{
+    int64_t limit = dtype == WEIR_I32 ? INT32_MAX : INT64_MAX - 1;
+    if (expr_is_constant(e) && dtype != WEIR_I32)
+        return true;
+    if (e->low >= -limit - 1 && e->high <= limit)
+        return true;
+    if (expr_is_constant(e))
+        return false;
+
+    bool is_sum = e->kind == EXPR_SUM;
+    double total = __builtin_fabs((double)e->value);
+    for (int i = 0; i < (is_sum ? e->count : 1); i++) {
+        const expr *monomial = is_sum ? e->operands[i] : e;
+        double term = is_sum ? __builtin_fabs((double)e->coefficients[i]) : 1;
+        bool is_product = monomial->kind == EXPR_PRODUCT;
+        for (int j = 0; j < (is_product ? monomial->count : 1); j++) {
+            const expr *atom = is_product ? monomial->operands[j] : monomial;
+            /* A choice may be of a huge number, whatever the sizes are. */
+            double most = EVERYDAY_SIZE;
+            for (int k = 0; k < atom->count && atom->kind != EXPR_MIN; k++)
+                if (expr_is_constant(atom->operands[k]) && atom->kind > EXPR_MOD)
+                    most = __builtin_fmax(most, __builtin_fabs((double)atom->operands[k]->value));
+            term *= most;
+        }
+        total += term;
+    }
+    return total < (double)limit;
+}
+
+static const expr *absolute(expr_pool *p, const expr *a)
+{
+    return expr_max(p, a, expr_scale(p, a, -1));
+}
+
+static const expr *negate_if_negative(expr_pool *p, const expr *test, const expr *a)
+{
+    return expr_if_negative(p, test, expr_scale(p, a, -1), a);
+}
+
+/* Tensors divide toward zero, and expressions downward, so divide the magnitudes. */
+static const expr *divide_toward_zero(expr_pool *p, ir_op op, const expr *a, const expr *b)
+{
+    const expr *top = absolute(p, a), *bottom = absolute(p, b);
+    const expr *result = op == IR_DIV ? negate_if_negative(p, b, expr_div(p, top, bottom))
+                                      : expr_mod(p, top, bottom);
+    return expr_if_zero(p, b, expr_constant(p, 0), negate_if_negative(p, a, result));
+}
+
+/* 1 if a < b, else 0. NULL if the difference may not fit. */
+static const expr *is_less(expr_pool *p, const expr *a, const expr *b)
+{
+    const expr *yes = expr_constant(p, 1), *no = expr_constant(p, 0);
+    if (a->high < b->low || a->low >= b->high)
+        return a->high < b->low ? yes : no;
+    const expr *gap = expr_sub(p, a, b);
+    return fits(gap, WEIR_I64) ? expr_if_negative(p, gap, yes, no) : NULL;
+}
+
+static const expr *is_equal(expr_pool *p, const expr *a, const expr *b)
+{
+    const expr *yes = expr_constant(p, 1), *no = expr_constant(p, 0);
+    if (a->high < b->low || b->high < a->low)
+        return no;
+    const expr *gap = expr_sub(p, a, b);
+    return fits(gap, WEIR_I64) ? expr_if_zero(p, gap, yes, no) : NULL;
+}
+
+static const expr *logical_not(expr_pool *p, const expr *a)
+{
+    return a ? expr_if_zero(p, a, expr_constant(p, 1), expr_constant(p, 0)) : NULL;
+}
+
+/* NULL if the op has no counterpart. */
+static const expr *apply(expr_pool *p, ir_op op, weir_dtype dtype, expr_list x)
+{
+    bool logical = dtype == WEIR_BOOL;
+    switch (op) {
+    case IR_ADD:
+        return expr_add(p, x[0], x[1]);
+    case IR_SUB:
+        return expr_sub(p, x[0], x[1]);
+    case IR_MUL:
+        return expr_mul(p, x[0], x[1]);
+    case IR_DIV:
+    case IR_REM:
+        return divide_toward_zero(p, op, x[0], x[1]);
+    case IR_MIN:
+        return expr_min(p, x[0], x[1]);
+    case IR_MAX:
+        return expr_max(p, x[0], x[1]);
+    case IR_AND:
+        return logical ? expr_min(p, x[0], x[1]) : NULL;
+    case IR_OR:
+        return logical ? expr_max(p, x[0], x[1]) : NULL;
+    case IR_XOR:
+        return logical ? expr_if_zero(p, x[1], x[0], logical_not(p, x[0])) : NULL;
+    case IR_LT:
+        return is_less(p, x[0], x[1]);
+    case IR_LE:
+        return logical_not(p, is_less(p, x[1], x[0]));
+    case IR_EQ:
+        return is_equal(p, x[0], x[1]);
+    case IR_NEG:
+        return expr_scale(p, x[0], -1);
+    case IR_ABS:
+        return absolute(p, x[0]);
+    case IR_SELECT:
+        return expr_if_zero(p, x[0], x[2], x[1]);
+    case IR_CAST:
+        return x[0]; /* ir_dims turns it into a bool if need be */
+    default:
+        return NULL;
+    }
+}
+
+static bool fold_elementwise(ir_graph *g, const ir_node *draft, const expr_list *inputs,
+                             const expr **out_values)
+{
+    for (int64_t i = 0; i < build_fixed_count(draft); i++) {
+        const expr *operands[3] = {0};
+        for (int j = 0; j < draft->input_count; j++)
+            operands[j] = inputs[j][i];
+        out_values[i] = apply(g->exprs, draft->op, draft->dtype, operands);
+        if (!out_values[i])
+            return false;
+    }
+    return true;
+}
+
+/* ---- Reductions --------------------------------------------------------------------------- */
+
+/* Where element `place` of the input lands in the result. */
+static int64_t reduced_place(const ir_node *reduce, int64_t place)
+{
+    const ir_node *x = reduce->inputs[0];
+    int64_t result = 0, stride = 1;
+    for (int axis = x->rank - 1; axis >= 0; axis--) {
+        int64_t size = x->dims[axis]->value;
+        if (!(reduce->reduce.axes >> axis & 1)) {
+            result += place % size * stride;
+            stride *= size;
+        }
+        place /= size;
+    }
+    return result;
+}
+
+/* The input is not constant, so it is not empty, and no identity is needed. */
+static void fold_reduce(ir_graph *g, const ir_node *draft, expr_list input, const expr **out_values)
+{
+    for (int64_t i = 0; i < build_fixed_count(draft->inputs[0]); i++) {
+        const expr **total = &out_values[reduced_place(draft, i)];
+        const expr *operands[] = {*total, input[i]};
+        *total = *total ? apply(g->exprs, draft->reduce.combine, draft->dtype, operands) : input[i];
+    }
+}
+
+/* ---- Movement ----------------------------------------------------------------------------- */
+
+static void note_symbolic(void *fixed, const expr *e)
+{
+    *(bool *)fixed &= expr_is_constant(e);
+}
+
+/* Has the evaluator move the elements' numbers, to learn where each one goes. */
+static bool fold_movement(ir_graph *g, const ir_node *draft, const expr_list *inputs,
+                          const expr **out_values)
+{
+    bool fixed = true, indexed = ir_op_family(draft->op) == IR_INDEXED;
+    ir_visit_exprs(draft, note_symbolic, &fixed);
+    if (!fixed || (indexed && !draft->inputs[1]->constant))
+        return false;
+
+    ir_node *numbered = ARENA_ARRAY(g->arena, ir_node, draft->input_count);
+    const ir_node *stand_ins[BUILD_SHAPE_LIMIT];
+    for (int i = 0; i < draft->input_count; i++) {
+        int64_t count = build_fixed_count(draft->inputs[i]);
+        int64_t *numbers = ARENA_ARRAY(g->arena, int64_t, count);
+        for (int64_t j = 0; j < count; j++)
+            numbers[j] = (int64_t)i * BUILD_SHAPE_LIMIT + j;
+        numbered[i] = build_loose_const(draft->inputs[i], WEIR_I64, numbers);
+        stand_ins[i] = indexed && i == 1 ? draft->inputs[i] : &numbered[i];
+    }
+    ir_node mover = *draft;
+    mover.dtype = WEIR_I64;
+    mover.inputs = stand_ins;
+    int64_t moved[BUILD_SHAPE_LIMIT];
+    if (!build_evaluate(g, &mover, moved))
+        return false;
+    for (int64_t i = 0; i < build_fixed_count(draft); i++)
+        out_values[i] = inputs[moved[i] / BUILD_SHAPE_LIMIT][moved[i] % BUILD_SHAPE_LIMIT];
+    return true;
+}
+
+static bool fold_values(ir_graph *g, const ir_node *draft, const expr_list *inputs,
+                        const expr **out_values)
+{
+    ir_family family = ir_op_family(draft->op);
+    if (family == IR_MOVEMENT || draft->op == IR_GATHER ||
+        (draft->op == IR_SCATTER && draft->along.combine == IR_COPY))
+        return fold_movement(g, draft, inputs, out_values);
+
+    bool folded = draft->op == IR_REDUCE;
+    if (folded)
+        fold_reduce(g, draft, inputs[0], out_values);
+    else if (family == IR_ELEMENTWISE)
+        folded = fold_elementwise(g, draft, inputs, out_values);
+    folded &= !expr_take_overflow(g->exprs);
+    for (int64_t i = 0; folded && i < build_fixed_count(draft); i++)
+        folded = fits(out_values[i], draft->dtype);
+    return folded;
+}
+
+const ir_node *build_fold_shape(ir_graph *g, const ir_node *draft)
+{
+    int64_t count = build_fixed_count(draft);
+    if ((draft->dtype != WEIR_I32 && draft->dtype != WEIR_I64 && draft->dtype != WEIR_BOOL) ||
+        count < 0 || count > BUILD_SHAPE_LIMIT || draft->input_count > BUILD_SHAPE_LIMIT)
+        return NULL;
+    bool has_dims = false;
+    for (int i = 0; i < draft->input_count; i++)
+        has_dims |= draft->inputs[i]->op == IR_DIMS;
+    if (!has_dims)
+        return NULL;
+
+    expr_list inputs[BUILD_SHAPE_LIMIT];
+    for (int i = 0; i < draft->input_count; i++) {
+        inputs[i] = build_known_shape(g, draft->inputs[i]);
+        if (!inputs[i])
+            return NULL;
+    }
+    const expr *values[BUILD_SHAPE_LIMIT] = {0};
+    if (!fold_values(g, draft, inputs, values))
+        return NULL;
+    int64_t sizes[WEIR_MAX_RANK];
+    for (int axis = 0; axis < draft->rank; axis++)
+        sizes[axis] = draft->dims[axis]->value;
+    return ir_dims(g, draft->dtype, draft->rank, sizes, values);
+}

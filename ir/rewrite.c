@@ -1,0 +1,461 @@
+/* Copies the live part of a graph through the constructors, one region at a time.
+ *
+ * A region is copied when its owner is reached. Whatever decides whether it runs is known by then,
+ * so a branch that fixed sizes rule out is never checked against those sizes. */
+#include "ir/rewrite.h"
+
+#include "ir/build.h"
+
+/* A node, or else a check. */
+typedef struct {
+    const ir_node *node;
+    const ir_check *check;
+} step;
+
+typedef VEC(step) step_list;
+
+typedef struct {
+    ir_rewriter public;
+    ir_visitor *visit;
+    bool keeps_symbols;
+    arena *scratch;
+    const ir_node **mapped; /* by source id */
+    step_list *steps;       /* by region_slot */
+    map replacements;       /* source symbol -> expression */
+    map mapped_exprs;
+} copier;
+
+static size_t region_slot(const ir_region *region)
+{
+    return region ? region->id + 1 : 0;
+}
+
+const ir_node *ir_mapped(const ir_rewriter *r, const ir_node *node)
+{
+    return ((const copier *)r)->mapped[node->id];
+}
+
+const expr *ir_mapped_expr(ir_rewriter *r, const expr *e)
+{
+    copier *c = (copier *)r;
+    if (!c->replacements.count || expr_is_constant(e))
+        return e;
+    const expr *result = map_get_pointer(&c->mapped_exprs, e);
+    if (!result) {
+        result = expr_substitute(r->g->exprs, e, &c->replacements);
+        map_put_pointer(c->scratch, &c->mapped_exprs, e, result);
+    }
+    return result;
+}
+
+static void replace(copier *c, const expr *symbol, const expr *value)
+{
+    if (symbol != value)
+        map_put_pointer(c->scratch, &c->replacements, symbol, value);
+}
+
+/* ---- One node ----------------------------------------------------------------------------- */
+
+static const ir_node *rebuild_leaf(ir_graph *g, const ir_node *like)
+{
+    if (like->op == IR_INPUT)
+        return like;
+    if (like->op == IR_IOTA)
+        return ir_iota(g, like->dims[0]);
+    int64_t sizes[WEIR_MAX_RANK];
+    for (int axis = 0; axis < like->rank; axis++)
+        sizes[axis] = like->dims[axis]->value;
+    return like->op == IR_DIMS ? ir_dims(g, like->dtype, like->rank, sizes, like->values)
+                               : ir_const_borrowed(g, like->dtype, like->rank, sizes, like->data);
+}
+
+static const ir_node *rebuild_anchor(ir_graph *g, const ir_node *like, const ir_node *const *x)
+{
+    const expr *columns = like->dims[like->rank - 1];
+    if (like->op == IR_MATMUL)
+        return like->product.panel ? ir_matmul_packed(g, x[0], x[1], columns)
+                                   : ir_matmul(g, x[0], x[1]);
+    return like->product.panel
+               ? ir_conv_packed(g, x[0], x[1], like->product.axes, like->product.groups, columns)
+               : ir_conv(g, x[0], x[1], like->product.axes, like->product.groups);
+}
+
+const ir_node *ir_rebuild(ir_graph *g, const ir_node *like, const ir_node *const *inputs)
+{
+    const ir_node *const *x = inputs;
+    ir_op op = like->op;
+    if (!build_accepts(g, inputs, like->input_count))
+        return build_poison(g);
+    bool per_axis = op == IR_TRANSPOSE || op == IR_SLICE || op == IR_PAD || op == IR_CONV;
+    if (ir_op_family(op) == IR_STRUCTURE || (per_axis && x[0]->rank != like->rank))
+        return ir_fail(g, WEIR_INTERNAL, "cannot rebuild %s on other inputs", ir_op_name(op));
+
+    switch (op) {
+    case IR_SELECT:
+        return ir_select(g, x[0], x[1], x[2]);
+    case IR_CAST:
+        return ir_cast(g, x[0], like->dtype);
+    case IR_BITCAST:
+        return ir_bitcast(g, x[0], like->dtype);
+    case IR_COPY:
+        return ir_copy(g, x[0]);
+    case IR_RESHAPE:
+        return ir_reshape(g, x[0], like->rank, like->dims);
+    case IR_TRANSPOSE:
+        return ir_transpose(g, x[0], like->perm);
+    case IR_BROADCAST:
+        return ir_broadcast(g, x[0], like->rank, like->dims);
+    case IR_SLICE:
+        return ir_slice(g, x[0], like->slice.starts, like->dims, like->slice.steps);
+    case IR_WINDOW:
+        return ir_window(g, x[0], like->window.axis, like->dims[like->rank - 1]->value,
+                         like->window.stride, like->window.dilation);
+    case IR_PAD:
+        return ir_pad(g, x[0], x[1], like->pad.low, like->pad.high);
+    case IR_CONCAT:
+        return ir_concat(g, x, like->input_count, like->axis);
+    case IR_GATHER:
+        return ir_gather(g, x[0], x[1], like->axis);
+    case IR_SCATTER:
+        return ir_scatter(g, x[0], x[1], x[2], like->along.axis, like->along.combine);
+    case IR_REDUCE:
+        return ir_reduce(g, x[0], like->reduce.combine, like->reduce.axes);
+    case IR_ARGREDUCE:
+        return ir_argreduce(g, x[0], like->along.combine, like->along.axis, like->along.last);
+    case IR_CUMULATE:
+        return ir_cumulate(g, x[0], like->along.combine, like->along.axis);
+    case IR_MATMUL:
+    case IR_CONV:
+        return rebuild_anchor(g, like, x);
+    default:
+        if (ir_op_family(op) == IR_LEAF)
+            return rebuild_leaf(g, like);
+        return like->input_count == 1 ? ir_unary(g, op, x[0]) : ir_binary(g, op, x[0], x[1]);
+    }
+}
+
+static const expr *const *mapped_exprs(copier *c, const expr *const *list, int64_t count)
+{
+    if (!c->replacements.count)
+        return list;
+    const expr **mapped = ARENA_ARRAY(c->scratch, const expr *, count);
+    for (int64_t i = 0; i < count; i++)
+        mapped[i] = ir_mapped_expr(&c->public, list[i]);
+    return mapped;
+}
+
+static const ir_node **mapped_nodes(copier *c, const ir_node *const *nodes, int count)
+{
+    const ir_node **mapped = ARENA_ARRAY(c->scratch, const ir_node *, count);
+    for (int i = 0; i < count; i++)
+        mapped[i] = c->mapped[nodes[i]->id];
+    return mapped;
+}
+
+const ir_node *ir_copy_node(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)
+{
+    copier *c = (copier *)r;
+    ir_node like = *node;
+    ir_conv_axis axes[IR_MAX_SPATIAL];
+    like.dims = mapped_exprs(c, node->dims, node->rank);
+    switch (node->op) {
+    case IR_DIMS:
+        like.values = mapped_exprs(c, node->values, build_fixed_count(node));
+        break;
+    case IR_SLICE:
+        like.slice.starts = mapped_exprs(c, node->slice.starts, node->rank);
+        break;
+    case IR_PAD:
+        like.pad.low = mapped_exprs(c, node->pad.low, node->rank);
+        like.pad.high = mapped_exprs(c, node->pad.high, node->rank);
+        break;
+    case IR_CONV:
+        like.product.axes = axes;
+        for (int i = 0; i < node->rank - 2; i++) {
+            axes[i] = node->product.axes[i];
+            axes[i].low = ir_mapped_expr(r, axes[i].low);
+            axes[i].high = ir_mapped_expr(r, axes[i].high);
+        }
+        break;
+    case IR_INPUT:
+        return ir_input(r->g, node->name, node->dtype, node->rank, like.dims);
+    default:
+        break;
+    }
+    return ir_rebuild(r->g, &like, inputs);
+}
+
+static const ir_node *visit_node(copier *c, const ir_node *node)
+{
+    ir_graph *g = c->public.g;
+    const ir_node *const *inputs = mapped_nodes(c, node->inputs, node->input_count);
+    const ir_node *result = NULL;
+    if (c->visit && node->op != IR_INPUT)
+        result = c->visit(&c->public, node, inputs);
+    if (!result)
+        result = ir_copy_node(&c->public, node, inputs);
+    if (!c->keeps_symbols || !build_accepts(g, &result, 1))
+        return result;
+    if (result->dtype != node->dtype || result->rank != node->rank)
+        return ir_fail(g, WEIR_INTERNAL, "a pass turned %s of %s into %s", ir_op_name(node->op),
+                       ir_type_text(g, node), ir_type_text(g, result));
+    /* Sizes can be equal and yet reach different forms by different routes. */
+    return build_conform(g, result, node->dims, "equate", node);
+}
+
+/* ---- Structure ---------------------------------------------------------------------------- */
+
+static void copy_region(copier *c, const ir_region *region);
+
+static const ir_node *const *results_of(const copier *c, const ir_node *owner)
+{
+    return &c->public.source->nodes.items[owner->id + 1];
+}
+
+/* Gives each symbol that `owner` defines among the dims of `node` its counterpart in `copy`. */
+static void replace_dims(copier *c, const ir_node *owner, const ir_node *node, const ir_node *copy)
+{
+    for (int axis = 0; axis < node->rank && !ir_failed(c->public.g); axis++)
+        if (ir_symbol_definition(c->public.source, node->dims[axis]) == owner)
+            replace(c, node->dims[axis], copy->dims[axis]);
+}
+
+static void copy_bind(copier *c, const ir_node *bind)
+{
+    ir_graph *g = c->public.g;
+    const ir_node *value = c->mapped[bind->inputs[0]->id];
+    const expr *symbol = bind->symbol;
+    if (c->keeps_symbols)
+        c->mapped[bind->id] = ir_symbol_definition(g, build_bind(g, value, symbol));
+    else
+        replace(c, symbol, ir_bind(g, value, symbol->low, symbol->high));
+    if (!c->mapped[bind->id])
+        c->mapped[bind->id] = value;
+}
+
+static void copy_if(copier *c, const ir_node *node)
+{
+    ir_graph *g = c->public.g;
+    const ir_node *condition = c->mapped[node->inputs[0]->id];
+    const ir_node **results = &c->mapped[node->id + 1];
+    int count = build_result_count(node);
+    const ir_node *const *sources[] = {node->inputs + 1, node->inputs + 1 + count};
+
+    if (!c->keeps_symbols && ir_splat_value(condition)) {
+        bool taken = !ir_is_splat(condition, 0);
+        copy_region(c, node->control.regions[taken]);
+        for (int i = 0; i < count; i++)
+            results[i] = c->mapped[sources[taken][i]->id];
+    } else {
+        const ir_region *regions[2];
+        const ir_node *const *values[2];
+        for (int side = 1; side >= 0; side--) {
+            regions[side] = ir_begin_branch(g);
+            copy_region(c, node->control.regions[side]);
+            values[side] = mapped_nodes(c, sources[side], count);
+            ir_end_branch(g);
+        }
+        g->origin = node->origin;
+        build_if(g, condition, regions, values, count,
+                 c->keeps_symbols ? results_of(c, node) : NULL, results);
+        c->mapped[node->id] = regions[0]->owner;
+    }
+    for (int i = 0; i < count; i++)
+        replace_dims(c, node, results_of(c, node)[i], results[i]);
+}
+
+/* A loop that never runs gives its initial values, and stacks nothing. */
+static void skip_loop(copier *c, const ir_node *loop)
+{
+    ir_graph *g = c->public.g;
+    if (loop->control.conditional)
+        replace(c, loop->control.iterations_run, ir_size(g, 0));
+    for (int i = 0; i < build_result_count(loop); i++) {
+        const ir_node *result = results_of(c, loop)[i];
+        if (i < loop->control.carried_count) {
+            c->mapped[result->id] = c->mapped[loop->inputs[i]->inputs[0]->id];
+            replace_dims(c, loop, result, c->mapped[result->id]);
+        } else {
+            c->mapped[result->id] = ir_broadcast(g, ir_integer(g, result->dtype, 0), result->rank,
+                                                 mapped_exprs(c, result->dims, result->rank));
+        }
+    }
+}
+
+static void copy_carried(copier *c, const ir_node *loop, const ir_node *carried)
+{
+    const ir_node *initial = carried->inputs[0];
+    uint32_t varying_axes = 0;
+    for (int axis = 0; axis < carried->rank; axis++)
+        varying_axes |= (uint32_t)(carried->dims[axis] != initial->dims[axis]) << axis;
+    c->public.g->origin = carried->origin;
+    c->mapped[carried->id] = build_carry(c->public.g, c->mapped[initial->id], varying_axes,
+                                         c->keeps_symbols ? carried->dims : NULL);
+    replace_dims(c, loop, carried, c->mapped[carried->id]);
+}
+
+static void copy_loop(copier *c, const ir_node *loop)
+{
+    ir_graph *g = c->public.g;
+    const expr *trip_count = ir_mapped_expr(&c->public, loop->control.trip_count);
+    if (!c->keeps_symbols && trip_count->high <= 0) {
+        skip_loop(c, loop);
+        return;
+    }
+    const ir_region *body = loop->control.regions[0];
+    const ir_region *copy = build_begin_loop(g, c->keeps_symbols ? body->iteration : NULL);
+    replace(c, body->iteration, copy->iteration);
+    int carried_count = loop->control.carried_count, count = build_result_count(loop);
+    for (int i = 0; i < carried_count; i++)
+        copy_carried(c, loop, loop->inputs[i]);
+    copy_region(c, body);
+
+    g->origin = loop->origin;
+    build_end_loop(g, trip_count, loop->control.conditional,
+                   mapped_nodes(c, loop->inputs + carried_count, count), count - carried_count,
+                   c->keeps_symbols ? loop->control.iterations_run : NULL,
+                   &c->mapped[loop->id + 1]);
+    c->mapped[loop->id] = copy->owner;
+    if (copy->owner && loop->control.conditional)
+        replace(c, loop->control.iterations_run, copy->owner->control.iterations_run);
+}
+
+static void copy_step(copier *c, step s)
+{
+    ir_graph *g = c->public.g;
+    g->origin = s.node ? s.node->origin : s.check->origin;
+    if (!s.node) {
+        const expr *a = ir_mapped_expr(&c->public, s.check->a);
+        const expr *b = ir_mapped_expr(&c->public, s.check->b);
+        ir_require(g, s.check->relation, a, b, "%s", s.check->message);
+    } else if (s.node->op == IR_BIND) {
+        copy_bind(c, s.node);
+    } else if (s.node->op == IR_IF) {
+        copy_if(c, s.node);
+    } else if (s.node->op == IR_LOOP) {
+        copy_loop(c, s.node);
+    } else if (ir_op_family(s.node->op) != IR_STRUCTURE) {
+        c->mapped[s.node->id] = visit_node(c, s.node);
+    }
+}
+
+static void copy_region(copier *c, const ir_region *region)
+{
+    const step_list *steps = &c->steps[region_slot(region)];
+    for (size_t i = 0; i < steps->count && !ir_failed(c->public.g); i++)
+        copy_step(c, steps->items[i]);
+}
+
+/* ---- The order of the copy ---------------------------------------------------------------- */
+
+typedef struct {
+    const ir_graph *source;
+    const ir_region *region;
+    const ir_node *latest; /* of the nodes in `region` that define a symbol */
+} definition_search;
+
+static void note_definition(void *context, const expr *symbol)
+{
+    definition_search *search = context;
+    const ir_node *node = ir_symbol_definition(search->source, symbol);
+    if (node && node->region == search->region &&
+        (!search->latest || node->id > search->latest->id))
+        search->latest = node;
+}
+
+/* Each check goes as early as its symbols allow, so that its message is the one that is kept, or
+ * shown, rather than that of a constructor further on. */
+static void order_steps(copier *c, const bool *live)
+{
+    const ir_graph *source = c->public.source;
+    step_list *followers = ARENA_ARRAY(c->scratch, step_list, source->nodes.count);
+    for (size_t i = 0; i < source->checks.count; i++) {
+        const ir_check *check = &source->checks.items[i];
+        definition_search search = {source, check->region, NULL};
+        if (source->interner->symbols.count) {
+            expr_visit_symbols(c->scratch, check->a, note_definition, &search);
+            expr_visit_symbols(c->scratch, check->b, note_definition, &search);
+        }
+        step_list *list =
+            search.latest ? &followers[search.latest->id] : &c->steps[region_slot(check->region)];
+        VEC_PUSH(c->scratch, list, (step){.check = check});
+    }
+    for (size_t id = 0; id < source->nodes.count; id++) {
+        const ir_node *node = source->nodes.items[id];
+        if (!live[id])
+            continue;
+        step_list *list = &c->steps[region_slot(node->region)];
+        VEC_PUSH(c->scratch, list, (step){.node = node});
+        for (size_t i = 0; i < followers[id].count; i++)
+            VEC_PUSH(c->scratch, list, followers[id].items[i]);
+    }
+}
+
+static const uint32_t *count_uses(arena *a, const ir_graph *g, const bool *live)
+{
+    uint32_t *uses = ARENA_ARRAY(a, uint32_t, g->nodes.count);
+    for (size_t id = 0; id < g->nodes.count; id++)
+        for (int i = 0; live[id] && i < g->nodes.items[id]->input_count; i++)
+            uses[g->nodes.items[id]->inputs[i]->id]++;
+    for (size_t i = 0; i < g->outputs.count; i++)
+        uses[g->outputs.items[i].value->id]++;
+    return uses;
+}
+
+static void fix_sizes(copier *c, const map *sizes)
+{
+    const ir_graph *source = c->public.source;
+    for (size_t i = 0; i < source->inputs.count; i++) {
+        const ir_node *input = source->inputs.items[i];
+        for (int axis = 0; axis < input->rank; axis++) {
+            const int64_t *size = map_get_pointer(sizes, input->dims[axis]);
+            if (size)
+                replace(c, input->dims[axis], ir_size(c->public.g, *size));
+        }
+    }
+}
+
+static ir_graph *copy_graph(copier *c, const map *sizes)
+{
+    const ir_graph *source = c->public.source;
+    ir_graph *g = c->public.g;
+    if (ir_failed(source)) {
+        g->error = status_copy(source->error);
+        return g;
+    }
+    if (source->region) {
+        BUILD_INVALID(g, "a branch or loop was begun, but never ended");
+        return g;
+    }
+    g->interner->symbol_count = c->keeps_symbols ? source->interner->symbol_count : 0;
+    c->scratch = arena_new(g->arena);
+    c->mapped = ARENA_ARRAY(c->scratch, const ir_node *, source->nodes.count);
+    c->steps = ARENA_ARRAY(c->scratch, step_list, source->regions.count + 1);
+    const bool *live = ir_find_live(c->scratch, source);
+    c->public.uses = count_uses(c->scratch, source, live);
+    order_steps(c, live);
+    if (sizes)
+        fix_sizes(c, sizes);
+
+    copy_region(c, NULL);
+    g->origin = NULL;
+    for (size_t i = 0; i < source->outputs.count; i++) {
+        const ir_output *output = &source->outputs.items[i];
+        ir_add_output(g, output->name, c->mapped[output->value->id]);
+    }
+    arena_free(c->scratch);
+    return g;
+}
+
+ir_graph *ir_rewrite(const ir_graph *source, ir_visitor *visit, void *context)
+{
+    ir_graph *g = build_graph(source->shared, source->exprs);
+    copier c = {.public = {source, g, NULL, context}, .visit = visit, .keeps_symbols = true};
+    return copy_graph(&c, NULL);
+}
+
+ir_graph *ir_clone(arena *shared, const ir_graph *source, const map *sizes)
+{
+    copier c = {.public = {.source = source, .g = ir_graph_new(shared, source->exprs)}};
+    return copy_graph(&c, sizes);
+}
