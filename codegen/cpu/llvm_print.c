@@ -103,13 +103,18 @@ static LLVMValueRef load_argument(const printer *p, const kir_instruction *in, u
     return value;
 }
 
+static unsigned alignment_of(kir_type type)
+{
+    return type.dtype == KIR_POINTER ? sizeof(uint64_t) : (unsigned)dtype_size(type.dtype);
+}
+
 /* A masked load, gather or, given a value to store, store. */
 static LLVMValueRef masked_access(const printer *p, const char *name, kir_type type,
                                   LLVMValueRef address, LLVMValueRef mask, LLVMValueRef stored)
 {
     LLVMTypeRef vector = LLVMVectorType(element_type(p, type.dtype), type.lanes);
     LLVMValueRef function = intrinsic(p, name, (LLVMTypeRef[]){vector, LLVMTypeOf(address)}, 2);
-    size_t alignment = dtype_size(type.dtype);
+    size_t alignment = alignment_of(type);
     bool alignment_is_operand = LLVMCountParams(function) == 4; /* until LLVM 22 */
 
     LLVMValueRef arguments[5];
@@ -135,7 +140,7 @@ static LLVMValueRef load(const printer *p, const kir_instruction *in, LLVMValueR
     if (mask)
         return masked_access(p, "llvm.masked.load", in->type, address, mask, NULL);
     LLVMValueRef value = LLVMBuildLoad2(p->builder, llvm_type(p, in->type), address, "");
-    LLVMSetAlignment(value, (unsigned)dtype_size(in->type.dtype));
+    LLVMSetAlignment(value, alignment_of(in->type));
     if (in->immediate)
         mark_read_only(p, value);
     return value;
@@ -160,7 +165,7 @@ static LLVMValueRef print_store(const printer *p, const kir_instruction *in)
     if (in->c)
         return masked_access(p, "llvm.masked.store", type, address, p->values[in->c], x);
     LLVMValueRef store = LLVMBuildStore(p->builder, x, address);
-    LLVMSetAlignment(store, (unsigned)dtype_size(type.dtype));
+    LLVMSetAlignment(store, alignment_of(type));
     return store;
 }
 

@@ -167,18 +167,8 @@ kir_kernel cpu_schedule(arena *a, const ir_graph *g, const fusion_group *group,
                         const cpu_target *target, task *out_task)
 {
     cpu_kernel *c = build_cheapest(a, g, group, target);
-    task *t = out_task;
-    *t = c->l.task;
-    t->flops = estimate_flops(g, group);
-    t->bytes = estimate_bytes(g, group);
-
-    kir_kernel kernel = c->l.k.kernel;
-    kernel.code.items = ARENA_COPY(a, kir_instruction, kernel.code.items, kernel.code.count);
-    t->dims.items = ARENA_COPY(a, const expr *, (const void *)t->dims.items, t->dims.count);
-    t->faults.items = ARENA_COPY(a, const char *, (const void *)t->faults.items, t->faults.count);
-    kernel.code.capacity = kernel.code.count;
-    t->dims.capacity = t->dims.count;
-    t->faults.capacity = t->faults.count;
-    arena_free(c->l.k.arena);
-    return kernel;
+    *out_task = c->l.task;
+    out_task->flops = estimate_flops(g, group);
+    out_task->bytes = estimate_bytes(g, group);
+    return c->l.k.kernel;
 }
