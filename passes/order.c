@@ -83,6 +83,22 @@ static step_list time_steps(arena *a, const step_list *steps)
     return sinks;
 }
 
+/* Moves each step as late as those that wait for it allow, as the order does. */
+static void take_up_slack(arena *a, const step_list *steps)
+{
+    int64_t *deadlines = ARENA_ARRAY(a, int64_t, steps->count); /* 0 for a sink */
+    for (size_t i = steps->count; i-- > 0;) {
+        step *s = steps->items[i];
+        int64_t slack = deadlines[i] ? deadlines[i] - s->finish : 0;
+        s->start += slack;
+        s->finish += slack;
+        for (size_t j = 0; j < s->predecessors.count; j++) {
+            int64_t *deadline = &deadlines[s->predecessors.items[j]->position];
+            *deadline = *deadline ? min_i64(*deadline, s->start) : s->start;
+        }
+    }
+}
+
 /* A post-order walk back from the sinks. It takes the longest chain into a step first, so that the
  * short ones need not be kept meanwhile, and early sinks first, so that they keep nothing alive. */
 void order_depth_first(arena *a, step_list *steps)
@@ -112,6 +128,7 @@ void order_depth_first(arena *a, step_list *steps)
     for (size_t i = 0; i < sorted.count; i++)
         sorted.items[i]->position = (uint32_t)i;
     *steps = sorted;
+    take_up_slack(a, steps);
 }
 
 void order_reduce(arena *a, const step_list *steps)

@@ -13,7 +13,7 @@ struct step {
     size_t stage;      /* of its region */
     uint32_t position; /* in its stage; after that of each predecessor */
     step_list predecessors;
-    /* When it would run given threads without limit, counted in kernels. An edge from a step that
+    /* When it could run, given threads without limit, counted in kernels. An edge from a step that
      * finishes by the time that another starts makes no path longer. */
     int64_t start, finish;
 };
