@@ -44,6 +44,15 @@ const ir_node *nn_widen(ir_graph *g, const ir_node *x)
     return dtype_is_half(x->dtype) ? ir_cast(g, x, WEIR_F32) : x;
 }
 
+const ir_node *nn_power(ir_graph *g, const ir_node *x, double exponent)
+{
+    if (exponent == 1)
+        return x;
+    if (exponent == 2)
+        return ir_binary(g, IR_MUL, x, x);
+    return exponent == 0.5 ? ir_unary(g, IR_SQRT, x) : nn_with_scalar(g, IR_POW, x, exponent);
+}
+
 const ir_node *nn_clamp(ir_graph *g, const ir_node *x, double low, double high)
 {
     return nn_with_scalar(g, IR_MIN, nn_with_scalar(g, IR_MAX, x, low), high);

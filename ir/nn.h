@@ -53,6 +53,9 @@ const ir_node *nn_pick(ir_graph *g, const ir_node *x, int axis, const expr *inde
 
 const ir_node *nn_reverse(ir_graph *g, const ir_node *x, int axis);
 
+/* Repeats `axis` whole, as NumPy's tile does, or with `each` every element in its place. */
+const ir_node *nn_repeat(ir_graph *g, const ir_node *x, int axis, const expr *count, bool each);
+
 /* NumPy's take: the axes of `indices` replace `axis`. Indices are as for ir_gather. */
 const ir_node *nn_take(ir_graph *g, const ir_node *x, const ir_node *indices, int axis);
 
@@ -94,6 +97,7 @@ const ir_node *nn_not(ir_graph *g, const ir_node *x);
 /* Casts f16 and bf16 to f32, and leaves other types alone. */
 const ir_node *nn_widen(ir_graph *g, const ir_node *x);
 
+const ir_node *nn_power(ir_graph *g, const ir_node *x, double exponent);
 const ir_node *nn_clamp(ir_graph *g, const ir_node *x, double low, double high);
 const ir_node *nn_relu(ir_graph *g, const ir_node *x);
 const ir_node *nn_softplus(ir_graph *g, const ir_node *x);

@@ -137,6 +137,18 @@ const ir_node *nn_reverse(ir_graph *g, const ir_node *x, int axis)
     return nn_slice_axis(g, x, axis, expr_offset(g->exprs, x->dims[axis], -1), x->dims[axis], -1);
 }
 
+const ir_node *nn_repeat(ir_graph *g, const ir_node *x, int axis, const expr *count, bool each)
+{
+    if (expr_is(count, 1))
+        return x;
+    int added = axis + each;
+    x = nn_unsqueeze(g, x, 1u << added);
+    const expr *dims[WEIR_MAX_RANK];
+    for (int i = 0; i < x->rank; i++)
+        dims[i] = i == added ? count : x->dims[i];
+    return nn_merge_axes(g, ir_broadcast(g, x, x->rank, dims), axis, 2);
+}
+
 /* The place that a lone index names, if it is known to be in range. One that may be out of range
  * is left to a gather, which fails only if it is reached. */
 static const expr *known_place(ir_graph *g, const ir_node *index, const expr *size)

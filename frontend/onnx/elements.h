@@ -1,0 +1,27 @@
+/* Finds a tensor's elements, in whichever of ONNX's encodings they are. */
+#ifndef WEIR_FRONTEND_ONNX_ELEMENTS_H
+#define WEIR_FRONTEND_ONNX_ELEMENTS_H
+
+#include "frontend/onnx/model.h"
+#include "runtime/base/map.h"
+
+/* The external data files of one model. */
+typedef struct onnx_files {
+    arena *arena; /* keeps them mapped */
+    const char *model_path;
+    map by_location;
+} onnx_files;
+
+/* Fails, naming the type, if Weir has no such type. */
+weir_status onnx_dtype(int64_t type, weir_dtype *out_dtype);
+
+/* Checks the tensor's type, dims and size. The elements are in the file if they can be, and
+ * otherwise in `a`. Without `files`, external data is refused. */
+weir_status onnx_elements(arena *a, const onnx_tensor *tensor, onnx_files *files,
+                          const void **out_elements);
+
+/* The `size` bytes of an external tensor. */
+weir_status onnx_external_bytes(onnx_files *files, const onnx_tensor *tensor, size_t size,
+                                const void **out_bytes);
+
+#endif

@@ -1,0 +1,229 @@
+/* Operators that cut or extend axes. */
+#include "frontend/onnx/node.h"
+
+#include "runtime/format.h"
+
+/* Exporters write "to the end" as some number at least this large. */
+#define FAR INT64_C(1000000000)
+
+/* Which axis each of `count` entries is for: those listed, or else the first ones. */
+static bool read_axes(onnx_node *node, onnx_ints listed, size_t count, int rank, int *out_axes)
+{
+    ir_graph *g = node->graph;
+    if (listed.given && onnx_has_count(node, listed.count, "axes", count))
+        nn_axes(g, listed.items, count, rank);
+    for (size_t i = 0; i < count && !ir_failed(g); i++) {
+        int axis = nn_axis(g, listed.given ? listed.items[i] : (int64_t)i, rank);
+        if (!ir_failed(g))
+            out_axes[i] = axis;
+    }
+    return !ir_failed(g);
+}
+
+/* ---- Slice and Split ---------------------------------------------------------------------- */
+
+/* A start or end, counted from the start of an axis of `size`. It may still lie outside. */
+static const expr *position(ir_graph *g, const expr *given, const expr *size)
+{
+    expr_pool *p = g->exprs;
+    if (expr_is_constant(given) && (given->value >= FAR || given->value <= -FAR)) {
+        bool is_high = given->value > 0;
+        int64_t reach = is_high ? given->value : -(given->value + 1);
+        if (reach >= FORMAT_MAX_SIZE)
+            return is_high ? size : ir_size(g, -1);
+        if (!expr_is_constant(size)) {
+            ir_require(g, IR_AT_MOST, size, ir_size(g, reach),
+                       "an axis of {a} elements is too long for a slice that ends at {b}");
+            return is_high ? size : ir_size(g, -1);
+        }
+    }
+    if (given->low == INT64_MIN && given->high == INT64_MAX) { /* sums with it could overflow */
+        given = expr_min(p, given, ir_size(g, FORMAT_MAX_SIZE));
+        given = expr_max(p, given, ir_size(g, -FORMAT_MAX_SIZE - 1));
+    }
+    return expr_if_negative(p, given, expr_add(p, given, size), given);
+}
+
+/* Cutting a table, such as one of positions, to the length of an input. A longer input is refused,
+ * since clamping would leave a dim that nothing else in the model has. */
+static bool cuts_table(const ir_node *x, int axis, const expr *end)
+{
+    return x->constant && x->dims[axis]->value > 1 && !expr_is_constant(end) && end->low >= 0;
+}
+
+static const ir_node *slice_axis(ir_graph *g, const ir_node *x, int axis, const expr *first,
+                                 const expr *last, int64_t step, bool is_table)
+{
+    expr_pool *p = g->exprs;
+    const expr *size = x->dims[axis], *zero = ir_size(g, 0), *distance;
+    const expr *start = expr_max(p, position(g, first, size), zero), *end = position(g, last, size);
+    step = clamp_i64(step, -FORMAT_MAX_SIZE, FORMAT_MAX_SIZE);
+    if (step < 0) {
+        start = expr_min(p, start, expr_offset(p, size, -1));
+        distance = expr_sub(p, start, expr_max(p, end, ir_size(g, -1)));
+    } else if (is_table) {
+        ir_require(g, IR_AT_MOST, end, size, "cannot take {a} entries from a table of {b}");
+        distance = expr_sub(p, end, start);
+    } else {
+        distance = expr_sub(p, expr_min(p, end, size), start);
+    }
+    const expr *stride = ir_size(g, step < 0 ? -step : step);
+    const expr *count = expr_ceil_div(p, expr_max(p, distance, zero), stride);
+    return nn_slice_axis(g, x, axis, count == zero ? zero : start, count,
+                         count->high > 1 ? step : 1);
+}
+
+static void import_slice(onnx_node *node)
+{
+    ir_graph *g = node->graph;
+    const ir_node *x = onnx_input(node, 0), *y = x;
+    onnx_ints listed = onnx_fixed_operand(node, 3, "axes");
+    onnx_ints steps = onnx_fixed_operand(node, 4, "steps");
+    onnx_exprs starts = onnx_sizes_operand(node, 1, "starts");
+    onnx_exprs ends = onnx_sizes_operand(node, 2, "ends");
+    if (!starts.given)
+        onnx_invalid(node, "\"starts\" is missing");
+    if (steps.given)
+        onnx_has_count(node, steps.count, "steps", starts.count);
+    onnx_has_count(node, ends.count, "ends", starts.count);
+    int axes[WEIR_MAX_RANK];
+    read_axes(node, listed, starts.count, x->rank, axes);
+    for (size_t i = 0; i < starts.count && !ir_failed(g); i++) {
+        int64_t step = steps.given ? steps.items[i] : 1;
+        bool is_table = cuts_table(x, axes[i], ends.items[i]);
+        y = step ? slice_axis(g, y, axes[i], starts.items[i], ends.items[i], step, is_table)
+                 : onnx_invalid(node, "a step is 0");
+    }
+    onnx_output(node, 0, y);
+}
+
+static void import_split(onnx_node *node)
+{
+    ir_graph *g = node->graph;
+    expr_pool *p = g->exprs;
+    const ir_node *x = onnx_input(node, 0);
+    int axis = onnx_attr_axis(node, 0, x->rank), count = node->output_count;
+    onnx_exprs sizes = onnx_sizes_operand(node, 1, "split");
+    if (count == 0 || onnx_attr_int(node, "num_outputs", count) != count)
+        onnx_invalid(node, "\"num_outputs\" must be the number of outputs, which is %d", count);
+    if (sizes.count)
+        onnx_has_count(node, sizes.count, "split", (size_t)count);
+    if (ir_failed(g))
+        return;
+
+    const expr *whole = x->dims[axis], *start = ir_size(g, 0);
+    const expr *share = expr_ceil_div(p, whole, ir_size(g, count));
+    const expr **parts = ARENA_ARRAY(node->arena, const expr *, (size_t)count), *total = start;
+    for (int i = 0; i < count; i++) {
+        bool is_short = node->opset >= 18 && i == count - 1;
+        parts[i] = sizes.count ? sizes.items[i] : is_short ? expr_sub(p, whole, total) : share;
+        parts[i] = onnx_dim_from(node, parts[i], "split");
+        total = expr_add(p, total, parts[i]);
+    }
+    ir_require(g, IR_EQUAL, total, whole, "the parts add up to {a}, but the axis has size {b}");
+    for (int i = 0; i < count; i++) {
+        onnx_output(node, i, nn_slice_axis(g, x, axis, start, parts[i], 1));
+        start = expr_add(p, start, parts[i]);
+    }
+}
+
+/* ---- Pad ---------------------------------------------------------------------------------- */
+
+enum { CONSTANT, REFLECT, EDGE, WRAP };
+
+static const ir_node *crop_axis(onnx_node *node, const ir_node *x, int axis, const expr *low,
+                                const expr *high)
+{
+    ir_graph *g = node->graph;
+    expr_pool *p = g->exprs;
+    if (ir_failed(g))
+        return x;
+    const expr *zero = ir_size(g, 0), *start = expr_sub(p, zero, expr_min(p, low, zero));
+    const expr *size = expr_add(p, expr_sub(p, x->dims[axis], start), expr_min(p, high, zero));
+    return nn_slice_axis(g, x, axis, start, onnx_dim_from(node, size, "the padded shape"), 1);
+}
+
+/* Takes each added element from the place in `x` that the mode folds it back to. */
+static const ir_node *pad_from_self(ir_graph *g, const ir_node *x, int axis, int mode,
+                                    const expr *low, const expr *high)
+{
+    expr_pool *p = g->exprs;
+    if (ir_failed(g) || (expr_is(low, 0) && expr_is(high, 0)))
+        return x;
+    const expr *size = x->dims[axis], *last = expr_offset(p, size, -1);
+    const ir_node *places = ir_iota(g, expr_add(p, expr_add(p, size, low), high));
+    places = nn_binary(g, IR_SUB, places, nn_size_value(g, WEIR_I64, low));
+    if (mode == EDGE) {
+        places = nn_binary(g, IR_MIN, nn_relu(g, places), nn_size_value(g, WEIR_I64, last));
+    } else if (mode == WRAP) { /* a negative remainder counts from the end */
+        places = nn_binary(g, IR_REM, places, nn_size_value(g, WEIR_I64, size));
+    } else {
+        const ir_node *period = nn_size_value(g, WEIR_I64, expr_scale(p, last, 2));
+        places = nn_binary(g, IR_REM, ir_unary(g, IR_ABS, places), period);
+        places = ir_binary(g, IR_MIN, places, nn_binary(g, IR_SUB, period, places));
+    }
+    return nn_take(g, x, places, axis);
+}
+
+/* Negative amounts crop. */
+static const ir_node *pad_axis(onnx_node *node, const ir_node *x, int axis, int mode,
+                               const ir_node *fill, const expr *low, const expr *high)
+{
+    ir_graph *g = node->graph;
+    const expr *before = expr_max(g->exprs, low, ir_size(g, 0));
+    const expr *after = expr_max(g->exprs, high, ir_size(g, 0));
+    if (mode == CONSTANT)
+        return crop_axis(node, nn_pad_axis(g, x, axis, fill, before, after), axis, low, high);
+    return pad_from_self(g, crop_axis(node, x, axis, low, high), axis, mode, before, after);
+}
+
+static void import_pad(onnx_node *node)
+{
+    ir_graph *g = node->graph;
+    const ir_node *x = onnx_input(node, 0), *fill = onnx_input(node, 2);
+    int mode = onnx_attr_choice(node, "mode", "constant reflect edge wrap");
+    if (fill && !expr_is(ir_element_count(g, fill), 0))
+        fill = onnx_scalar_input(node, 2, "constant_value");
+    else
+        fill = ir_scalar(g, x->dtype, onnx_attr_float(node, "value", 0));
+    onnx_ints listed = onnx_fixed_operand(node, 3, "axes");
+    onnx_exprs pads = onnx_sizes_operand(node, 1, node->opset == 1 ? "paddings" : "pads");
+    size_t count = listed.given ? listed.count : (size_t)x->rank;
+    int axes[WEIR_MAX_RANK];
+    if (!onnx_has_count(node, pads.count, "pads", 2 * count) ||
+        !read_axes(node, listed, count, x->rank, axes))
+        return;
+    for (size_t i = 0; i < count; i++)
+        x = pad_axis(node, x, axes[i], mode, fill, pads.items[i], pads.items[count + i]);
+    onnx_output(node, 0, x);
+}
+
+static void import_center_crop_pad(onnx_node *node)
+{
+    ir_graph *g = node->graph;
+    expr_pool *p = g->exprs;
+    const ir_node *x = onnx_input(node, 0), *fill = ir_scalar(g, x->dtype, 0);
+    const expr *shape[WEIR_MAX_RANK], *zero = ir_size(g, 0), *two = ir_size(g, 2);
+    int axes[WEIR_MAX_RANK], count = onnx_shape_operand(node, 1, "shape", shape);
+    read_axes(node, onnx_attr_ints(node, "axes"), (size_t)count, x->rank, axes);
+    for (int i = 0; i < count && !ir_failed(g); i++) {
+        const expr *size = x->dims[axes[i]],
+                   *missing = expr_max(p, expr_sub(p, shape[i], size), zero);
+        const expr *excess = expr_max(p, expr_sub(p, size, shape[i]), zero);
+        const expr *low = expr_div(p, missing, two);
+        x = nn_pad_axis(g, x, axes[i], fill, low, expr_ceil_div(p, missing, two));
+        x = nn_slice_axis(g, x, axes[i], expr_div(p, excess, two), shape[i], 1);
+    }
+    onnx_output(node, 0, x);
+}
+
+/* clang-format off */
+const onnx_op onnx_slice_ops[] = {
+    /* name         since  inputs */
+    {"CenterCropPad", 18, {2, 2}, .import = import_center_crop_pad},
+    {"Pad",           1,  {1, 4}, .import = import_pad},
+    {"Slice",         1,  {1, 5}, .import = import_slice},
+    {"Split",         1,  {1, 2}, .import = import_split},
+    {0},
+};
+/* clang-format on */
