@@ -143,13 +143,16 @@ class OnnxRuntime:
         binding = self.session.io_binding()
         for port, array in zip(self.session.get_inputs(), inputs, strict=True):
             binding.bind_cpu_input(port.name, array)
-        for port in self.session.get_outputs():
-            binding.bind_output(port.name)
+        names = [port.name for port in self.session.get_outputs()]
+        distinct = dict.fromkeys(names)
+        for name in distinct:
+            binding.bind_output(name)
         call = partial(self.session.run_with_iobinding, binding)
 
         def outputs() -> list[Array]:
             call()
-            return list(binding.copy_outputs_to_cpu())
+            arrays = dict(zip(distinct, binding.copy_outputs_to_cpu(), strict=True))
+            return [arrays[name] for name in names]
 
         return Bound(call, outputs)
 
