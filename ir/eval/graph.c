@@ -2,49 +2,35 @@
 #include "ir/eval.h"
 
 #include "ir/eval/node.h"
+#include "ir/schedule.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-typedef VEC(const ir_node *) node_list;
-typedef VEC(const ir_check *) check_list;
 
 typedef struct node_state {
     array value;
     const ir_node *last_user; /* in the node's own region */
     bool outlasts_region;     /* an output, or what a region yields */
-    node_list dying;          /* the nodes whose last user this is */
-    node_list results;        /* of an `if` or a `loop` */
-    check_list checks;        /* those that were waiting for a symbol that this node defines */
+    ir_node_list dying;       /* the nodes whose last user this is */
 } node_state;
-
-typedef struct region_state {
-    node_list nodes;
-    check_list checks; /* those that can be made on entry */
-} region_state;
 
 typedef struct run {
     arena *arena;
     const ir_graph *g;
     evaluator *e;
     node_state *nodes;
-    region_state *regions; /* the top level, then each region */
+    ir_schedule schedule;
     VEC(array) operands;
     weir_tensor *const *inputs;
     weir_tensor **outputs;
 } run;
-
-static region_state *state_of_region(const run *r, const ir_region *region)
-{
-    return &r->regions[region ? region->id + 1 : 0];
-}
 
 static array *value_of(const run *r, const ir_node *node)
 {
     return &r->nodes[node->id].value;
 }
 
-/* ---- Preparation -------------------------------------------------------------------------- */
+/* ---- Lifetimes ---------------------------------------------------------------------------- */
 
 static void note_use(run *r, const ir_node *used, const ir_node *user)
 {
@@ -57,19 +43,14 @@ static void note_use(run *r, const ir_node *used, const ir_node *user)
         state->last_user = user;
 }
 
-static void schedule_nodes(run *r)
+static void find_last_uses(run *r)
 {
     const ir_graph *g = r->g;
-    const bool *live = ir_find_live(r->arena, g);
-    for (size_t id = 0; id < g->nodes.count; id++) {
-        const ir_node *node = g->nodes.items[id];
-        if (node->op == IR_RESULT) /* Even a dead one may name a symbol that is used. */
-            VEC_PUSH(r->arena, &r->nodes[node->inputs[0]->id].results, node);
-        if (!live[id])
-            continue;
-        VEC_PUSH(r->arena, &state_of_region(r, node->region)->nodes, node);
-        for (int i = 0; i < node->input_count; i++)
-            note_use(r, node->inputs[i], node);
+    for (size_t region = 0; region <= g->regions.count; region++) {
+        const ir_node_list *nodes = &r->schedule.regions[region].nodes;
+        for (size_t n = 0; n < nodes->count; n++)
+            for (int i = 0; i < nodes->items[n]->input_count; i++)
+                note_use(r, nodes->items[n]->inputs[i], nodes->items[n]);
     }
     for (size_t i = 0; i < g->outputs.count; i++)
         note_use(r, g->outputs.items[i].value, NULL);
@@ -77,35 +58,6 @@ static void schedule_nodes(run *r)
         const node_state *state = &r->nodes[id];
         if (state->last_user && !state->outlasts_region)
             VEC_PUSH(r->arena, &r->nodes[state->last_user->id].dying, g->nodes.items[id]);
-    }
-}
-
-typedef struct definition_search {
-    const ir_graph *g;
-    const ir_region *region;
-    const ir_node *latest;
-} definition_search;
-
-static void note_definition(void *context, const expr *symbol)
-{
-    definition_search *search = context;
-    const ir_node *node = ir_symbol_definition(search->g, symbol);
-    if (node && node->region == search->region &&
-        (!search->latest || search->latest->id < node->id))
-        search->latest = node;
-}
-
-/* Each check is made as soon as its symbols are known, so before any node that relies on it. */
-static void schedule_checks(run *r)
-{
-    for (size_t i = 0; i < r->g->checks.count; i++) {
-        const ir_check *check = &r->g->checks.items[i];
-        definition_search search = {.g = r->g, .region = check->region};
-        expr_visit_symbols(r->arena, check->a, note_definition, &search);
-        expr_visit_symbols(r->arena, check->b, note_definition, &search);
-        check_list *list = search.latest ? &r->nodes[search.latest->id].checks
-                                         : &state_of_region(r, check->region)->checks;
-        VEC_PUSH(r->arena, list, check);
     }
 }
 
@@ -135,7 +87,7 @@ static weir_status check_failure(run *r, const ir_check *check, int64_t a, int64
     return in_origin(status_new(WEIR_INVALID_ARGUMENT, "%s", buffer_text(&text)), check->origin);
 }
 
-static weir_status make_checks(run *r, const check_list *checks)
+static weir_status make_checks(run *r, const ir_check_list *checks)
 {
     for (size_t i = 0; i < checks->count; i++) {
         const ir_check *check = checks->items[i];
@@ -183,7 +135,7 @@ static weir_status run_region(run *r, const ir_region *region);
 
 static void leave_region(run *r, const ir_region *region)
 {
-    const node_list *nodes = &state_of_region(r, region)->nodes;
+    const ir_node_list *nodes = &ir_schedule_of(&r->schedule, region)->nodes;
     for (size_t i = 0; i < nodes->count; i++)
         array_release(value_of(r, nodes->items[i]));
 }
@@ -193,7 +145,7 @@ static weir_status run_if(run *r, const ir_node *node)
     bool taken = *value_of(r, node->inputs[0])->data;
     const ir_node *const *values = node->inputs + 1 + (taken ? (node->input_count - 1) / 2 : 0);
     TRY(run_region(r, node->control.regions[taken]));
-    const node_list *results = &r->nodes[node->id].results;
+    const ir_node_list *results = &r->schedule.nodes[node->id].results;
     for (size_t i = 0; i < results->count; i++) {
         const ir_node *result = results->items[i];
         TRY(receive(r, node, result, value_of(r, values[result->index])));
@@ -243,7 +195,7 @@ static weir_status stack_result(run *r, const ir_node *result, const loop_state 
 
 static weir_status finish_loop(run *r, const ir_node *node, loop_state *loop)
 {
-    const node_list *results = &r->nodes[node->id].results;
+    const ir_node_list *results = &r->schedule.nodes[node->id].results;
     for (size_t i = 0; i < results->count; i++) {
         const ir_node *result = results->items[i];
         TRY(result->index < loop->carried_count
@@ -310,13 +262,13 @@ static weir_status run_node(run *r, const ir_node *node)
 /* Recurses once for each level of nesting, which IR_MAX_REGION_DEPTH bounds. */
 static weir_status run_region(run *r, const ir_region *region)
 {
-    const region_state *state = state_of_region(r, region);
+    const ir_region_schedule *state = ir_schedule_of(&r->schedule, region);
     TRY(make_checks(r, &state->checks));
     for (size_t i = 0; i < state->nodes.count; i++) {
         const ir_node *node = state->nodes.items[i];
         const node_state *done = &r->nodes[node->id];
         TRY(run_node(r, node));
-        TRY(make_checks(r, &done->checks));
+        TRY(make_checks(r, &r->schedule.nodes[node->id].checks));
         for (size_t j = 0; j < done->dying.count; j++)
             array_release(value_of(r, done->dying.items[j]));
     }
@@ -385,9 +337,8 @@ static weir_status run_graph(void *context)
     const ir_graph *g = r->g;
     r->e = evaluator_new(r->arena);
     r->nodes = ARENA_ARRAY(r->arena, node_state, g->nodes.count);
-    r->regions = ARENA_ARRAY(r->arena, region_state, g->regions.count + 1);
-    schedule_nodes(r);
-    schedule_checks(r);
+    r->schedule = ir_schedule_graph(r->arena, g);
+    find_last_uses(r);
     for (size_t i = 0; i < g->inputs.count; i++)
         TRY(accept_input(r, g->inputs.items[i], r->inputs[i]));
     TRY(run_region(r, NULL));

@@ -1,0 +1,539 @@
+/* Prints a graph as IR text. Nothing in the text depends on the ids of nodes or expressions, so
+ * equal graphs print alike. */
+#include "ir/schedule.h"
+#include "ir/text.h"
+#include "ir/text/literal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MOST_LISTED = 32,  /* elements of a constant; more go in base 64 */
+    LONGEST_SIZE = 72, /* characters of an expression; a longer one gets a name */
+};
+
+typedef struct printer {
+    arena *arena;
+    const ir_graph *g;
+    ir_schedule schedule;
+    ir_print_style style;
+    buffer *out;
+    buffer line; /* the statement being written, which definitions of sizes may yet precede */
+    int depth;
+    const char **values; /* the name of each node */
+    size_t value_count, size_count;
+    map sizes;                    /* the text of each expression */
+    VEC(const expr *) size_order; /* in which they got it */
+    const char *origin;
+    bool stated_origin;
+} printer;
+
+static void put(printer *p, const char *text)
+{
+    buffer_append(&p->line, text, strlen(text));
+}
+
+static void end_line(printer *p)
+{
+    buffer_printf(p->out, "%*s%.*s\n", 4 * p->depth, "", (int)p->line.size, buffer_text(&p->line));
+    p->line.size = 0;
+}
+
+static const char *quoted(printer *p, const char *string)
+{
+    buffer text = {.arena = p->arena};
+    write_string(&text, string);
+    return text.bytes;
+}
+
+static const char *name_text(printer *p, const char *name)
+{
+    lexer l = lexer_start(name, strlen(name));
+    token t = lexer_next(&l);
+    bool is_word = t.kind == TOKEN_WORD && token_is(t, name);
+    return is_word && !token_is(t, "if") && !token_is(t, "loop") ? name : quoted(p, name);
+}
+
+static void state_origin(printer *p, const char *origin)
+{
+    bool same = origin && p->origin ? !strcmp(origin, p->origin) : origin == p->origin;
+    if (p->style == IR_PRINT_BRIEF || (same && p->stated_origin))
+        return;
+    buffer_printf(p->out, "%*sorigin %s\n", 4 * p->depth, "", origin ? quoted(p, origin) : "none");
+    p->origin = origin;
+    p->stated_origin = true;
+}
+
+/* ---- Sizes -------------------------------------------------------------------------------- */
+
+static const char *remember_size(printer *p, const expr *e, const char *text)
+{
+    map_put_pointer(p->arena, &p->sizes, e, text);
+    VEC_PUSH(p->arena, &p->size_order, e);
+    return text;
+}
+
+static const char *new_size_name(printer *p)
+{
+    return arena_printf(p->arena, "$%zu", p->size_count++);
+}
+
+static const char *define_size(printer *p, const expr *e, const char *definition)
+{
+    const char *name = new_size_name(p);
+    buffer_printf(p->out, "%*ssize %s = %s\n", 4 * p->depth, "", name, definition);
+    return remember_size(p, e, name);
+}
+
+static const char *size_text(printer *p, const expr *e);
+
+static const char *factor_text(printer *p, const expr *e)
+{
+    const char *text = size_text(p, e);
+    bool binds_loosely = e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT || e->kind == EXPR_DIV;
+    return binds_loosely ? arena_printf(p->arena, "(%s)", text) : text;
+}
+
+typedef struct term {
+    const char *text;
+    int64_t coefficient;
+} term;
+
+static int compare_terms(const void *first, const void *second)
+{
+    const term *a = first, *b = second;
+    int by_sign = (a->coefficient < 0) - (b->coefficient < 0);
+    return by_sign ? by_sign : strcmp(a->text, b->text);
+}
+
+/* The operands, sorted by their text if their order means nothing. */
+static term *operand_terms(printer *p, const expr *e)
+{
+    term *terms = ARENA_ARRAY(p->arena, term, (size_t)e->count);
+    for (int i = 0; i < e->count; i++) {
+        const expr *operand = e->operands[i];
+        terms[i].coefficient = e->kind == EXPR_SUM ? e->coefficients[i] : 1;
+        bool is_factor = e->kind == EXPR_PRODUCT || e->kind == EXPR_DIV ||
+                         (e->kind == EXPR_SUM && operand->kind == EXPR_DIV);
+        terms[i].text = is_factor ? factor_text(p, operand) : size_text(p, operand);
+    }
+    if (e->kind != EXPR_DIV && e->kind != EXPR_MOD && e->kind != EXPR_IF_ZERO &&
+        e->kind != EXPR_IF_NEGATIVE)
+        qsort(terms, (size_t)e->count, sizeof *terms, compare_terms);
+    return terms;
+}
+
+static void write_term(buffer *out, term t)
+{
+    if (out->size) {
+        bool subtracts = t.coefficient < 0 && t.coefficient != INT64_MIN;
+        buffer_printf(out, subtracts ? " - " : " + ");
+        t.coefficient = subtracts ? -t.coefficient : t.coefficient;
+    }
+    if (t.text && (t.coefficient == 1 || t.coefficient == -1))
+        buffer_printf(out, "%s%s", t.coefficient < 0 ? "-" : "", t.text);
+    else
+        buffer_printf(out, "%" PRId64 "%s%s", t.coefficient, t.text ? "*" : "",
+                      t.text ? t.text : "");
+}
+
+/* Recurses no deeper than EXPR_MAX_DEPTH. */
+static const char *size_text(printer *p, const expr *e)
+{
+    static const char *const functions[] = {
+        [EXPR_MOD] = "mod",         [EXPR_MIN] = "min",
+        [EXPR_MAX] = "max",         [EXPR_BROADCAST] = "broadcast",
+        [EXPR_IF_ZERO] = "if_zero", [EXPR_IF_NEGATIVE] = "if_negative"};
+    const char *known = map_get_pointer(&p->sizes, e);
+    if (known)
+        return known;
+    if (e->kind == EXPR_SYMBOL)
+        return remember_size(p, e, name_text(p, e->name));
+
+    buffer text = {.arena = p->arena};
+    const term *terms = operand_terms(p, e);
+    if (e->kind == EXPR_CONSTANT || e->kind == EXPR_SUM) {
+        for (int i = 0; i < e->count; i++)
+            write_term(&text, terms[i]);
+        if (e->value || !e->count)
+            write_term(&text, (term){.coefficient = e->value});
+    } else if (functions[e->kind]) {
+        buffer_printf(&text, "%s(", functions[e->kind]);
+        for (int i = 0; i < e->count; i++)
+            buffer_printf(&text, "%s%s", terms[i].text, i + 1 < e->count ? ", " : ")");
+    } else {
+        const char *sign = e->kind == EXPR_DIV ? " / " : "*";
+        for (int i = 0; i < e->count; i++)
+            buffer_printf(&text, "%s%s", i ? sign : "", terms[i].text);
+    }
+    return (text.size > LONGEST_SIZE ? define_size : remember_size)(p, e, text.bytes);
+}
+
+static void put_sizes(printer *p, const expr *const *sizes, int count)
+{
+    put(p, "[");
+    for (int i = 0; i < count; i++)
+        buffer_printf(&p->line, "%s%s", i ? ", " : "", size_text(p, sizes[i]));
+    put(p, "]");
+}
+
+static void put_integers(printer *p, const int64_t *integers, int count)
+{
+    put(p, "[");
+    for (int i = 0; i < count; i++)
+        buffer_printf(&p->line, "%s%" PRId64, i ? ", " : "", integers[i]);
+    put(p, "]");
+}
+
+static void put_axes(printer *p, uint32_t axes)
+{
+    int64_t list[WEIR_MAX_RANK];
+    int count = 0;
+    for (int axis = 0; axis < WEIR_MAX_RANK; axis++)
+        if (axes >> axis & 1)
+            list[count++] = axis;
+    put_integers(p, list, count);
+}
+
+static void put_type(printer *p, const ir_node *node)
+{
+    put(p, weir_dtype_name(node->dtype));
+    if (node->rank)
+        put_sizes(p, node->dims, node->rank);
+}
+
+/* ---- Values ------------------------------------------------------------------------------- */
+
+static const char *name_value(printer *p, const ir_node *node)
+{
+    const char *name = arena_printf(p->arena, "%%%zu", p->value_count++);
+    if (node)
+        p->values[node->id] = name;
+    return name;
+}
+
+static void put_values(printer *p, const ir_node *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        buffer_printf(&p->line, "%s%s", i ? ", " : "", p->values[values[i]->id]);
+}
+
+static size_t fixed_element_count(const ir_node *node)
+{
+    size_t count = 1;
+    for (int axis = 0; axis < node->rank; axis++)
+        count *= (size_t)node->dims[axis]->value;
+    return count;
+}
+
+static void print_constant(printer *p, const ir_node *node)
+{
+    size_t count = fixed_element_count(node), size = dtype_size(node->dtype);
+    put_type(p, node);
+    put(p, "(");
+    size_t start = p->line.size;
+    bool listed = count <= MOST_LISTED;
+    for (size_t i = 0; i < count && listed; i++) {
+        put(p, i ? ", " : "");
+        listed = write_element(&p->line, node->dtype, (const char *)node->data + i * size);
+    }
+    if (!listed)
+        p->line.size = start;
+    end_line(p);
+
+    /* The bytes go straight to the output, in place of that line's end. */
+    p->out->bytes[--p->out->size] = '\0';
+    if (!listed && p->style == IR_PRINT_BRIEF)
+        buffer_printf(p->out, "...");
+    else if (!listed)
+        write_bytes(p->out, node->data, count * size);
+    buffer_printf(p->out, ")\n");
+}
+
+static void put_conv_options(printer *p, const ir_node *node)
+{
+    static const char *const labels[] = {"stride", "dilation", "input_dilation", "low", "high"};
+    int spatial = node->rank - 2;
+    for (int option = 0; option < 5; option++) {
+        int64_t integers[IR_MAX_SPATIAL];
+        const expr *sizes[IR_MAX_SPATIAL];
+        bool is_default = true, is_padding = option >= 3;
+        for (int i = 0; i < spatial; i++) {
+            const ir_conv_axis *axis = &node->product.axes[i];
+            integers[i] = option == 0   ? axis->stride
+                          : option == 1 ? axis->dilation
+                                        : axis->input_dilation;
+            sizes[i] = option == 3 ? axis->low : axis->high;
+            is_default = is_default && (is_padding ? expr_is(sizes[i], 0) : integers[i] == 1);
+        }
+        if (is_default)
+            continue;
+        buffer_printf(&p->line, ", %s = ", labels[option]);
+        if (is_padding)
+            put_sizes(p, sizes, spatial);
+        else
+            put_integers(p, integers, spatial);
+    }
+    if (node->product.groups != 1)
+        buffer_printf(&p->line, ", groups = %" PRId64, node->product.groups);
+}
+
+static void put_next_sizes(printer *p, const expr *const *sizes, int count)
+{
+    put(p, ", ");
+    put_sizes(p, sizes, count);
+}
+
+static void put_attributes(printer *p, const ir_node *node)
+{
+    int rank = node->rank;
+    switch (node->op) {
+    case IR_IOTA:
+        put(p, size_text(p, node->dims[0]));
+        break;
+    case IR_DIMS:
+        put_type(p, node);
+        for (size_t i = 0; i < fixed_element_count(node); i++)
+            buffer_printf(&p->line, ", %s", size_text(p, node->values[i]));
+        break;
+    case IR_CAST:
+    case IR_BITCAST:
+        buffer_printf(&p->line, ", %s", weir_dtype_name(node->dtype));
+        break;
+    case IR_RESHAPE:
+    case IR_BROADCAST:
+        put_next_sizes(p, node->dims, rank);
+        break;
+    case IR_TRANSPOSE:
+        for (int i = 0; i < rank; i++)
+            buffer_printf(&p->line, ", %s%d%s", i ? "" : "[", node->perm[i],
+                          i + 1 < rank ? "" : "]");
+        break;
+    case IR_SLICE:
+        put_next_sizes(p, node->slice.starts, rank);
+        put_next_sizes(p, node->dims, rank);
+        put(p, ", ");
+        put_integers(p, node->slice.steps, rank);
+        break;
+    case IR_WINDOW:
+        buffer_printf(&p->line, ", %d, %" PRId64 ", %" PRId64 ", %" PRId64, node->window.axis,
+                      node->dims[rank - 1]->value, node->window.stride, node->window.dilation);
+        break;
+    case IR_PAD:
+        put_next_sizes(p, node->pad.low, rank);
+        put_next_sizes(p, node->pad.high, rank);
+        break;
+    case IR_CONCAT:
+    case IR_GATHER:
+        buffer_printf(&p->line, "%s, %d", node->op == IR_CONCAT ? "]" : "", node->axis);
+        break;
+    case IR_REDUCE:
+        buffer_printf(&p->line, ", %s, ", ir_op_name(node->reduce.combine));
+        put_axes(p, node->reduce.axes);
+        break;
+    case IR_SCATTER:
+    case IR_ARGREDUCE:
+    case IR_CUMULATE:
+        buffer_printf(&p->line, ", %s, %d%s", ir_op_name(node->along.combine), node->along.axis,
+                      node->op == IR_ARGREDUCE && node->along.last ? ", last" : "");
+        break;
+    case IR_CONV:
+    case IR_MATMUL:
+        if (node->op == IR_CONV)
+            put_conv_options(p, node);
+        if (node->product.panel)
+            buffer_printf(&p->line, ", packed = %s", size_text(p, node->dims[rank - 1]));
+        break;
+    default:
+        break;
+    }
+}
+
+static void print_operation(printer *p, const ir_node *node)
+{
+    buffer_printf(&p->line, "%s = ", name_value(p, node));
+    if (node->op == IR_CONST) {
+        print_constant(p, node);
+        return;
+    }
+    buffer_printf(&p->line, "%s(%s", ir_op_name(node->op), node->op == IR_CONCAT ? "[" : "");
+    put_values(p, node->inputs, node->input_count);
+    put_attributes(p, node);
+    put(p, ")  # ");
+    put_type(p, node);
+    end_line(p);
+}
+
+/* ---- Regions ------------------------------------------------------------------------------ */
+
+static void print_region(printer *p, const ir_region *region);
+
+static bool defines(const printer *p, const ir_node *control, const expr *dim)
+{
+    return dim->kind == EXPR_SYMBOL && ir_symbol_definition(p->g, dim) == control;
+}
+
+static uint32_t defined_axes(const printer *p, const ir_node *control, const ir_node *node)
+{
+    uint32_t axes = 0;
+    for (int axis = 0; axis < node->rank; axis++)
+        axes |= (uint32_t)defines(p, control, node->dims[axis]) << axis;
+    return axes;
+}
+
+/* Names the symbols that `control` puts in the dims of a `carried` or `result` node. */
+static void name_dims(printer *p, const ir_node *control, const ir_node *node)
+{
+    for (int axis = 0; axis < node->rank; axis++)
+        if (defines(p, control, node->dims[axis]) && !map_get_pointer(&p->sizes, node->dims[axis]))
+            define_size(p, node->dims[axis],
+                        arena_printf(p->arena, "dim(%s, %d)", p->values[node->id], axis));
+}
+
+/* From after the opening brace. Names that it gives to sizes end with it. */
+static void print_block(printer *p, const ir_node *control, int side, size_t outer_sizes,
+                        const ir_node *const *yielded, int count)
+{
+    end_line(p);
+    p->depth++;
+    for (int i = 0; control->op == IR_LOOP && i < control->control.carried_count; i++)
+        name_dims(p, control, control->inputs[i]);
+    print_region(p, control->control.regions[side]);
+    put(p, "yield ");
+    put_values(p, yielded, count);
+    end_line(p);
+    p->depth--;
+    while (p->size_order.count > outer_sizes)
+        map_put_pointer(p->arena, &p->sizes, p->size_order.items[--p->size_order.count], NULL);
+    put(p, "}");
+}
+
+static void print_if(printer *p, const ir_node *node, int count)
+{
+    buffer_printf(&p->line, "if %s {", p->values[node->inputs[0]->id]);
+    print_block(p, node, true, p->size_order.count, node->inputs + 1 + count, count);
+    put(p, " else {");
+    print_block(p, node, false, p->size_order.count, node->inputs + 1, count);
+}
+
+static void print_loop(printer *p, const ir_node *node, int count)
+{
+    const char *trip_count = size_text(p, node->control.trip_count);
+    size_t outer_sizes = p->size_order.count;
+    const char *counter = remember_size(p, node->control.regions[0]->iteration, new_size_name(p));
+    buffer_printf(&p->line, "loop %s < %s", counter, trip_count);
+    for (int i = 0; i < node->control.carried_count; i++) {
+        const ir_node *carried = node->inputs[i];
+        buffer_printf(&p->line, " %s %s = %s", !i && node->control.conditional ? "while" : "carry",
+                      name_value(p, carried), p->values[carried->inputs[0]->id]);
+        if (defined_axes(p, node, carried)) {
+            put(p, " varying ");
+            put_axes(p, defined_axes(p, node, carried));
+        }
+    }
+    put(p, " {");
+    print_block(p, node, 0, outer_sizes, node->inputs + node->control.carried_count, count);
+}
+
+static void print_control(printer *p, const ir_node *node)
+{
+    const ir_node_list *results = &p->schedule.nodes[node->id].results;
+    int count = node->op == IR_IF ? (node->input_count - 1) / 2
+                                  : node->input_count - node->control.carried_count;
+    const char **names = ARENA_ARRAY(p->arena, const char *, (size_t)count);
+    for (int i = 0; i < count; i++) {
+        names[i] = name_value(p, NULL);
+        buffer_printf(&p->line, "%s%s", names[i], i + 1 < count ? ", " : " = ");
+    }
+    (node->op == IR_IF ? print_if : print_loop)(p, node, count);
+    end_line(p);
+    p->origin = node->origin;
+
+    if (node->op == IR_LOOP && defines(p, node, node->control.iterations_run))
+        define_size(p, node->control.iterations_run,
+                    arena_printf(p->arena, "iterations(%s)", names[0]));
+    for (size_t i = 0; i < results->count; i++) {
+        p->values[results->items[i]->id] = names[results->items[i]->index];
+        name_dims(p, node, results->items[i]);
+    }
+}
+
+static void print_checks(printer *p, const ir_check_list *checks)
+{
+    for (size_t i = 0; i < checks->count; i++) {
+        const ir_check *check = checks->items[i];
+        if (!strcmp(check->message, TEXT_SLICE_CHECK))
+            continue;
+        state_origin(p, check->origin);
+        buffer_printf(&p->line, "check %s", size_text(p, check->a));
+        buffer_printf(&p->line, " %s %s %s",
+                      check->relation == IR_EQUAL ? "==" : "<=", size_text(p, check->b),
+                      quoted(p, check->message));
+        end_line(p);
+    }
+}
+
+/* A check comes before the nodes that would ask for it again, so it keeps its own words. */
+static void print_region(printer *p, const ir_region *region)
+{
+    const ir_region_schedule *schedule = ir_schedule_of(&p->schedule, region);
+    print_checks(p, &schedule->checks);
+    for (size_t i = 0; i < schedule->nodes.count; i++) {
+        const ir_node *node = schedule->nodes.items[i];
+        if (node->op == IR_INPUT || node->op == IR_CARRIED || node->op == IR_RESULT)
+            continue;
+        state_origin(p, node->origin);
+        if (node->op == IR_BIND)
+            define_size(p, node->symbol,
+                        arena_printf(p->arena, "bind(%s, %" PRId64 ", %" PRId64 ")",
+                                     p->values[node->inputs[0]->id], node->symbol->low,
+                                     node->symbol->high));
+        else if (node->op == IR_IF || node->op == IR_LOOP)
+            print_control(p, node);
+        else
+            print_operation(p, node);
+        print_checks(p, &p->schedule.nodes[node->id].checks);
+    }
+}
+
+/* ---- Graphs ------------------------------------------------------------------------------- */
+
+static void print_inputs(printer *p)
+{
+    map by_name = {0};
+    for (size_t i = 0; i < p->g->inputs.count; i++) {
+        const ir_node *input = p->g->inputs.items[i];
+        const char *name = name_text(p, input->name);
+        const ir_node *namesake = map_get(&by_name, name, strlen(name));
+        if (namesake) {
+            buffer_printf(&p->line, "%s = %s", name_value(p, namesake), name);
+            end_line(p);
+        }
+        map_put(p->arena, &by_name, name, strlen(name), input);
+        p->values[input->id] = name;
+        state_origin(p, input->origin);
+        buffer_printf(&p->line, "input %s: ", name);
+        put_type(p, input);
+        end_line(p);
+    }
+}
+
+void ir_print(buffer *out, const ir_graph *g, ir_print_style style)
+{
+    arena *a = arena_new(out->arena);
+    printer p = {.arena = a, .g = g, .style = style, .out = out, .line = {.arena = a}};
+    p.schedule = ir_schedule_graph(a, g);
+    p.values = ARENA_ARRAY(a, const char *, g->nodes.count);
+    buffer_printf(out, "weir %d\n", TEXT_VERSION);
+    print_inputs(&p);
+    print_region(&p, NULL);
+
+    /* The closing parenthesis shows that the text is whole. */
+    buffer_printf(out, "output (");
+    for (size_t i = 0; i < g->outputs.count; i++)
+        buffer_printf(out, "%s%s = %s", i ? ", " : "", name_text(&p, g->outputs.items[i].name),
+                      p.values[g->outputs.items[i].value->id]);
+    buffer_printf(out, ")\n");
+    arena_free(a);
+}
