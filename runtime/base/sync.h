@@ -171,10 +171,12 @@ typedef ck_stack_entry_t sync_link;
 static inline void sync_stack_push(sync_stack *stack, sync_link *link)
 {
     /* ck_stack_push_upmc, spelled out because the annotation must follow its plain store. */
+    sync_link *head;
     do {
-        link->next = ck_pr_load_ptr(&stack->head);
+        head = ck_pr_load_ptr(&stack->head);
+        link->next = head;
         sync_before_release(stack);
-    } while (!ck_pr_cas_ptr(&stack->head, link->next, link));
+    } while (!ck_pr_cas_ptr(&stack->head, head, link));
 }
 
 /* Newest first. */
