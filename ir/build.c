@@ -81,7 +81,7 @@ bool build_accepts_dims(ir_graph *g, int rank, const expr *const *dims)
 }
 
 /* An empty axis counts as 1 here, so that not even a stride can overflow. */
-static bool accepts_type(ir_graph *g, const ir_node *draft)
+bool build_accepts_type(ir_graph *g, const ir_node *draft)
 {
     int64_t bytes = (int64_t)dtype_size(draft->dtype);
     if (!bytes)
@@ -245,20 +245,26 @@ static const ir_node *intern(ir_graph *g, ir_node *draft)
     return node;
 }
 
-static void note_symbolic(void *constant, const expr *e)
+static void note_symbolic(void *fixed, const expr *e)
 {
-    *(bool *)constant &= expr_is_constant(e);
+    *(bool *)fixed &= expr_is_constant(e);
+}
+
+bool build_is_fixed(const ir_node *node)
+{
+    bool fixed = true;
+    ir_visit_exprs(node, note_symbolic, &fixed);
+    return fixed;
 }
 
 static bool prepare(ir_graph *g, ir_node *draft)
 {
-    if (!accepts_arithmetic(g) || !accepts_type(g, draft))
+    if (!accepts_arithmetic(g) || !build_accepts_type(g, draft))
         return false;
     ir_visit_exprs(draft, check_scope, g);
-    draft->constant = !is_unique(draft->op) && draft->op != IR_DIMS;
+    draft->constant = !is_unique(draft->op) && build_is_fixed(draft);
     for (int i = 0; i < draft->input_count; i++)
         draft->constant &= draft->inputs[i]->constant;
-    ir_visit_exprs(draft, note_symbolic, &draft->constant);
     return !ir_failed(g);
 }
 

@@ -55,6 +55,9 @@ bool build_evaluate(ir_graph *g, const ir_node *draft, void *out_data);
 /* A `const` with the dims of `like`, which is in no graph: an input for build_evaluate. */
 ir_node build_loose_const(const ir_node *like, weir_dtype dtype, const void *data);
 
+/* Whether every dim and attribute is a number. */
+bool build_is_fixed(const ir_node *node);
+
 /* The number of elements, or -1 if a dim is not fixed. */
 int64_t build_fixed_count(const ir_node *node);
 
@@ -67,6 +70,7 @@ bool build_accepts(ir_graph *g, const ir_node *const *nodes, int count);
 bool build_accepts_expr(ir_graph *g, const expr *e);
 
 bool build_accepts_rank(ir_graph *g, int rank);
+bool build_accepts_type(ir_graph *g, const ir_node *draft);
 bool build_accepts_axis(ir_graph *g, const ir_node *x, int axis, const char *action);
 
 /* That the rank is allowed, and that no dim is negative, at run time if need be. */

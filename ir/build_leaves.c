@@ -39,53 +39,39 @@ const ir_node *ir_input(ir_graph *g, const char *name, weir_dtype dtype, int ran
     return node;
 }
 
-static bool fix_dims(ir_graph *g, int rank, const int64_t *sizes, const expr **out_dims)
+/* Fills in and checks the dims of `draft`, which are at `out_dims`. */
+static bool fix_dims(ir_graph *g, const ir_node *draft, const int64_t *sizes, const expr **out_dims)
 {
-    if (!build_accepts_rank(g, rank))
+    if (!build_accepts_rank(g, draft->rank))
         return false;
-    for (int axis = 0; axis < rank; axis++)
+    for (int axis = 0; axis < draft->rank; axis++)
         out_dims[axis] = ir_size(g, sizes[axis]);
-    return build_accepts_dims(g, rank, out_dims);
+    return build_accepts_dims(g, draft->rank, out_dims) && build_accepts_type(g, draft);
 }
 
-/* The number of elements, or else some number above IR_FOLD_LIMIT. */
-static int64_t small_count(int rank, const int64_t *sizes)
-{
-    int64_t count = 1;
-    for (int axis = 0; axis < rank; axis++)
-        count = min_i64(count * min_i64(sizes[axis], IR_FOLD_LIMIT + 1), IR_FOLD_LIMIT + 1);
-    return count;
-}
-
-const ir_node *ir_const_borrowed(ir_graph *g, weir_dtype dtype, int rank, const int64_t *dims,
-                                 const void *data)
+static const ir_node *new_const(ir_graph *g, weir_dtype dtype, int rank, const int64_t *dims,
+                                const void *data, bool copies)
 {
     const expr *fixed[WEIR_MAX_RANK];
-    if (!fix_dims(g, rank, dims, fixed))
+    ir_node draft = {.op = IR_CONST, .dtype = dtype, .rank = rank, .dims = fixed, .data = data};
+    if (!fix_dims(g, &draft, dims, fixed))
         return build_poison(g);
-    return build_unfolded(g, (ir_node){.op = IR_CONST,
-                                       .dtype = dtype,
-                                       .rank = rank,
-                                       .dims = fixed,
-                                       .data = small_count(rank, dims) ? data : ""});
+    size_t count = (size_t)build_fixed_count(&draft);
+    if (copies || !count)
+        draft.data = arena_copy(g->shared, data, count, dtype_size(dtype));
+    return build_unfolded(g, draft);
 }
 
 const ir_node *ir_const(ir_graph *g, weir_dtype dtype, int rank, const int64_t *dims,
                         const void *data)
 {
-    /* A large constant is known by its address, and the caller may reuse theirs, so it is made
-     * under an address that no other has. */
-    const expr *fixed[WEIR_MAX_RANK];
-    if (!fix_dims(g, rank, dims, fixed))
-        return build_poison(g);
-    const void *key = small_count(rank, dims) > IR_FOLD_LIMIT ? arena_alloc(g->arena, 1, 1) : data;
+    return new_const(g, dtype, rank, dims, data, true);
+}
 
-    size_t first_new = g->nodes.count;
-    const ir_node *node = ir_const_borrowed(g, dtype, rank, dims, key);
-    if (g->nodes.count > first_new)
-        ((ir_node *)node)->data =
-            arena_copy(g->shared, data, (size_t)build_fixed_count(node), dtype_size(dtype));
-    return node;
+const ir_node *ir_const_borrowed(ir_graph *g, weir_dtype dtype, int rank, const int64_t *dims,
+                                 const void *data)
+{
+    return new_const(g, dtype, rank, dims, data, false);
 }
 
 /* Converts one element without leaving the original in the graph. */
@@ -130,17 +116,17 @@ const ir_node *ir_iota(ir_graph *g, const expr *size)
 const ir_node *ir_dims(ir_graph *g, weir_dtype dtype, int rank, const int64_t *dims,
                        const expr *const *values)
 {
-    const expr *fixed[WEIR_MAX_RANK];
-    if (!fix_dims(g, rank, dims, fixed))
+    const expr *fixed[WEIR_MAX_RANK], *held[IR_FOLD_LIMIT];
+    ir_node draft = {.op = IR_DIMS, .dtype = dtype, .rank = rank, .dims = fixed, .values = held};
+    if (!fix_dims(g, &draft, dims, fixed))
         return build_poison(g);
     if (dtype != WEIR_I32 && dtype != WEIR_I64 && dtype != WEIR_BOOL)
         return BUILD_INVALID(g, "a tensor of sizes must be i32, i64 or bool");
-    int64_t count = small_count(rank, dims);
+    int64_t count = build_fixed_count(&draft);
     if (count > IR_FOLD_LIMIT)
         return ir_fail(g, WEIR_UNSUPPORTED, "a tensor of sizes may have at most %d elements",
                        IR_FOLD_LIMIT);
 
-    const expr *held[IR_FOLD_LIMIT];
     char data[IR_FOLD_LIMIT * sizeof(int64_t)];
     bool all_fixed = true;
     for (int64_t i = 0; i < count; i++) {
@@ -157,8 +143,5 @@ const ir_node *ir_dims(ir_graph *g, weir_dtype dtype, int rank, const int64_t *d
         all_fixed &= expr_is_constant(e);
         memcpy(data + i * dtype_size(dtype), &e->value, dtype_size(dtype)); /* little-endian */
     }
-    if (all_fixed)
-        return ir_const(g, dtype, rank, dims, data);
-    return build_unfolded(
-        g, (ir_node){.op = IR_DIMS, .dtype = dtype, .rank = rank, .dims = fixed, .values = held});
+    return all_fixed ? ir_const(g, dtype, rank, dims, data) : build_unfolded(g, draft);
 }

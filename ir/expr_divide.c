@@ -27,7 +27,7 @@ static const expr *exact_quotient(expr_pool *p, const expr *a, const expr *d)
     return expr_is(parts.remainder, 0) ? parts.quotient : NULL;
 }
 
-/* Moves whole multiples of d > 0 to the quotient, if that provably leaves a rest in [0, d). */
+/* Moves whole multiples of d to the quotient, if that provably leaves a rest in [0, d). */
 static bool settle(expr_pool *p, poly_division *parts, const expr *d)
 {
     const expr *rest = parts->remainder;
@@ -155,8 +155,7 @@ static const expr *simplify_division(expr_pool *p, expr_kind kind, const expr *c
     }
 
     poly_division parts = poly_divide(p, a, d);
-    bool positive = expr_proves_non_negative(p, d);
-    if (expr_is(parts.remainder, 0) || (positive && settle(p, &parts, d)))
+    if (settle(p, &parts, d))
         return expr_recombine(p, kind == EXPR_DIV ? parts.quotient : parts.remainder);
 
     /* (q*d + r) / d => q + r / d, and (q*d + r) % d => r % d, unless r is no simpler. */
@@ -167,6 +166,7 @@ static const expr *simplify_division(expr_pool *p, expr_kind kind, const expr *c
     }
 
     const expr *result = NULL;
+    bool positive = expr_proves_non_negative(p, d);
     for (size_t i = 0; i < COUNT_OF(rules) && positive && !result; i++)
         result = rules[i](p, kind, a, d);
     return result;

@@ -1,6 +1,8 @@
 /* Folds computations on small tensors of expressions, so that shapes need no kernel. */
 #include "ir/build.h"
 
+#include <math.h>
+
 /* Folding treats a size of this much as one that real inputs have. */
 #define EVERYDAY_SIZE 256.0
 
@@ -8,35 +10,32 @@ typedef const expr *const *expr_list;
 
 /* ---- Elementwise -------------------------------------------------------------------------- */
 
-/* Whether `e` fits in `dtype`: always, or at least while each atom has an everyday size. */
+/* About how far from 0 `e` gets while each symbol has an everyday size. */
+static double everyday_magnitude(const expr *e, int levels)
+{
+    double bound = fmax(fabs((double)e->low), fabs((double)e->high));
+    if (expr_is_constant(e))
+        return bound;
+    if (e->kind == EXPR_SYMBOL || !levels)
+        return fmin(bound, EVERYDAY_SIZE);
+    double total = e->kind == EXPR_PRODUCT ? 1 : fabs((double)e->value);
+    for (int i = 0; i < (e->kind == EXPR_DIV ? 1 : e->count); i++) {
+        double part = everyday_magnitude(e->operands[i], levels - 1);
+        total = e->kind == EXPR_SUM       ? total + fabs((double)e->coefficients[i]) * part
+                : e->kind == EXPR_PRODUCT ? total * part
+                                          : fmax(total, part);
+    }
+    return fmin(bound, total);
+}
+
+/* Whether `e` fits in `dtype`: always, or at least at everyday sizes. */
 static bool fits(const expr *e, weir_dtype dtype)
 {
+    enum { SUM_OF_PRODUCTS_OF_CHOICES = 3 };
     int64_t limit = dtype == WEIR_I32 ? INT32_MAX : INT64_MAX - 1;
-    if (expr_is_constant(e) && dtype != WEIR_I32)
+    if ((e->low >= -limit - 1 && e->high <= limit) || (expr_is_constant(e) && dtype != WEIR_I32))
         return true;
-    if (e->low >= -limit - 1 && e->high <= limit)
-        return true;
-    if (expr_is_constant(e))
-        return false;
-
-    bool is_sum = e->kind == EXPR_SUM;
-    double total = __builtin_fabs((double)e->value);
-    for (int i = 0; i < (is_sum ? e->count : 1); i++) {
-        const expr *monomial = is_sum ? e->operands[i] : e;
-        double term = is_sum ? __builtin_fabs((double)e->coefficients[i]) : 1;
-        bool is_product = monomial->kind == EXPR_PRODUCT;
-        for (int j = 0; j < (is_product ? monomial->count : 1); j++) {
-            const expr *atom = is_product ? monomial->operands[j] : monomial;
-            /* A choice may be of a huge number, whatever the sizes are. */
-            double most = EVERYDAY_SIZE;
-            for (int k = 0; k < atom->count && atom->kind != EXPR_MIN; k++)
-                if (expr_is_constant(atom->operands[k]) && atom->kind > EXPR_MOD)
-                    most = __builtin_fmax(most, __builtin_fabs((double)atom->operands[k]->value));
-            term *= most;
-        }
-        total += term;
-    }
-    return total < (double)limit;
+    return everyday_magnitude(e, SUM_OF_PRODUCTS_OF_CHOICES) < (double)limit;
 }
 
 static const expr *absolute(expr_pool *p, const expr *a)
@@ -169,18 +168,12 @@ static void fold_reduce(ir_graph *g, const ir_node *draft, expr_list input, cons
 
 /* ---- Movement ----------------------------------------------------------------------------- */
 
-static void note_symbolic(void *fixed, const expr *e)
-{
-    *(bool *)fixed &= expr_is_constant(e);
-}
-
 /* Has the evaluator move the elements' numbers, to learn where each one goes. */
 static bool fold_movement(ir_graph *g, const ir_node *draft, const expr_list *inputs,
                           const expr **out_values)
 {
-    bool fixed = true, indexed = ir_op_family(draft->op) == IR_INDEXED;
-    ir_visit_exprs(draft, note_symbolic, &fixed);
-    if (!fixed || (indexed && !draft->inputs[1]->constant))
+    bool indexed = ir_op_family(draft->op) == IR_INDEXED;
+    if (!build_is_fixed(draft) || (indexed && !draft->inputs[1]->constant))
         return false;
 
     ir_node *numbered = ARENA_ARRAY(g->arena, ir_node, draft->input_count);
@@ -218,7 +211,8 @@ static bool fold_values(ir_graph *g, const ir_node *draft, const expr_list *inpu
     else if (family == IR_ELEMENTWISE)
         folded = fold_elementwise(g, draft, inputs, out_values);
     folded &= !expr_take_overflow(g->exprs);
-    for (int64_t i = 0; folded && i < build_fixed_count(draft); i++)
+    bool may_grow = draft->op != IR_SELECT && draft->op != IR_MIN && draft->op != IR_MAX;
+    for (int64_t i = 0; folded && may_grow && i < build_fixed_count(draft); i++)
         folded = fits(out_values[i], draft->dtype);
     return folded;
 }

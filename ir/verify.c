@@ -230,7 +230,7 @@ static void verify_type(verifier *v, const ir_node *node)
         !expect(v, same_type(again, node), "its type is not what its operands give"))
         return;
     for (int i = 0; i < node->input_count; i++)
-        expect(v, again->op == node->op && again->inputs[i] == inputs[i],
+        expect(v, again->op == node->op && i < again->input_count && again->inputs[i] == inputs[i],
                "it is not in canonical form, or the dims of its operands differ");
     expect(v, node->op != IR_RESHAPE || node->inputs[0]->op != IR_RESHAPE, "it reshapes a reshape");
 }
