@@ -78,6 +78,8 @@ function(weir_shared_library name output)
     target_include_directories(${name} INTERFACE ${PROJECT_SOURCE_DIR}/${layer}/include)
   endforeach()
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+  # The default pool's workers outlive a dlclose, so their code must stay mapped.
+  target_link_options(${name} PRIVATE -Wl,-z,nodelete)
   set_target_properties(${name} PROPERTIES OUTPUT_NAME ${output} LINKER_LANGUAGE C
                         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endfunction()
@@ -129,6 +131,16 @@ if(WEIR_TESTS AND CMOCKA_LIBRARY)
                WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     endforeach()
   endfunction()
+
+  # The one test that links the shared runtime and nothing else of Weir.
+  add_executable(runtime_library_test EXCLUDE_FROM_ALL tests/runtime/shared/library_test.c
+                 tests/runtime/assembler.c tests/runtime/folder.c)
+  target_include_directories(runtime_library_test PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(runtime_library_test SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+  target_link_libraries(runtime_library_test PRIVATE libweir_rt ${CMOCKA_LIBRARY})
+  set_target_properties(runtime_library_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+  add_dependencies(tests runtime_library_test)
+  add_test(NAME runtime_library_test COMMAND runtime_library_test)
 
   weir_test_folder(runtime layer_runtime ${CMOCKA_LIBRARY})
   weir_test_folder(ir testing_runtime layer_ir)

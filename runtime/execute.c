@@ -135,7 +135,12 @@ static weir_status explain_fault(const step_state *step, int32_t code, const int
     return status_origin(status, e, e->indices[faults.first + (uint32_t)code - 1]);
 }
 
-static weir_status compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int64_t end_tile)
+#ifdef __clang__
+/* This check reads the bytes before a function, and a kernel may start its mapping. */
+__attribute__((no_sanitize("function")))
+#endif
+static weir_status
+compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int64_t end_tile)
 {
     const step_state *step = (step_state *)t;
     void *scratch;
