@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* How many elements a fold may compute on the way, and what each node counts for at least. */
-enum { WORK_LIMIT = 1 << 16, LEAST_WORK = 1 << 10 };
+enum { WORK_LIMIT = 1 << 14, LEAST_WORK = 1 << 8 };
 
 /* ---- Evaluation --------------------------------------------------------------------------- */
 
@@ -41,8 +41,8 @@ static bool affords_inputs(const ir_node *node, int64_t *budget)
         const ir_node *input = node->inputs[i];
         if (input->op != IR_CONST)
             *budget -= max_i64(build_fixed_count(input), LEAST_WORK);
-        else if (!only_picks)
-            *budget -= build_fixed_count(input);
+        else
+            *budget -= only_picks ? 1 : build_fixed_count(input);
         if (*budget < 0 || !affords_inputs(input, budget))
             return false;
     }
