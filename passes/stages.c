@@ -45,11 +45,10 @@ static const node_list *definitions_of(stager *s, const expr *e)
 /* The `if` or loop in `outer` that has `inner` inside it; NULL if they are the same region. */
 static step *enclosing_step(const stager *s, const ir_region *inner, const ir_region *outer)
 {
-    if (inner == outer)
-        return NULL;
-    while (inner->parent != outer)
-        inner = inner->parent;
-    return s->step_of[inner->owner->id];
+    const ir_node *owner = NULL;
+    for (; inner && inner != outer; inner = inner->parent)
+        owner = inner->owner;
+    return owner ? s->step_of[owner->id] : NULL;
 }
 
 static void delay(size_t *stage_index, size_t earliest)
