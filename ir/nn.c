@@ -44,6 +44,11 @@ const ir_node *nn_widen(ir_graph *g, const ir_node *x)
     return dtype_is_half(x->dtype) ? ir_cast(g, x, WEIR_F32) : x;
 }
 
+const ir_node *nn_ceil(ir_graph *g, const ir_node *x)
+{
+    return ir_unary(g, IR_NEG, ir_unary(g, IR_FLOOR, ir_unary(g, IR_NEG, x)));
+}
+
 const ir_node *nn_power(ir_graph *g, const ir_node *x, double exponent)
 {
     if (exponent == 1)

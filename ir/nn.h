@@ -97,6 +97,7 @@ const ir_node *nn_not(ir_graph *g, const ir_node *x);
 /* Casts f16 and bf16 to f32, and leaves other types alone. */
 const ir_node *nn_widen(ir_graph *g, const ir_node *x);
 
+const ir_node *nn_ceil(ir_graph *g, const ir_node *x);
 const ir_node *nn_power(ir_graph *g, const ir_node *x, double exponent);
 const ir_node *nn_clamp(ir_graph *g, const ir_node *x, double low, double high);
 const ir_node *nn_relu(ir_graph *g, const ir_node *x);

@@ -159,9 +159,9 @@ static const expr *known_place(ir_graph *g, const ir_node *index, const expr *si
         return NULL;
     const expr *place =
         expr_if_negative(g->exprs, known[0], expr_add(g->exprs, known[0], size), known[0]);
-    ir_require(g, IR_AT_MOST, ir_size(g, 0), place, "the index is before the start of the axis");
+    ir_require(g, IR_AT_MOST, ir_size(g, 0), place, "an index is out of range: it comes to {b}");
     ir_require(g, IR_AT_MOST, place, expr_offset(g->exprs, size, -1),
-               "index {a} is past the last index, {b}");
+               "index {a} is out of range: the last is {b}");
     return place;
 }
 

@@ -227,6 +227,19 @@ onnx_ints onnx_fixed_operand(onnx_node *node, int index, const char *name)
     return (onnx_ints){items, values.count, values.given};
 }
 
+bool onnx_listed_axes(onnx_node *node, onnx_ints listed, size_t count, int rank, int *out_axes)
+{
+    ir_graph *g = node->graph;
+    if (listed.given && onnx_has_count(node, listed.count, "axes", count))
+        nn_axes(g, listed.items, count, rank);
+    for (size_t i = 0; i < count && !ir_failed(g); i++) {
+        int axis = nn_axis(g, listed.given ? listed.items[i] : (int64_t)i, rank);
+        if (!ir_failed(g))
+            out_axes[i] = axis;
+    }
+    return !ir_failed(g);
+}
+
 const expr *onnx_dim_from(onnx_node *node, const expr *size, const char *what)
 {
     ir_graph *g = node->graph;

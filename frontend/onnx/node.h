@@ -110,6 +110,9 @@ const ir_node *onnx_scalar_input(onnx_node *node, int index, const char *what);
 onnx_ints onnx_fixed_operand(onnx_node *node, int index, const char *name);
 onnx_exprs onnx_sizes_operand(onnx_node *node, int index, const char *name);
 
+/* Which axis each of `count` entries is for: those listed, or else the first ones. */
+bool onnx_listed_axes(onnx_node *node, onnx_ints listed, size_t count, int rank, int *out_axes);
+
 /* The value of a one-element integer or bool tensor, known now or read as the model runs. */
 const expr *onnx_integer(onnx_node *node, const ir_node *value);
 
@@ -147,6 +150,9 @@ const ir_node *onnx_thresholded_relu(ir_graph *g, const ir_node *x, double alpha
 const ir_node *onnx_hard_sigmoid(ir_graph *g, const ir_node *x, double alpha, double beta);
 const ir_node *onnx_elu(ir_graph *g, const ir_node *x, double alpha);
 const ir_node *onnx_softsign(ir_graph *g, const ir_node *x);
+
+/* The weight of a pixel `offset` from a sample: linear, or Keys's cubic with coefficient `a`. */
+const ir_node *onnx_filter_weight(ir_graph *g, const ir_node *offset, bool cubic, double a);
 
 /* Conv's work, on any operands. */
 const ir_node *onnx_conv(onnx_node *node, const ir_node *x, const ir_node *weights,

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    NEWEST_OPSET = 26,
+    NEWEST_OPSET = 29,
     MAX_NODES = 4000000, /* with functions inlined */
 };
 
@@ -14,6 +14,8 @@ static const onnx_op *const tables[] = {
     onnx_activation_ops, onnx_arithmetic_ops, onnx_control_ops, onnx_filter_ops,
     onnx_index_ops,      onnx_norm_ops,       onnx_product_ops, onnx_recurrent_ops,
     onnx_reduce_ops,     onnx_shape_ops,      onnx_slice_ops,   onnx_source_ops,
+    onnx_attention_ops,  onnx_quantize_ops,   onnx_resize_ops,  onnx_sample_ops,
+    onnx_signal_ops,
 };
 
 typedef struct callee {

@@ -126,8 +126,7 @@ static void import_directly(onnx_node *node)
 
 static const ir_node *ceiling(onnx_node *node, const ir_node *x)
 {
-    ir_graph *g = node->graph;
-    return ir_unary(g, IR_NEG, ir_unary(g, IR_FLOOR, ir_unary(g, IR_NEG, x)));
+    return nn_ceil(node->graph, x);
 }
 
 static const ir_node *reciprocal(onnx_node *node, const ir_node *x)

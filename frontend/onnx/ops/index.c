@@ -87,19 +87,21 @@ static const ir_node *linear_places(ir_graph *g, const ir_node *x, const ir_node
                                     int first, int count)
 {
     int last = indices->rank - 1;
+    if (count == 0)
+        return ir_broadcast(g, ir_integer(g, WEIR_I64, 0), last, indices->dims);
     indices = ir_cast(g, indices, WEIR_I64);
     if (count == 1)
         return nn_pick(g, indices, last, ir_size(g, 0));
-    const ir_node *place = ir_broadcast(g, ir_integer(g, WEIR_I64, 0), last, indices->dims);
-    const ir_node *inside = ir_scalar(g, WEIR_BOOL, 1);
+    const ir_node *place = NULL, *inside = NULL;
     for (int i = 0; i < count; i++) {
         const ir_node *size = nn_size_value(g, WEIR_I64, x->dims[first + i]);
         const ir_node *at = nn_pick(g, indices, last, ir_size(g, i));
         const ir_node *wrapped = nn_binary(g, IR_ADD, at, size);
         at = ir_select(g, nn_with_scalar(g, IR_LT, at, 0), wrapped, at);
-        inside = nn_binary(g, IR_AND, inside, nn_scalar_with(g, IR_LE, 0, at));
-        inside = nn_binary(g, IR_AND, inside, nn_binary(g, IR_LT, at, size));
-        place = ir_binary(g, IR_ADD, nn_binary(g, IR_MUL, place, size), at);
+        const ir_node *fits = nn_scalar_with(g, IR_LE, 0, at);
+        fits = ir_binary(g, IR_AND, fits, nn_binary(g, IR_LT, at, size));
+        inside = inside ? ir_binary(g, IR_AND, inside, fits) : fits;
+        place = place ? ir_binary(g, IR_ADD, nn_binary(g, IR_MUL, place, size), at) : at;
     }
     return nn_select(g, inside, place, ir_integer(g, WEIR_I64, FORMAT_MAX_SIZE));
 }

@@ -123,10 +123,12 @@ static const ir_node *mean_variance_norm(onnx_node *node, const ir_node *x)
     onnx_ints listed = onnx_attr_ints(node, "axes");
     uint32_t axes = listed.given ? nn_axes(g, listed.items, listed.count, x->rank)
                                  : nn_axes(g, (const int64_t[]){0, 2, 3}, 3, x->rank);
+    axes = axes ? axes : nn_axis_range(0, x->rank);
     const ir_node *centred =
         ir_binary(g, IR_SUB, x, nn_broadcast_reduced(g, nn_mean(g, x, axes), axes, x));
     const ir_node *variance = nn_mean(g, ir_binary(g, IR_MUL, centred, centred), axes);
-    const ir_node *deviation = nn_with_scalar(g, IR_ADD, ir_unary(g, IR_SQRT, variance), 1e-9);
+    const ir_node *deviation = nn_with_scalar(g, IR_ADD, ir_unary(g, IR_SQRT, variance),
+                                              onnx_attr_float(node, "epsilon", 1e-9f));
     return ir_binary(g, IR_DIV, centred, nn_broadcast_reduced(g, deviation, axes, x));
 }
 

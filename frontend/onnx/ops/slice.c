@@ -6,20 +6,6 @@
 /* Exporters write "to the end" as some number at least this large. */
 #define FAR INT64_C(1000000000)
 
-/* Which axis each of `count` entries is for: those listed, or else the first ones. */
-static bool read_axes(onnx_node *node, onnx_ints listed, size_t count, int rank, int *out_axes)
-{
-    ir_graph *g = node->graph;
-    if (listed.given && onnx_has_count(node, listed.count, "axes", count))
-        nn_axes(g, listed.items, count, rank);
-    for (size_t i = 0; i < count && !ir_failed(g); i++) {
-        int axis = nn_axis(g, listed.given ? listed.items[i] : (int64_t)i, rank);
-        if (!ir_failed(g))
-            out_axes[i] = axis;
-    }
-    return !ir_failed(g);
-}
-
 /* ---- Slice and Split ---------------------------------------------------------------------- */
 
 /* A start or end, counted from the start of an axis of `size`. It may still lie outside. */
@@ -87,7 +73,7 @@ static void import_slice(onnx_node *node)
         onnx_has_count(node, steps.count, "steps", starts.count);
     onnx_has_count(node, ends.count, "ends", starts.count);
     int axes[WEIR_MAX_RANK];
-    read_axes(node, listed, starts.count, x->rank, axes);
+    onnx_listed_axes(node, listed, starts.count, x->rank, axes);
     for (size_t i = 0; i < starts.count && !ir_failed(g); i++) {
         int64_t step = steps.given ? steps.items[i] : 1;
         bool is_table = cuts_table(x, axes[i], ends.items[i]);
@@ -191,7 +177,7 @@ static void import_pad(onnx_node *node)
     size_t count = listed.given ? listed.count : (size_t)x->rank;
     int axes[WEIR_MAX_RANK];
     if (!onnx_has_count(node, pads.count, "pads", 2 * count) ||
-        !read_axes(node, listed, count, x->rank, axes))
+        !onnx_listed_axes(node, listed, count, x->rank, axes))
         return;
     for (size_t i = 0; i < count; i++)
         x = pad_axis(node, x, axes[i], mode, fill, pads.items[i], pads.items[count + i]);
@@ -205,7 +191,7 @@ static void import_center_crop_pad(onnx_node *node)
     const ir_node *x = onnx_input(node, 0), *fill = ir_scalar(g, x->dtype, 0);
     const expr *shape[WEIR_MAX_RANK], *zero = ir_size(g, 0), *two = ir_size(g, 2);
     int axes[WEIR_MAX_RANK], count = onnx_shape_operand(node, 1, "shape", shape);
-    read_axes(node, onnx_attr_ints(node, "axes"), (size_t)count, x->rank, axes);
+    onnx_listed_axes(node, onnx_attr_ints(node, "axes"), (size_t)count, x->rank, axes);
     for (int i = 0; i < count && !ir_failed(g); i++) {
         const expr *size = x->dims[axes[i]],
                    *missing = expr_max(p, expr_sub(p, shape[i], size), zero);

@@ -121,15 +121,15 @@ static const expr *range_length(onnx_node *node, const ir_node *start, const ir_
         distance = expr_if_negative(p, step, expr_scale(p, distance, -1), distance);
         return expr_max(p, expr_ceil_div(p, distance, expr_max(p, stride, ir_size(g, 1))), zero);
     }
-    const ir_node *back = ir_cast(g, ir_binary(g, IR_SUB, start, limit), WEIR_F64);
-    const ir_node *ratio = ir_binary(g, IR_DIV, back, ir_cast(g, delta, WEIR_F64));
-    const ir_node *steps = ir_unary(g, IR_NEG, ir_unary(g, IR_FLOOR, ratio));
+    const ir_node *span = ir_cast(g, ir_binary(g, IR_SUB, limit, start), WEIR_F64);
+    const ir_node *steps = nn_ceil(g, ir_binary(g, IR_DIV, span, ir_cast(g, delta, WEIR_F64)));
     return ir_bind(g, ir_cast(g, nn_relu(g, steps), WEIR_I64), 0, INT64_MAX);
 }
 
 static void import_range(onnx_node *node)
 {
     ir_graph *g = node->graph;
+    onnx_attr_ignore(node, "stash_type"); /* 16-bit floats are always computed in f32 */
     const ir_node *start = onnx_scalar_input(node, 0, "start");
     const ir_node *limit = onnx_scalar_input(node, 1, "limit");
     const ir_node *delta = onnx_scalar_input(node, 2, "delta");
