@@ -29,7 +29,7 @@ const ir_node *ir_transpose(ir_graph *g, const ir_node *x, const int *perm)
     if (!build_accepts(g, &x, 1))
         return build_poison(g);
     const expr *dims[WEIR_MAX_RANK];
-    int merged[WEIR_MAX_RANK], last_moved = -1;
+    int merged[WEIR_MAX_RANK] = {0}, last_moved = -1;
     uint32_t taken = 0;
     bool reorders = false;
     for (int axis = 0; axis < x->rank; axis++) {
@@ -127,10 +127,11 @@ static bool accepts_slice(ir_graph *g, const ir_node *slice)
 static const ir_node *merge_slices(ir_graph *g, const ir_node *outer)
 {
     const ir_node *inner = outer->inputs[0];
-    const expr *starts[WEIR_MAX_RANK];
-    int64_t steps[WEIR_MAX_RANK];
+    const ir_node *x = inner->inputs[0];
+    const expr **starts = ARENA_ARRAY(g->arena, const expr *, x->rank);
+    int64_t *steps = ARENA_ARRAY(g->arena, int64_t, x->rank);
     bool overflow = false;
-    for (int axis = 0; axis < outer->rank; axis++) {
+    for (int axis = 0; axis < x->rank; axis++) {
         int64_t step = inner->slice.steps[axis];
         starts[axis] = expr_add(g->exprs, inner->slice.starts[axis],
                                 expr_scale(g->exprs, outer->slice.starts[axis], step));
@@ -138,7 +139,7 @@ static const ir_node *merge_slices(ir_graph *g, const ir_node *outer)
     }
     if (expr_take_overflow(g->exprs) || overflow)
         return NULL;
-    return ir_slice(g, inner->inputs[0], starts, outer->dims, steps);
+    return ir_slice(g, x, starts, outer->dims, steps);
 }
 
 /* One element of a concatenated shape => that of its piece, which may be known when the rest of
@@ -168,7 +169,7 @@ const ir_node *ir_slice(ir_graph *g, const ir_node *x, const expr *const *starts
 {
     if (!build_accepts(g, &x, 1) || !build_accepts_dims(g, x->rank, sizes))
         return build_poison(g);
-    int64_t used_steps[WEIR_MAX_RANK];
+    int64_t used_steps[WEIR_MAX_RANK] = {0};
     bool whole = true;
     for (int axis = 0; axis < x->rank; axis++) {
         if (!steps[axis])

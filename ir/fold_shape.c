@@ -128,9 +128,8 @@ static bool fold_elementwise(ir_graph *g, const ir_node *draft, const expr_list 
                              const expr **out_values)
 {
     for (int64_t i = 0; i < build_fixed_count(draft); i++) {
-        const expr *operands[3] = {0};
-        for (int j = 0; j < draft->input_count; j++)
-            operands[j] = inputs[j][i];
+        int last = draft->input_count - 1;
+        const expr *operands[] = {inputs[0][i], inputs[last > 0][i], inputs[last][i]};
         out_values[i] = apply(g->exprs, draft->op, draft->dtype, operands);
         if (!out_values[i])
             return false;
@@ -156,13 +155,19 @@ static int64_t reduced_place(const ir_node *reduce, int64_t place)
     return result;
 }
 
-/* The input is not constant, so it is not empty, and no identity is needed. */
 static void fold_reduce(ir_graph *g, const ir_node *draft, expr_list input, const expr **out_values)
 {
+    static const expr *(*const combiners[])(expr_pool *, const expr *, const expr *) = {
+        [IR_ADD] = expr_add, [IR_MUL] = expr_mul, [IR_MIN] = expr_min, [IR_MAX] = expr_max};
+    ir_op combine = draft->reduce.combine;
+    int64_t identity = combine == IR_MIN   ? INT64_MAX
+                       : combine == IR_MAX ? INT64_MIN
+                                           : combine == IR_MUL;
+    for (int64_t i = 0; i < build_fixed_count(draft); i++)
+        out_values[i] = ir_size(g, identity);
     for (int64_t i = 0; i < build_fixed_count(draft->inputs[0]); i++) {
         const expr **total = &out_values[reduced_place(draft, i)];
-        const expr *operands[] = {*total, input[i]};
-        *total = *total ? apply(g->exprs, draft->reduce.combine, draft->dtype, operands) : input[i];
+        *total = combiners[combine](g->exprs, *total, input[i]);
     }
 }
 
@@ -235,7 +240,7 @@ const ir_node *build_fold_shape(ir_graph *g, const ir_node *draft)
         if (!inputs[i])
             return NULL;
     }
-    const expr *values[BUILD_SHAPE_LIMIT] = {0};
+    const expr **values = ARENA_ARRAY(g->arena, const expr *, count);
     if (!fold_values(g, draft, inputs, values))
         return NULL;
     int64_t sizes[WEIR_MAX_RANK];

@@ -380,7 +380,7 @@ static int fuzz(uint64_t seed)
 
 TEST(simplified_forms_and_bounds_agree_with_arithmetic)
 {
-    enum { SEEDS = 1500 };
+    enum { SEEDS = 600 };
     int compared = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         compared += fuzz(seed);

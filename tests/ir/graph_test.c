@@ -186,6 +186,8 @@ TEST(shapes_need_no_kernel)
     assert_string_equal(values_text(ir_select(g, unset, ones, target)), "s; b; 1; 32");
     assert_string_equal(values_text(slice(dims, "2", "2", -1)), "384; s");
     assert_string_equal(values_text(ir_reduce(g, dims, IR_MUL, 1)), "384*b*s");
+    assert_string_equal(values_text(ir_reduce(g, sizes("b s"), IR_MIN, 1)), "min(b, s)");
+    assert_string_equal(values_text(ir_reduce(g, sizes("b 3"), IR_MAX, 1)), "max(b, 3)");
     assert_string_equal(values_text(ir_binary(g, IR_DIV, dims, sizes("1 2 12"))), "b; s/2; 32");
     assert_string_equal(values_text(ir_binary(g, IR_MIN, dims, sizes("9223372036854775807 5 5"))),
                         "b; min(s, 5); 5");
