@@ -94,8 +94,8 @@ def test_every_unsupported_operator_is_listed():
 @pytest.mark.parametrize(
     ("arrays", "phrases"),
     [
-        ({"a": A}, ['missing input "b"', *SIGNATURE]),
-        ({}, ['missing input "a", "b"', *SIGNATURE]),
+        ({"a": A}, ['missing input: "b"', *SIGNATURE]),
+        ({}, ['missing input: "a", "b"', *SIGNATURE]),
         ({"a": A, "B": A}, ['no input "B"; did you mean "b"?', "in in.npz", *SIGNATURE]),
         ({"a": A, "b": A, "c": A}, ['no input "c"', *SIGNATURE]),
         ({"a": A, "b": A.astype(float)}, ['"b" is f64[2, 3]', "takes f32[batch, 3]", "in.npz"]),

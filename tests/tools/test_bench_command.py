@@ -8,11 +8,15 @@ import pytest
 
 from command import (
     call,
+    node,
     noise,
+    port,
+    refused,
     save_data_set,
     save_dense,
     save_difference,
     save_lookup,
+    save_model,
     weir,
 )
 
@@ -64,6 +68,14 @@ def test_generated_inputs_are_valid_and_sized_by_dim(rows):
     for model in ("model.onnx", "model.weir"):
         report = bench(model, "--dim", "seq=7")
         assert report["inputs_generated"] and report["inputs"][0]["shape"] == [1, 7]
+
+
+def test_a_generated_size_may_be_the_sum_of_two_others():
+    nodes = [node("Concat", ["past", "new"], "all", axis=1), node("MatMul", ["all", "w"], "y")]
+    inputs = [port("past", [1, "p"]), port("new", [1, "n"]), port("w", [1, "total", 1])]
+    save_model(nodes, inputs, [port("y", [1, 1, 1])])
+    assert [entry["shape"][1] for entry in bench("model.onnx")["inputs"]] == [64, 64, 128]
+    refused("bench model.onnx --dim total=1000", "generated inputs of p=64 n=64", "--inputs")
 
 
 def test_a_folder_brings_its_first_data_set():

@@ -16,10 +16,15 @@ typedef struct guess {
 
 static const guess guesses[] = {{64, 1}, {1, 1}, {64, 0}, {1, 0}};
 
+/* One size may have to be the sum of two others, as a decoder's mask spans its past and its new
+ * tokens. So each of the first few open sizes is also tried doubled. */
+enum { MOST_DOUBLINGS = 8 };
+
 typedef struct generator {
     arena *arena;
     const arguments *args;
     guess guess;
+    size_t doubled; /* which open size, from 1; 0 for none */
     uint64_t random;
     map sizes;      /* int64_t by name */
     buffer assumed; /* the sizes that were guessed, for people */
@@ -65,7 +70,7 @@ static int64_t size_of_axis(generator *g, const weir_port *port, int axis)
     int64_t *size = map_get(&g->sizes, name, strlen(name));
     if (!size) {
         size = ARENA_NEW(g->arena, int64_t);
-        *size = axis == 0 ? 1 : g->guess.open_size;
+        *size = (axis == 0 ? 1 : g->guess.open_size) * (g->sizes.count + 1 == g->doubled ? 2 : 1);
         map_put(g->arena, &g->sizes, name, strlen(name), size);
         buffer_printf(&g->assumed, " %s=%" PRId64, escaped(g->arena, name), *size);
     }
@@ -94,8 +99,12 @@ weir_status inputs_generate(arena *a, const model *m, weir_tensor ***out_inputs)
 {
     *out_inputs = ARENA_ARRAY(a, weir_tensor *, m->input_count);
     weir_status first_failure = NULL;
-    for (size_t i = 0; i < COUNT_OF(guesses); i++) {
-        generator g = {.arena = arena_new(a), .args = m->args, .guess = guesses[i]};
+    size_t doublings = 0;
+    for (size_t i = 0; i < COUNT_OF(guesses) * (doublings + 1); i++) {
+        generator g = {.arena = arena_new(a),
+                       .args = m->args,
+                       .guess = guesses[i / (doublings + 1)],
+                       .doubled = i % (doublings + 1)};
         g.assumed.arena = g.arena;
         weir_status status = try_guess(&g, m, *out_inputs);
         if (!status) {
@@ -104,11 +113,13 @@ weir_status inputs_generate(arena *a, const model *m, weir_tensor ***out_inputs)
                 fprintf(stderr, "note: assuming%s; choose with --dim\n", buffer_text(&g.assumed));
             return NULL;
         }
-        if (first_failure)
+        if (first_failure) {
             weir_status_free(status);
-        else
+        } else {
             first_failure = status_context(status, "with generated inputs%s%s",
                                            g.assumed.size ? " of" : "", buffer_text(&g.assumed));
+            doublings = g.sizes.count < MOST_DOUBLINGS ? g.sizes.count : MOST_DOUBLINGS;
+        }
         arena_free(g.arena);
     }
     return status_context(first_failure, "give real ones with --inputs, or sizes with --dim");

@@ -176,6 +176,6 @@ weir_status inputs_match(arena *a, const model *m, const array_list *arrays,
     if (!missing.size)
         return NULL;
     return with_signature(a, m,
-                          BAD_INPUT("missing input %s; use --inputs FILE or --input NAME=FILE",
+                          BAD_INPUT("missing input: %s; use --inputs FILE or --input NAME=FILE",
                                     buffer_text(&missing)));
 }

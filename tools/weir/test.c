@@ -86,7 +86,7 @@ static weir_status conclude(arena *a, tester *t, verdict *v, weir_status status)
     note(a, v, "", status);
     progress_clear();
     if (!v->has_failed)
-        printf("ok   %s (%s, error %.1e)\n", escaped(a, v->name),
+        printf("ok   %s (%s, error %.2g)\n", escaped(a, v->name),
                counted(a, v->data_set_count, "data set"), v->worst_error);
     ++*(v->has_failed ? &t->failed : &t->passed);
     return flush_stdout();
