@@ -72,7 +72,7 @@ onnx_tensor *onnx_parse_tensor(arena *a, pb_cursor message)
 
 static onnx_dim parse_dim(arena *a, pb_cursor message)
 {
-    onnx_dim dim = {.name = ""};
+    onnx_dim dim = {.size = -1, .name = ""};
     for (pb_field f; pb_next(&message, &f);) {
         if (f.number == 1)
             dim.size = pb_integer(&f);

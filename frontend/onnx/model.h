@@ -60,7 +60,7 @@ typedef struct onnx_node_proto {
 } onnx_node_proto;
 
 typedef struct onnx_dim {
-    int64_t size;     /* 0 if there is none */
+    int64_t size;     /* negative if there is none */
     const char *name; /* may be empty */
 } onnx_dim;
 

@@ -257,7 +257,9 @@ static bool is_placeholder(const char *dim_name)
 static const expr *input_dim(importer *im, const onnx_value_info *input, size_t axis, map *taken)
 {
     onnx_dim dim = input->dims.items[axis];
-    if (dim.size > 0)
+    /* Some exporters write 0 for "any", but an integer vector of that size is an empty list. */
+    bool is_list = input->dims.count == 1 && input->type == WEIR_I64;
+    if (dim.size > 0 || (dim.size == 0 && is_list))
         return ir_size(im->graph, dim.size);
     if (!is_placeholder(dim.name))
         return ir_named_dim(im->graph, dim.name);

@@ -150,12 +150,14 @@ static void import_clip(onnx_node *node)
 static void import_dropout(onnx_node *node)
 {
     ir_graph *g = node->graph;
-    const ir_node *x = onnx_input(node, 0), *ratio = onnx_input(node, 1);
-    const ir_node *training = onnx_input(node, 2);
+    const ir_node *x = onnx_input(node, 0), *ratio = onnx_scalar_input(node, 1, "ratio");
+    const ir_node *training = onnx_scalar_input(node, 2, "training_mode");
     onnx_attr_ignore(node, "is_test");
     onnx_attr_ignore(node, "ratio");
     onnx_attr_ignore(node, "seed");
-    if (training && !(ratio && ir_is_splat(ratio, 0)))
+    if (training && ratio && !ir_is_splat(training, 0))
+        training = ir_binary(g, IR_AND, training, ir_cast(g, ratio, WEIR_BOOL));
+    if (training)
         ir_require(g, IR_EQUAL, onnx_integer(node, training), ir_size(g, 0),
                    "\"training_mode\" is true, but random dropout is not supported");
     onnx_output(node, 0, x);

@@ -121,6 +121,16 @@ static bool try_body(onnx_node *node, const loop *l, const ir_node **out_values)
     return !grow_form(l, arguments + 2, out_values);
 }
 
+/* Closes the open loop as one that never runs, and that neither a result nor a check keeps live. */
+static void abandon_loop(onnx_node *node, size_t earlier_check_count)
+{
+    ir_graph *g = node->graph;
+    const ir_region *body = g->region;
+    const ir_node **unused = new_values(node, body->carried.count);
+    ir_end_loop(g, ir_size(g, 0), false, body->carried.items, 0, unused);
+    g->checks.count = earlier_check_count;
+}
+
 static onnx_loop_form *form_of(onnx_node *node)
 {
     onnx_node_proto *proto = node->proto;
@@ -154,12 +164,10 @@ static void import_loop(onnx_node *node)
     const expr *trip_count = limit ? expr_max(g->exprs, onnx_integer(node, limit), ir_size(g, 0))
                                    : ir_size(g, INT64_MAX);
 
-    const ir_region *outside = g->region;
     size_t check_count = g->checks.count;
     const ir_node **values = new_values(node, l.body->outputs.count);
-    while (!try_body(node, &l, values)) { /* what the try built is left dead */
-        g->region = outside;
-        g->checks.count = check_count;
+    while (!try_body(node, &l, values)) {
+        abandon_loop(node, check_count);
         if (ir_failed(g))
             return;
     }

@@ -43,19 +43,18 @@ static int64_t window_size(onnx_node *node, const ir_node *weights, int count, i
     return stated ? stated : taps->value;
 }
 
-/* With the stated padding. `weights` is NULL for a pool. */
-static bool read_geometry(onnx_node *node, const ir_node *x, const ir_node *weights, geometry *out)
+/* All but the windows' sizes, with the stated padding. */
+static bool read_steps(onnx_node *node, const ir_node *x, geometry *out)
 {
     ir_graph *g = node->graph;
-    if (!onnx_has_rank(node, x, "the input", 3, 2 + IR_MAX_SPATIAL) ||
-        (weights && !onnx_has_rank(node, weights, "the filter", x->rank, x->rank)))
+    if (!onnx_has_rank(node, x, "the input", 3, 2 + IR_MAX_SPATIAL))
         return false;
     int count = x->rank - 2;
     int auto_pad = onnx_attr_choice(node, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
     *out = (geometry){.count = count, .auto_pad = auto_pad};
     for (int i = 0; i < count; i++) {
         nn_window *w = &out->windows[i];
-        w->size = window_size(node, weights, count, i);
+
         w->stride = list_entry(node, "strides", count, i, 1, 1);
         w->dilation = list_entry(node, "dilations", count, i, 1, 1);
         int64_t low = list_entry(node, "pads", 2 * count, i, 0, 0);
@@ -64,6 +63,17 @@ static bool read_geometry(onnx_node *node, const ir_node *x, const ir_node *weig
         w->high = ir_size(g, auto_pad == NOT_SET ? high : 0);
     }
     return !ir_failed(g);
+}
+
+/* `weights` is NULL for a pool. */
+static bool read_geometry(onnx_node *node, const ir_node *x, const ir_node *weights, geometry *out)
+{
+    if (!read_steps(node, x, out) ||
+        (weights && !onnx_has_rank(node, weights, "the filter", x->rank, x->rank)))
+        return false;
+    for (int i = 0; i < out->count; i++)
+        out->windows[i].size = window_size(node, weights, out->count, i);
+    return !ir_failed(node->graph);
 }
 
 static int64_t span_of(const nn_window *w)
@@ -243,15 +253,54 @@ static void import_max_unpool(onnx_node *node)
     onnx_output(node, 0, y);
 }
 
+/* Adds each column into the window that it came from. What lies in the padding goes to one spare
+ * place at the end, which is cut off. */
+static void import_col2im(onnx_node *node)
+{
+    ir_graph *g = node->graph;
+    expr_pool *p = g->exprs;
+    const ir_node *x = onnx_input(node, 0);
+    const expr *dims[2 + WEIR_MAX_RANK] = {ir_size(g, 1), ir_size(g, 1)};
+    onnx_ints block = onnx_fixed_operand(node, 2, "block_shape");
+    int count = onnx_shape_operand(node, 1, "image_shape", dims + 2);
+    const expr *area = expr_product(p, dims + 2, count);
+    const ir_node *image = ir_reshape(g, ir_iota(g, area), 2 + count, dims);
+    geometry shape;
+    if (!onnx_has_rank(node, x, "the input", 3, 3) ||
+        !onnx_has_count(node, block.count, "block_shape", (size_t)count) ||
+        !read_steps(node, image, &shape))
+        return;
+    for (int i = 0; i < count; i++)
+        shape.windows[i].size = block.items[i];
+    const ir_node *places = nn_windows(g, image, ir_integer(g, WEIR_I64, -1), shape.windows, false);
+    places = nn_merge_axes(g, nn_merge_axes(g, places, 2 + count, count), 0, 2 + count);
+    places = nn_move_axis(g, places, 1, 0);
+    if (ir_failed(g))
+        return;
+
+    const expr *channels = expr_div(p, x->dims[1], places->dims[0]);
+    const expr *columns[] = {x->dims[0], expr_mul(p, channels, places->dims[0]), places->dims[1]};
+    const expr *flat[] = {x->dims[0], channels, ir_element_count(g, places)};
+    const expr *room[] = {x->dims[0], channels, expr_offset(p, area, 1)};
+    const ir_node *updates =
+        ir_reshape(g, onnx_with_dims(node, x, "the input", 3, columns), 3, flat);
+    places = nn_broadcast_along(g, nn_merge_axes(g, places, 0, 2), 2, updates);
+    const ir_node *y = ir_scatter(g, ir_broadcast(g, ir_scalar(g, x->dtype, 0), 3, room), places,
+                                  updates, 2, IR_ADD);
+    y = nn_slice_axis(g, y, 2, ir_size(g, 0), area, 1);
+    onnx_output(node, 0, nn_reshape_axes(g, y, 2, 1, dims + 2, count));
+}
+
 /* clang-format off */
 const onnx_op onnx_filter_ops[] = {
     /* name         since  inputs */
-    {"AveragePool",   1, {1, 1}, onnx_import_formula, .formula = average_pool},
-    {"Conv",          1, {2, 3}, .import = import_conv},
-    {"ConvTranspose", 1, {2, 3}, .import = import_conv_transpose},
-    {"LpPool",        2, {1, 1}, onnx_import_formula, .formula = lp_pool},
-    {"MaxPool",       1, {1, 1}, .import = import_max_pool},
-    {"MaxUnpool",     9, {2, 3}, .import = import_max_unpool},
+    {"AveragePool",   1,  {1, 1}, onnx_import_formula, .formula = average_pool},
+    {"Col2Im",        18, {3, 3}, .import = import_col2im},
+    {"Conv",          1,  {2, 3}, .import = import_conv},
+    {"ConvTranspose", 1,  {2, 3}, .import = import_conv_transpose},
+    {"LpPool",        2,  {1, 1}, onnx_import_formula, .formula = lp_pool},
+    {"MaxPool",       1,  {1, 1}, .import = import_max_pool},
+    {"MaxUnpool",     9,  {2, 3}, .import = import_max_unpool},
     {0},
 };
 /* clang-format on */
