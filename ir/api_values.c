@@ -153,7 +153,12 @@ static const ir_node *add_constant(ir_graph *g, const request *r)
         has_elements = has_elements && r->lists[0][axis] > 0;
     if (!is_given(g, r->data, has_elements, "the data"))
         return NULL;
-    return ir_const(g, r->dtype, r->rank, r->lists[0], r->data ? r->data : "");
+    const ir_node *node = ir_const(g, r->dtype, r->rank, r->lists[0], r->data ? r->data : "");
+    int64_t bool_count = node->dtype == WEIR_BOOL && r->data ? build_fixed_count(node) : 0;
+    for (int64_t i = 0; i < bool_count; i++)
+        if (((const char *)r->data)[i] & ~1)
+            return BUILD_INVALID(g, "element %" PRId64 " of a bool tensor is neither 0 nor 1", i);
+    return node;
 }
 
 weir_value weir_constant(weir_graph *graph, weir_dtype dtype, int rank, const int64_t *dims,
