@@ -25,7 +25,7 @@ static size_t append(asm_bytes *to, const void *bytes, size_t size)
     to->size += size;
     char *grown = to->bytes;
     if (!grown || to->size > room_for(start))
-        grown = realloc(grown, room_for(to->size));
+        grown = realloc(to->bytes, room_for(to->size));
     if (!grown)
         abort();
     to->bytes = grown;

@@ -122,7 +122,7 @@ TEST(a_file_loads_only_if_this_cpu_has_its_level)
     free(file.bytes);
 }
 
-/* Follows every index that the runtime would, short of calling a kernel. */
+/* Reads the signature and the launches. It cannot run, since the code may be damaged too. */
 static void exercise(weir_program *program)
 {
     weir_tensor *inputs[2] = {0};

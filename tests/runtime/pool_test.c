@@ -281,8 +281,7 @@ static void expect_success(pid_t child)
 
 TEST(a_child_of_fork_gets_workers_of_its_own)
 {
-    /* The sanitizers' own locks and thread lists do not survive a fork of several threads. */
-    if (WEIR_SANITIZED)
+    if (WEIR_TSAN) /* It cannot start threads in the child of a process that has several. */
         skip();
     weir_program *program = sample_one_launch(kernel_meet, SAMPLE_HEAVY);
     weir_pool *pool = sample_pool(3);
