@@ -1,0 +1,53 @@
+# Makes the test programs, which the target `tests` builds.
+
+add_custom_target(tests)
+
+add_dependencies(tests c_api)
+add_test(NAME example_builds_a_graph COMMAND c_api)
+add_test(NAME example_runs_a_file
+         COMMAND c_api ${PROJECT_SOURCE_DIR}/tools/examples/digits.txt)
+set_tests_properties(example_runs_a_file PROPERTIES
+                     PASS_REGULAR_EXPRESSION "^digit: i64.1.\nprobability: f32.1, 10.\n$")
+
+# tests/FOLDER/NAME_test.c is the program FOLDER_NAME_test. The other C files of that folder
+# are its helpers, and may be used by the folders that name it.
+function(weir_test_folder folder)
+  file(GLOB helpers CONFIGURE_DEPENDS tests/${folder}/*.c)
+  set(programs ${helpers})
+  list(FILTER programs INCLUDE REGEX "_test\\.c$")
+  list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
+  if(helpers)
+    add_library(testing_${folder} STATIC EXCLUDE_FROM_ALL ${helpers})
+    target_link_libraries(testing_${folder} PUBLIC ${ARGN})
+  else()
+    add_library(testing_${folder} INTERFACE)
+    target_link_libraries(testing_${folder} INTERFACE ${ARGN})
+  endif()
+  foreach(source ${programs})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${folder}_${name} EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(${folder}_${name} PRIVATE testing_${folder})
+    set_target_properties(${folder}_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    add_dependencies(tests ${folder}_${name})
+    add_test(NAME ${folder}_${name} COMMAND ${folder}_${name}
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endforeach()
+endfunction()
+
+# The one test that links the shared runtime and nothing else of Weir.
+add_executable(runtime_library_test EXCLUDE_FROM_ALL tests/runtime/shared/library_test.c
+               tests/runtime/assembler.c tests/runtime/folder.c)
+target_include_directories(runtime_library_test PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(runtime_library_test SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(runtime_library_test PRIVATE libweir_rt ${CMOCKA_LIBRARY})
+set_target_properties(runtime_library_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+add_dependencies(tests runtime_library_test)
+add_test(NAME runtime_library_test COMMAND runtime_library_test)
+
+weir_test_folder(runtime layer_runtime ${CMOCKA_LIBRARY})
+if(WEIR_COMPILER)
+  weir_test_folder(ir testing_runtime layer_ir)
+  weir_test_folder(frontend testing_ir layer_frontend)
+  weir_test_folder(passes testing_ir layer_passes)
+  weir_test_folder(codegen testing_passes layer_codegen llvm_shared)
+endif()
