@@ -24,16 +24,21 @@ WEIR_API weir_status weir_options_set_target(weir_options *options, const char *
 /* How many threads compile; 0, the default, is as many as the process may use. */
 WEIR_API weir_status weir_options_set_thread_count(weir_options *options, int thread_count);
 
+/* The folder in which weir_compile keeps its results, or NULL for no cache. The default is
+ * $WEIR_CACHE, where "off" means none, and otherwise `weir` in the user's XDG cache folder. */
+WEIR_API weir_status weir_options_set_cache(weir_options *options, const char *folder);
+
 /* Has `report` called on the compiling thread as work proceeds. `stage` is text for people. */
 WEIR_API void weir_options_set_progress(weir_options *options,
                                         void (*report)(void *context, const char *stage,
                                                        size_t done, size_t total),
                                         void *context);
 
-/* Compiles and loads. `options` may be NULL. The caller releases *out_program, which does not
- * depend on the graph.
+/* Compiles and loads, or loads from the cache. `options` may be NULL. The caller releases
+ * *out_program, which does not depend on the graph. A cache that cannot be used only costs time.
  *
- * Threads: safe from any thread, concurrently, on a graph that no thread is changing.
+ * Threads: safe from any thread, concurrently, on a graph that no thread is changing. Those that
+ *   ask for the same compile at once share one.
  * Errors: the first error from building the graph, if there was one. */
 WEIR_API weir_status weir_compile(const weir_graph *graph, const weir_options *options,
                                   weir_program **out_program);

@@ -35,6 +35,7 @@ typedef enum weir_code {
     WEIR_OUT_OF_MEMORY = 5,
     WEIR_SYSTEM_ERROR = 6, /* the operating system refused a file, thread or mapping */
     WEIR_INTERNAL = 7,     /* a fault in Weir */
+    WEIR_TIMED_OUT = 8,    /* a wait reached its limit; the run goes on */
 } weir_code;
 
 WEIR_API weir_code weir_status_code(weir_status status);
@@ -79,6 +80,25 @@ WEIR_API weir_status weir_tensor_create(weir_dtype dtype, int rank, const int64_
 WEIR_API weir_status weir_tensor_wrap(weir_dtype dtype, int rank, const int64_t *dims, void *data,
                                       weir_tensor **out_tensor);
 
+/* Like weir_tensor_wrap, but calls release(context) once the memory is no longer needed, on
+ * whichever thread gives up the last reference. A failure does not call it. */
+WEIR_API weir_status weir_tensor_adopt(weir_dtype dtype, int rank, const int64_t *dims, void *data,
+                                       void (*release)(void *context), void *context,
+                                       weir_tensor **out_tensor);
+
+/* Defined in <dlpack/dlpack.h>, of any version from 0.6 on. */
+struct DLManagedTensor;
+
+/* Makes a tensor over the memory of `source`, which must be dense, row-major and on the CPU. On
+ * success Weir owns `source`, and calls its deleter as weir_tensor_adopt calls `release`. After a
+ * failure it is still the caller's. */
+WEIR_API weir_status weir_tensor_from_dlpack(struct DLManagedTensor *source,
+                                             weir_tensor **out_tensor);
+
+/* Describes the tensor's memory, and retains it until the caller calls *out_managed's deleter. */
+WEIR_API weir_status weir_tensor_to_dlpack(weir_tensor *tensor,
+                                           struct DLManagedTensor **out_managed);
+
 WEIR_API void weir_tensor_retain(weir_tensor *tensor);
 WEIR_API void weir_tensor_release(weir_tensor *tensor);
 
@@ -101,6 +121,14 @@ typedef struct weir_port weir_port;
  * The file is native code: it is checked for damage, but load only files that you trust. It is
  * mapped rather than copied, so replace it by renaming, never by writing over it. */
 WEIR_API weir_status weir_program_load(const char *path, weir_program **out_program);
+
+/* Loads the contents of a `.weir` file without copying its weights. The bytes must be aligned to
+ * 64, and stay unchanged until the program and all its runs have been released. */
+WEIR_API weir_status weir_program_load_memory(const void *bytes, size_t size,
+                                              weir_program **out_program);
+
+/* Writes the program as a `.weir` file. A failure leaves `path` as it was. */
+WEIR_API weir_status weir_program_save(const weir_program *program, const char *path);
 
 WEIR_API void weir_program_retain(weir_program *program);
 WEIR_API void weir_program_release(weir_program *program);
@@ -148,9 +176,35 @@ WEIR_API int weir_pool_thread_count(const weir_pool *pool);
 WEIR_API weir_status weir_submit(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
                                  size_t input_count, weir_run **out_run);
 
+/* Like weir_submit, but computes each output straight into the tensor that `outputs` has for it,
+ * or into a new one where that has NULL. The run retains them. Leave their memory alone until it
+ * has finished; after a failure their elements are unspecified.
+ *
+ * Errors: WEIR_INVALID_ARGUMENT if an output has the wrong type or shape, or overlaps an input or
+ *   another output. A wrong size that only the run can tell is reported by weir_run_wait. */
+WEIR_API weir_status weir_submit_into(weir_pool *pool, weir_program *program,
+                                      weir_tensor *const *inputs, size_t input_count,
+                                      weir_tensor *const *outputs, size_t output_count,
+                                      weir_run **out_run);
+
 /* Works on the run until it has finished, and returns how it ended. May be called again, and
  * from several threads. */
 WEIR_API weir_status weir_run_wait(weir_run *run);
+
+/* Like weir_run_wait, but gives WEIR_TIMED_OUT if the run is unfinished after `nanoseconds`; 0 only
+ * asks. It sleeps rather than works, so that it can return on time. */
+WEIR_API weir_status weir_run_wait_for(weir_run *run, int64_t nanoseconds);
+
+/* Has callback(context, run) called exactly once when the run has finished or failed: before this
+ * returns if it already has, and otherwise on the thread that ends it. A run takes one callback.
+ *
+ * During the callback `run` is valid even if the caller has released it, and weir_run_wait tells at
+ * once how it ended. The callback may release the caller's reference and submit other runs. It
+ * holds up one of the pool's threads, so it may not release the pool, and weir_call or a wait for
+ * an unfinished run may fail there with WEIR_UNSUPPORTED. */
+WEIR_API weir_status weir_run_on_finish(weir_run *run,
+                                        void (*callback)(void *context, weir_run *run),
+                                        void *context);
 
 /* An output of a run that was waited for and succeeded; otherwise NULL. It is borrowed from the
  * run: retain it to keep it longer. */
@@ -163,6 +217,12 @@ WEIR_API void weir_run_release(weir_run *run);
  * thread is woken unless there is work for it. The caller releases each of `out_outputs`. */
 WEIR_API weir_status weir_call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
                                size_t input_count, weir_tensor **out_outputs, size_t output_count);
+
+/* Like weir_call, with `outputs` as for weir_submit_into. On success each NULL among them is
+ * replaced with a new tensor, which the caller releases. The rest of the array never changes. */
+WEIR_API weir_status weir_call_into(weir_pool *pool, weir_program *program,
+                                    weir_tensor *const *inputs, size_t input_count,
+                                    weir_tensor **outputs, size_t output_count);
 
 #ifdef __cplusplus
 }
