@@ -9,7 +9,8 @@
  * threads may call it at once, each with a `scratch` arena of its own. */
 weir_status ir_evaluate_constant(arena *scratch, const ir_node *node, void *out_data);
 
-/* Runs the graph, as weir_call does its program. Needs no guard. */
+/* Runs the graph, as weir_call does its program, except that every index of a live gather is
+ * checked, whether or not its element is used. Needs no guard. */
 weir_status ir_evaluate(const ir_graph *g, weir_tensor *const *inputs, size_t input_count,
                         weir_tensor **out_outputs);
 

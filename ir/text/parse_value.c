@@ -395,7 +395,7 @@ static const ir_node *parse_call(parser *p)
         return parser_reject(p, "an operation");
     parser_take(p);
     parser_take(p);
-    if (ir_op_family(c.op) != IR_LEAF && c.op != IR_CONCAT)
+    if (is_elementwise || (c.op != IR_IOTA && c.op != IR_DIMS && c.op != IR_CONCAT))
         c.x = parse_value(p);
     return is_elementwise ? call_elementwise(&c) : readers[c.op](&c);
 }

@@ -187,7 +187,7 @@ sample step_pool(builder *b, sample x)
 {
     ir_graph *g = b->g;
     int rank = x.node->rank, count = (int)min_i64(draw(b, 1, 2), rank);
-    if (!rank || rank > 5 || most_elements(b, x.node, ~0u) > MOST_ELEMENTS)
+    if (rank < 1 || rank > 5 || most_elements(b, x.node, ~0u) > MOST_ELEMENTS)
         return x;
     bool sums = takes_arithmetic(x) && chance(b, 45);
     bool infinite = !sums && dtype_is_float(x.node->dtype) && chance(b, 60);
