@@ -46,9 +46,7 @@ void mapping_close(mapping *m)
     *m = (mapping){0};
 }
 
-/* ---- Reading ------------------------------------------------------------------------------ */
-
-static bool resize(mapping *m, size_t size)
+bool mapping_resize(mapping *m, size_t size)
 {
     if (size == 0) {
         mapping_close(m);
@@ -60,6 +58,8 @@ static bool resize(mapping *m, size_t size)
     return bytes != MAP_FAILED;
 }
 
+/* ---- Reading ------------------------------------------------------------------------------ */
+
 static weir_status read_stream(int descriptor, const char *path, mapping *m)
 {
     TRY(mapping_allocate(1 << 16, m));
@@ -68,12 +68,12 @@ static weir_status read_stream(int descriptor, const char *path, mapping *m)
             return status_new(WEIR_UNSUPPORTED,
                               "cannot read %s: a pipe or device must give less than %d GiB", path,
                               MAX_STREAM_GIB);
-        if (used == m->size && !resize(m, 2 * used))
+        if (used == m->size && !mapping_resize(m, 2 * used))
             break;
         ssize_t count = read(descriptor, (char *)m->bytes + used, m->size - used);
         if (count > 0)
             used += (size_t)count;
-        else if (count == 0 && resize(m, used))
+        else if (count == 0 && mapping_resize(m, used))
             return NULL;
         else if (errno != EINTR)
             break;
@@ -118,6 +118,14 @@ static int write_all(int descriptor, const char *bytes, size_t size)
         }
     }
     return 0;
+}
+
+static int write_parts(int descriptor, const file_contents *file)
+{
+    int error = 0;
+    for (size_t i = 0; i < COUNT_OF(file->parts) && !error; i++)
+        error = write_all(descriptor, file->parts[i].bytes, file->parts[i].size);
+    return error;
 }
 
 static int close_after(int descriptor, int error)
@@ -170,19 +178,24 @@ static int create_beside(char path[PATH_MAX], mode_t mode, int *out_descriptor)
     }
 }
 
-static int write_and_rename(const char *path, const struct stat *old, const void *bytes,
-                            size_t size)
+/* A file that is written, but not yet in its place. */
+typedef struct {
+    char target[PATH_MAX], temporary[PATH_MAX];
+    bool has_temporary;
+} staged_file;
+
+static int write_beside(const file_contents *file, const struct stat *old, staged_file *staged)
 {
-    char target[PATH_MAX] = "", temporary[PATH_MAX];
     int descriptor = -1;
-    int error = set_file_name(target, path);
+    int error = set_file_name(staged->target, file->path);
     if (!error)
-        error = follow_links(target);
-    memcpy(temporary, target, sizeof target);
+        error = follow_links(staged->target);
+    memcpy(staged->temporary, staged->target, PATH_MAX);
     if (!error)
-        error = create_beside(temporary, old ? 0600 : 0666, &descriptor);
+        error = create_beside(staged->temporary, old ? 0600 : 0666, &descriptor);
     if (error)
         return error;
+    staged->has_temporary = true;
 
     /* Either may be refused, by a file system without owners or for a file of another user. */
     if (old && fchown(descriptor, old->st_uid, old->st_gid) != 0)
@@ -190,34 +203,44 @@ static int write_and_rename(const char *path, const struct stat *old, const void
     if (old)
         fchmod(descriptor, old->st_mode & 0777);
 
-    error = write_all(descriptor, bytes, size);
+    error = write_parts(descriptor, file);
     if (!error && fsync(descriptor) != 0 && errno != EINVAL)
         error = errno;
-    error = close_after(descriptor, error);
-    if (!error && rename(temporary, target) != 0)
-        error = errno;
-    if (error)
-        unlink(temporary);
-    return error;
+    return close_after(descriptor, error);
 }
 
-static int write_in_place(const char *path, const void *bytes, size_t size)
+static int write_in_place(const file_contents *file)
 {
-    int descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    return descriptor < 0 ? errno : close_after(descriptor, write_all(descriptor, bytes, size));
+    int descriptor = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    return descriptor < 0 ? errno : close_after(descriptor, write_parts(descriptor, file));
+}
+
+static int stage(const file_contents *file, staged_file *staged)
+{
+    struct stat old;
+    if (stat(file->path, &old) != 0)
+        return errno == ENOENT ? write_beside(file, NULL, staged) : errno;
+    if (!S_ISREG(old.st_mode))
+        return write_in_place(file);
+    if (faccessat(AT_FDCWD, file->path, W_OK, AT_EACCESS) != 0)
+        return errno; /* Renaming would get round the file's own protection. */
+    return write_beside(file, &old, staged);
+}
+
+/* Stages on the way down, and renames on the way back up. */
+weir_status files_replace(const file_contents *files, size_t count)
+{
+    staged_file staged = {0};
+    int error = stage(files, &staged);
+    weir_status status = !error && count > 1 ? files_replace(files + 1, count - 1) : NULL;
+    if (staged.has_temporary && !error && !status && rename(staged.temporary, staged.target) != 0)
+        error = errno;
+    if (staged.has_temporary && (error || status))
+        unlink(staged.temporary);
+    return error ? status_from_errno(error, "cannot write %s", files->path) : status;
 }
 
 weir_status file_replace(const char *path, const void *bytes, size_t size)
 {
-    struct stat old;
-    int error;
-    if (stat(path, &old) != 0)
-        error = errno == ENOENT ? write_and_rename(path, NULL, bytes, size) : errno;
-    else if (!S_ISREG(old.st_mode))
-        error = write_in_place(path, bytes, size);
-    else if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
-        error = errno; /* Renaming would get round the file's own protection. */
-    else
-        error = write_and_rename(path, &old, bytes, size);
-    return error ? status_from_errno(error, "cannot write %s", path) : NULL;
+    return files_replace(&(file_contents){path, {{bytes, size}}}, 1);
 }
