@@ -22,7 +22,6 @@ typedef struct compilation {
     VEC(task) tasks;
     VEC(kir_kernel) kernels;
     map kernel_numbers; /* code -> uint32_t */
-    mapping *out_bytes;
 } compilation;
 
 /* ---- Graph passes ------------------------------------------------------------------------- */
@@ -138,20 +137,39 @@ static void report_kernels(void *context, size_t done, size_t total)
 
 /* ---- The pipeline ------------------------------------------------------------------------- */
 
-static weir_status run_passes(void *context)
+static weir_status compile_variant(compilation *c, compiled_variant *out_variant)
 {
-    compilation *c = context;
     TRY(prepare_graph(c));
     schedule_groups(c);
 
-    tables *t = tables_new(c->arena);
-    TRY(plan(t, c->g, c->tasks.items, c->tasks.count));
+    *out_variant = (compiled_variant){.target = c->target, .tables = tables_new(c->arena)};
+    TRY(plan(out_variant->tables, c->g, c->tasks.items, c->tasks.count));
 
-    code_image code;
     code_options how = {options_thread_count(c->options), report_kernels, c};
-    TRY(generate_machine_code(c->arena, c->target, c->kernels.items, c->kernels.count, &how,
-                              &code));
-    return write_executable(t, &code, c->target, c->options, c->out_bytes);
+    return generate_machine_code(c->arena, c->target, c->kernels.items, c->kernels.count, &how,
+                                 &out_variant->code);
+}
+
+typedef struct request {
+    arena *arena;
+    const ir_graph *source;
+    const weir_options *options;
+    mapping *out_bytes;
+} request;
+
+static weir_status compile_variants(void *context)
+{
+    const request *r = context;
+    target_list targets = options_targets(r->options);
+    compiled_variant variants[MAX_TARGETS];
+    for (size_t i = 0; i < targets.count; i++) {
+        compilation c = {.arena = r->arena,
+                         .source = r->source,
+                         .options = r->options,
+                         .target = &targets.items[i]};
+        TRY(compile_variant(&c, &variants[i]));
+    }
+    return write_executable(r->arena, variants, targets.count, r->options, r->out_bytes);
 }
 
 static weir_status check_source(const ir_graph *graph)
@@ -168,32 +186,16 @@ static weir_status check_source(const ir_graph *graph)
     return NULL;
 }
 
-weir_status compile_for_target(const weir_graph *graph, const weir_options *options,
-                               const cpu_target *target, mapping *out_bytes)
+weir_status compile_to_bytes(const weir_graph *graph, const weir_options *options,
+                             mapping *out_bytes)
 {
     static const weir_options defaults;
     *out_bytes = (mapping){0};
     TRY(check_source(graph));
-    compilation c = {
-        .arena = arena_new_root(),
-        .source = graph,
-        .options = options ? options : &defaults,
-        .target = target,
-        .out_bytes = out_bytes,
-    };
-    weir_status status = c.arena ? arena_guard(run_passes, &c) : status_out_of_memory();
-    arena_free(c.arena);
+    request r = {arena_new_root(), graph, options ? options : &defaults, out_bytes};
+    weir_status status = r.arena ? arena_guard(compile_variants, &r) : status_out_of_memory();
+    arena_free(r.arena);
     return status;
-}
-
-weir_status compile_to_bytes(const weir_graph *graph, const weir_options *options,
-                             mapping *out_bytes)
-{
-    *out_bytes = (mapping){0};
-    cpu_target target = options ? options->target : (cpu_target){0};
-    if (!target.name)
-        TRY(target_find("native", &target));
-    return compile_for_target(graph, options, &target, out_bytes);
 }
 
 weir_status weir_compile(const weir_graph *graph, const weir_options *options,
@@ -202,6 +204,8 @@ weir_status weir_compile(const weir_graph *graph, const weir_options *options,
     if (!out_program)
         return status_new(WEIR_INVALID_ARGUMENT, "`out_program` is NULL");
     *out_program = NULL;
+    target_list targets = options_targets(options);
+    TRY(target_list_check_host(&targets));
     mapping bytes;
     TRY(compile_to_bytes(graph, options, &bytes));
     return program_from_bytes(bytes, out_program);

@@ -27,6 +27,8 @@ void weir_options_free(weir_options *options)
         next = dim->next;
         free(dim);
     }
+    if (options)
+        free(options->cache_folder);
     free(options);
 }
 
@@ -56,10 +58,7 @@ weir_status weir_options_set_target(weir_options *options, const char *target)
 {
     if (!options || !target)
         return missing(options ? "target" : "options");
-    cpu_target found;
-    TRY(target_find(target, &found));
-    options->target = found;
-    return NULL;
+    return target_list_parse(target, &options->targets);
 }
 
 weir_status weir_options_set_thread_count(weir_options *options, int thread_count)
@@ -72,6 +71,21 @@ weir_status weir_options_set_thread_count(weir_options *options, int thread_coun
     return NULL;
 }
 
+weir_status weir_options_set_cache(weir_options *options, const char *folder)
+{
+    if (!options)
+        return missing("options");
+    if (folder && !folder[0])
+        return status_new(WEIR_INVALID_ARGUMENT, "the name of the cache's folder is empty");
+    char *copy = folder ? strdup(folder) : NULL;
+    if (folder && !copy)
+        return status_out_of_memory();
+    free(options->cache_folder);
+    options->cache_folder = copy;
+    options->has_cache_setting = true;
+    return NULL;
+}
+
 void weir_options_set_progress(weir_options *options,
                                void (*report)(void *context, const char *stage, size_t done,
                                               size_t total),
@@ -81,6 +95,12 @@ void weir_options_set_progress(weir_options *options,
         return;
     options->report = report;
     options->report_context = context;
+}
+
+target_list options_targets(const weir_options *options)
+{
+    bool are_set = options && options->targets.count;
+    return are_set ? options->targets : (target_list){{target_native()}, 1};
 }
 
 int options_thread_count(const weir_options *options)

@@ -14,12 +14,17 @@ typedef struct fixed_dim {
 
 /* Zeroed means the defaults. */
 struct weir_options {
-    fixed_dim *dims;   /* in the order first set */
-    cpu_target target; /* has no name until one is set */
+    fixed_dim *dims;     /* in the order first set */
+    target_list targets; /* empty until they are set */
     int thread_count;
+    bool has_cache_setting;
+    char *cache_folder; /* with a setting, NULL means no cache */
     void (*report)(void *context, const char *stage, size_t done, size_t total);
     void *report_context;
 };
+
+/* Those that were set, or else "native". */
+target_list options_targets(const weir_options *options);
 
 /* At least 1. */
 int options_thread_count(const weir_options *options);

@@ -3,10 +3,12 @@
 #define WEIR_CODEGEN_TARGET_H
 
 #include "runtime/base/status.h"
+#include "runtime/format.h"
 
 typedef struct cpu_target {
-    const char *name;  /* "x86-64", "x86-64-v3" or "x86-64-v4": the instructions it may use */
-    const char *tune;  /* the CPU that LLVM schedules them for */
+    const char *name; /* such as "x86-64-v3": the instructions it may use */
+    const char *tune; /* the CPU that LLVM schedules them for */
+    format_arch arch;
     uint64_t features; /* FORMAT_FEATURE_ bits */
     int vector_bytes;
     int vector_registers;
@@ -14,7 +16,27 @@ typedef struct cpu_target {
     int64_t l1_bytes, l2_bytes;  /* data cache for one core */
 } cpu_target;
 
-/* One of those names, or "native": the best of them that the host runs, with its cache sizes. */
+enum { MAX_TARGETS = 4 };
+
+/* The targets of one executable, best first. */
+typedef struct target_list {
+    cpu_target items[MAX_TARGETS];
+    size_t count;
+} target_list;
+
+/* The best instruction set that the host runs, with its tuning and cache sizes. */
+cpu_target target_native(void);
+
+/* The name of an instruction set, or "native". */
 weir_status target_find(const char *name, cpu_target *out_target);
+
+/* Names with commas between them. Neither their order nor a repeat matters, and "native" takes the
+ * place of the plain form of its instruction set. */
+weir_status target_list_parse(const char *names, target_list *out_list);
+
+/* Fails, as loading their executable would, unless this machine runs one of the targets. */
+weir_status target_list_check_host(const target_list *list);
+
+format_variant target_describe(const cpu_target *target);
 
 #endif

@@ -1,4 +1,4 @@
-/* Turns the tables and the machine code into the bytes of an executable. */
+/* Turns the tables and the machine code of each target into the bytes of one executable. */
 #ifndef WEIR_CODEGEN_WRITE_H
 #define WEIR_CODEGEN_WRITE_H
 
@@ -7,9 +7,15 @@
 #include "passes/tables.h"
 #include "runtime/base/file.h"
 
-/* Adds the code to `t`, computes the constants and seals the result, which does not depend on the
+typedef struct compiled_variant {
+    const cpu_target *target;
+    tables *tables;
+    code_image code;
+} compiled_variant;
+
+/* Completes the tables, computes the constants and seals the result, which does not depend on the
  * number of threads. The caller closes *out_bytes. */
-weir_status write_executable(tables *t, const code_image *code, const cpu_target *target,
+weir_status write_executable(arena *a, const compiled_variant *variants, size_t count,
                              const weir_options *options, mapping *out_bytes);
 
 #endif

@@ -49,14 +49,14 @@ static uint32_t add_buffer(planner *p, format_buffer_kind kind, uint64_t place, 
 
 static uint32_t add_constant(planner *p, const ir_node *node)
 {
-    table_constant constant = {node, align_up(p->t->constant_bytes, FORMAT_ALIGNMENT),
-                               (uint64_t)byte_count(p->g, node)->value};
-    if (constant.size > FORMAT_MAX_SIZE - constant.offset)
+    table_constant constant = {node, (uint64_t)byte_count(p->g, node)->value,
+                               add_buffer(p, FORMAT_BUFFER_CONSTANT, 0, bytes_of(p, node))};
+    if (constant.size > FORMAT_MAX_SIZE - p->t->constant_bytes)
         p->too_large = node;
     else
-        p->t->constant_bytes = constant.offset + constant.size;
+        p->t->constant_bytes += align_up(constant.size, FORMAT_ALIGNMENT);
     VEC_PUSH(p->t->arena, &p->t->constants, constant);
-    return add_buffer(p, FORMAT_BUFFER_CONSTANT, constant.offset, bytes_of(p, node));
+    return constant.buffer;
 }
 
 /* Constants, and the owned buffers that only moves fill, get their rows when first used. */

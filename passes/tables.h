@@ -8,14 +8,15 @@
 /* A weight, which is computed only when the executable is written. */
 typedef struct table_constant {
     const ir_node *node;
-    uint64_t offset, size; /* in FORMAT_CONSTANTS */
+    uint64_t size;
+    uint32_t buffer; /* whose place the writer sets */
 } table_constant;
 
 typedef struct tables {
     arena *arena;
     buffer rows[FORMAT_TABLE_COUNT]; /* FORMAT_CONSTANTS stays empty */
     VEC(table_constant) constants;
-    uint64_t constant_bytes;
+    uint64_t constant_bytes; /* with each rounded up to FORMAT_ALIGNMENT */
     map strings;
 } tables;
 

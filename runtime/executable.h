@@ -1,4 +1,4 @@
-/* A checked view of an executable's tables. */
+/* A checked view of the tables of one variant of an executable. */
 #ifndef WEIR_RUNTIME_EXECUTABLE_H
 #define WEIR_RUNTIME_EXECUTABLE_H
 
@@ -6,6 +6,7 @@
 #include "runtime/format.h"
 
 typedef struct executable {
+    const format_variant *variant;
     const char *strings;
     const uint32_t *indices;
     const int64_t *registers;
@@ -27,8 +28,8 @@ typedef struct executable {
     size_t rows[FORMAT_TABLE_COUNT];
 } executable;
 
-/* Finds the tables in `bytes`, which are aligned to FORMAT_ALIGNMENT. On success this CPU can run
- * the code, and every index in every table may be followed without a check. */
+/* Finds the best variant for this CPU in `bytes`, which are aligned to FORMAT_ALIGNMENT. On success
+ * every index in every table may be followed without a check. */
 weir_status executable_open(const void *bytes, size_t size, executable *out_executable);
 
 /* The part of executable_open that checks what the tables hold. */

@@ -1,5 +1,5 @@
-/* Checks an executable's header and finds its tables. */
-#include "runtime/base/hash.h"
+/* Checks an executable's header, chooses a variant and finds its tables. */
+#include "runtime/checksums.h"
 #include "runtime/executable.h"
 #include "runtime/program.h"
 
@@ -43,90 +43,65 @@ bool format_has_magic(const void *bytes, size_t size)
            memcmp(bytes, FORMAT_MAGIC, sizeof FORMAT_MAGIC - 1) == 0;
 }
 
-static uint64_t checksum(const void *bytes, size_t size)
+/* Where the variants' tables may start. */
+static uint64_t index_size(const format_header *header)
 {
-    size_t start = offsetof(format_header, checksum) + sizeof(uint64_t);
-    return XXH3_64bits((const char *)bytes + start, size - start);
+    return sizeof *header + header->variant_count * (sizeof(format_variant) +
+                                                     header->table_count * sizeof(format_table));
 }
 
-void format_seal(void *bytes, size_t size)
-{
-    uint64_t sum = checksum(bytes, size);
-    memcpy((char *)bytes + offsetof(format_header, checksum), &sum, sizeof sum);
-}
-
-static weir_status check_integrity(const format_header *header, size_t size)
+static weir_status check_header(const format_header *header, size_t size)
 {
     if (!format_has_magic(header, size))
         return status_new(WEIR_BAD_FILE, "not a Weir executable: %s",
                           size ? "it does not start as one" : "it is empty");
     /* A newer version may change anything after its number, even the size of the header. */
-    if (size >= offsetof(format_header, arch) && header->version > FORMAT_VERSION)
+    if (size >= offsetof(format_header, variant_count) && header->version > FORMAT_VERSION)
         return status_new(WEIR_UNSUPPORTED,
                           "the executable has format version %" PRIu32 ", but Weir %s reads only "
                           "up to %d; use a newer Weir, or compile the model again",
                           header->version, weir_version(), FORMAT_VERSION);
     if (size < sizeof *header)
         return status_new(WEIR_BAD_FILE, "the executable is truncated: it ends within its header");
-    if (size < header->size)
+    if (header->version == 0 || header->variant_count == 0 || header->body_size > INT64_MAX ||
+        header->body_size % FORMAT_ALIGNMENT != 0 || header->body_size < index_size(header))
+        return status_new(WEIR_BAD_FILE, "the executable is damaged: its header is impossible");
+
+    uint64_t expected = format_sealed_size(header->body_size);
+    if (size < expected)
         return status_new(WEIR_BAD_FILE,
                           "the executable is truncated: it has %zu of its %" PRIu64 " bytes", size,
-                          header->size);
-    if (size > header->size)
+                          expected);
+    if (size > expected)
         return status_new(WEIR_BAD_FILE,
                           "the executable is damaged: it has %zu bytes, but should have %" PRIu64,
-                          size, header->size);
-    if (header->version == 0)
-        return status_new(WEIR_BAD_FILE, "the executable is damaged: its format version is 0");
-    if (header->checksum != checksum(header, size))
-        return status_new(WEIR_BAD_FILE, "the executable is damaged: its checksum does not match");
+                          size, expected);
     return NULL;
 }
 
-static weir_status check_cpu(const format_header *header)
+static bool table_fits(const format_header *header, format_table_id id, format_table table)
 {
-    if (header->arch != FORMAT_ARCH_X86_64)
-        return status_new(WEIR_UNSUPPORTED,
-                          "the executable is for architecture %" PRIu32 ", but this is x86-64",
-                          header->arch);
-    uint64_t missing = header->features & ~host_features();
-    if (!missing)
-        return NULL;
-    const char *level = "CPU features unknown to this release";
-    if (missing == FORMAT_FEATURE_X86_64_V3)
-        level = "x86-64-v3 (AVX2)";
-    else if ((missing & ~(uint64_t)FORMAT_FEATURE_X86_64_V3) == FORMAT_FEATURE_X86_64_V4)
-        level = "x86-64-v4 (AVX-512)";
-    return status_new(WEIR_UNSUPPORTED,
-                      "the executable needs %s, which this machine cannot run; "
-                      "compile the model again here",
-                      level);
-}
-
-static bool table_fits(const format_header *header, format_table_id id)
-{
-    format_table table = header->tables[id];
-    return table.offset % FORMAT_ALIGNMENT == 0 && table.offset <= header->size &&
-           table.size <= header->size - table.offset && table.size % tables[id].row_bytes == 0 &&
-           (table.size == 0 || table.offset >= sizeof *header) &&
+    return table.offset % FORMAT_ALIGNMENT == 0 && table.offset <= header->body_size &&
+           table.size <= header->body_size - table.offset &&
+           table.size % tables[id].row_bytes == 0 &&
+           (table.size == 0 || table.offset >= index_size(header)) &&
            (id == FORMAT_CONSTANTS || table.size / tables[id].row_bytes < FORMAT_NONE);
 }
 
-weir_status executable_open(const void *bytes, size_t size, executable *out_executable)
+static weir_status find_tables(const format_header *header, const format_table *directory,
+                               checksums *sums, executable *e)
 {
-    const format_header *header = bytes;
-    TRY(check_integrity(header, size));
-    TRY(check_cpu(header));
-
-    executable *e = out_executable;
     const void *starts[FORMAT_TABLE_COUNT];
     for (format_table_id id = 0; id < FORMAT_TABLE_COUNT; id++) {
-        if (!table_fits(header, id))
+        format_table table = id < header->table_count ? directory[id] : (format_table){0};
+        if (!table_fits(header, id, table))
             return status_new(WEIR_BAD_FILE,
                               "the executable is damaged: its table of %s is out of place",
                               tables[id].name);
-        starts[id] = (const char *)bytes + header->tables[id].offset;
-        e->rows[id] = header->tables[id].size / tables[id].row_bytes;
+        if (id != FORMAT_CONSTANTS)
+            checksums_want(sums, table.offset, table.size);
+        starts[id] = (const char *)header + table.offset;
+        e->rows[id] = table.size / tables[id].row_bytes;
     }
     e->strings = starts[FORMAT_STRINGS];
     e->indices = starts[FORMAT_INDICES];
@@ -148,5 +123,43 @@ weir_status executable_open(const void *bytes, size_t size, executable *out_exec
     e->imports = starts[FORMAT_IMPORTS];
     e->code = starts[FORMAT_CODE];
     e->constants = starts[FORMAT_CONSTANTS];
-    return executable_validate(e);
+    return checksums_check(sums);
+}
+
+/* The constants also hold the weights of other variants, which stay unread. */
+static weir_status check_weights(const executable *e, checksums *sums)
+{
+    uint64_t start = (uint64_t)((const char *)e->constants - sums->bytes);
+    for (size_t row = 0; row < e->rows[FORMAT_BUFFERS]; row++) {
+        const format_buffer *b = &e->buffers[row];
+        if (b->kind == FORMAT_BUFFER_CONSTANT)
+            checksums_want(sums, start + b->place, (uint64_t)e->registers[b->bytes]);
+    }
+    return checksums_check(sums);
+}
+
+/* Each part is checked against its checksums before anything in it is believed. */
+static weir_status open_best_variant(const format_header *header, checksums *sums, executable *e)
+{
+    checksums_want(sums, 0, index_size(header));
+    TRY(checksums_check(sums));
+    const format_variant *variants = (const format_variant *)(header + 1);
+    const format_table *directory = (const format_table *)(variants + header->variant_count);
+    size_t chosen = 0;
+    TRY(host_choose_variant(variants, header->variant_count, &chosen));
+    e->variant = &variants[chosen];
+    TRY(find_tables(header, directory + chosen * header->table_count, sums, e));
+    TRY(executable_validate(e));
+    return check_weights(e, sums);
+}
+
+weir_status executable_open(const void *bytes, size_t size, executable *out_executable)
+{
+    const format_header *header = bytes;
+    TRY(check_header(header, size));
+    checksums sums;
+    TRY(checksums_open(bytes, header->body_size, &sums));
+    weir_status status = open_best_variant(header, &sums, out_executable);
+    checksums_close(&sums);
+    return status;
 }

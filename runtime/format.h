@@ -1,8 +1,16 @@
 /* The layout of an executable: the bytes of a `.weir` file, and what the JIT hands the runtime.
  *
- * A header locates flat little-endian tables, which refer to each other by index. Sizes live in
- * 64-bit registers, and memory in numbered buffers. A run owns one array of each; since no plan is
- * active twice at once in a run, the arrays serve nested plans too. */
+ *     format_header
+ *     format_variant[variant_count]                 one for each target, best first
+ *     format_table[variant_count][table_count]
+ *     the tables, to the end of the body
+ *     uint64_t[]                                    XXH3-64 of each FORMAT_BLOCK bytes of the body
+ *
+ * A variant is a whole program in flat little-endian tables, which refer to each other by index.
+ * Sizes live in 64-bit registers, and memory in numbered buffers. A run owns one array of each;
+ * since no plan is active twice at once in a run, the arrays serve nested plans too.
+ *
+ * Files outlive releases: never change a row or renumber anything here, only append. */
 #ifndef WEIR_RUNTIME_FORMAT_H
 #define WEIR_RUNTIME_FORMAT_H
 
@@ -17,16 +25,18 @@
 enum {
     FORMAT_VERSION = 1,
     FORMAT_ALIGNMENT = 64, /* of each table, constant, arena offset and kernel scratch */
+    FORMAT_BLOCK = 1 << 16,
 };
 
-typedef enum { FORMAT_ARCH_X86_64 = 1 } format_arch;
+typedef enum { FORMAT_ARCH_X86_64 = 1, FORMAT_ARCH_AARCH64 = 2 } format_arch;
 
-/* What the code needs beyond its architecture's baseline: the x86-64 psABI's levels. */
+/* What a variant needs beyond its architecture's baseline and the first release of the runtime. */
 enum {
-    FORMAT_FEATURE_X86_64_V3 = 1 << 0,
+    FORMAT_FEATURE_X86_64_V3 = 1 << 0, /* the x86-64 psABI's levels */
     FORMAT_FEATURE_X86_64_V4 = 1 << 1,
 };
 
+/* A table that a file does not list is empty, and one that a loader does not know is ignored. */
 typedef enum {
     FORMAT_STRINGS,      /* char: NUL-terminated texts, named by byte offset */
     FORMAT_INDICES,      /* uint32_t: the pool for every list of indices or string offsets */
@@ -47,7 +57,7 @@ typedef enum {
     FORMAT_KERNELS,      /* format_kernel */
     FORMAT_IMPORTS,      /* format_import */
     FORMAT_CODE,         /* uint8_t: linked, position-independent code and its literals */
-    FORMAT_CONSTANTS,    /* uint8_t: the weights; last in the file */
+    FORMAT_CONSTANTS,    /* uint8_t: the weights, which variants share */
     FORMAT_TABLE_COUNT
 } format_table_id;
 
@@ -58,12 +68,16 @@ typedef struct {
 typedef struct {
     char magic[8];
     uint32_t version;
-    uint32_t arch;
-    uint64_t checksum; /* XXH3-64 of every byte after this field */
-    uint64_t features;
-    uint64_t size; /* of the whole executable */
-    format_table tables[FORMAT_TABLE_COUNT];
+    uint16_t variant_count, table_count;
+    uint64_t body_size; /* of all but the checksums; a multiple of FORMAT_ALIGNMENT */
 } format_header;
+
+/* A loader takes the first whose architecture and features it both knows and has. */
+typedef struct {
+    uint64_t features;
+    uint32_t arch;
+    char name[20]; /* of the target, for people; padded with NULs */
+} format_variant;
 
 /* Consecutive rows of another table. */
 typedef struct {

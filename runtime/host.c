@@ -1,10 +1,8 @@
-/* Asks the CPU what it can run, and Linux how many CPUs this process may use. */
+/* Asks Linux how many CPUs this process may use. */
 #include "runtime/host.h"
 
-#include "runtime/format.h"
 #include "runtime/program.h"
 
-#include <cpuid.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -15,47 +13,6 @@
 const char *weir_version(void)
 {
     return WEIR_VERSION;
-}
-
-/* ---- Features ----------------------------------------------------------------------------- */
-
-typedef struct {
-    unsigned eax, ebx, ecx, edx;
-} cpuid_leaf;
-
-/* Zeros for a leaf that the CPU lacks. */
-static cpuid_leaf read_leaf(unsigned number)
-{
-    cpuid_leaf leaf = {0};
-    __get_cpuid_count(number, 0, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
-    return leaf;
-}
-
-static bool has_all(unsigned bits, unsigned wanted)
-{
-    return (bits & wanted) == wanted;
-}
-
-uint64_t host_features(void)
-{
-    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe0 };
-    cpuid_leaf basic = read_leaf(1), structured = read_leaf(7), extended = read_leaf(0x80000001);
-    if (!has_all(basic.ecx, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT |
-                                bit_CMPXCHG16B | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE |
-                                bit_OSXSAVE) ||
-        !has_all(structured.ebx, bit_AVX2 | bit_BMI | bit_BMI2) ||
-        !has_all(extended.ecx, bit_LAHF_LM | bit_LZCNT))
-        return 0;
-
-    /* The operating system must also save the wider registers. */
-    unsigned saved, unused;
-    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
-    if (!has_all(saved, SAVES_YMM))
-        return 0;
-    bool has_v4 = has_all(saved, SAVES_ZMM) &&
-                  has_all(structured.ebx,
-                          bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL);
-    return FORMAT_FEATURE_X86_64_V3 | (has_v4 ? FORMAT_FEATURE_X86_64_V4 : 0);
 }
 
 /* ---- The cgroup quota --------------------------------------------------------------------- */

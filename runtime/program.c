@@ -27,6 +27,7 @@ static weir_status load_code(weir_program *program)
                               weir_version());
         memcpy(code + e->imports[i].offset, (const void *)&function, sizeof function);
     }
+    __builtin___clear_cache(code, code + program->code.size);
     if (mprotect(code, program->code.size, PROT_READ | PROT_EXEC) != 0)
         return status_from_errno(errno, "cannot make the program's code executable");
     return NULL;
@@ -36,20 +37,23 @@ static weir_status load(weir_program *program)
 {
     TRY(executable_open(program->bytes.bytes, program->bytes.size, &program->e));
     /* Bytes from the compiler arrive writable. Failing to seal them loses only a safety net. */
-    mprotect(program->bytes.bytes, program->bytes.size, PROT_READ);
+    if (!program->borrows_bytes)
+        mprotect(program->bytes.bytes, program->bytes.size, PROT_READ);
     TRY(load_code(program));
     return signature_load(program);
 }
 
-weir_status program_from_bytes(mapping bytes, weir_program **out_program)
+static weir_status make_program(mapping bytes, bool borrows_bytes, weir_program **out_program)
 {
     *out_program = NULL;
     weir_program *program = allocate_lines(sizeof *program);
     if (!program) {
-        mapping_close(&bytes);
+        if (!borrows_bytes)
+            mapping_close(&bytes);
         return status_out_of_memory();
     }
     program->bytes = bytes;
+    program->borrows_bytes = borrows_bytes;
     program->references.value = 1;
     weir_status status = load(program);
     if (status)
@@ -57,6 +61,29 @@ weir_status program_from_bytes(mapping bytes, weir_program **out_program)
     else
         *out_program = program;
     return status;
+}
+
+weir_status program_from_bytes(mapping bytes, weir_program **out_program)
+{
+    return make_program(bytes, false, out_program);
+}
+
+weir_status weir_program_load_memory(const void *bytes, size_t size, weir_program **out_program)
+{
+    *out_program = NULL;
+    if (!bytes)
+        return status_new(WEIR_INVALID_ARGUMENT, "the bytes are NULL");
+    if ((uintptr_t)bytes % FORMAT_ALIGNMENT != 0)
+        return status_new(WEIR_INVALID_ARGUMENT, "an executable must be aligned to %d bytes",
+                          FORMAT_ALIGNMENT);
+    return make_program((mapping){(void *)bytes, size}, true, out_program);
+}
+
+weir_status weir_program_save(const weir_program *program, const char *path)
+{
+    if (!program || !path)
+        return status_new(WEIR_INVALID_ARGUMENT, "the %s is NULL", program ? "path" : "program");
+    return file_replace(path, program->bytes.bytes, program->bytes.size);
 }
 
 weir_status weir_program_load(const char *path, weir_program **out_program)
@@ -84,6 +111,7 @@ void weir_program_release(weir_program *program)
         workspace_free(w);
     free(program->ports);
     mapping_close(&program->code);
-    mapping_close(&program->bytes);
+    if (!program->borrows_bytes)
+        mapping_close(&program->bytes);
     free(program);
 }

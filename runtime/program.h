@@ -3,15 +3,24 @@
 #define WEIR_RUNTIME_PROGRAM_H
 
 #include "runtime/base/file.h"
+#include "runtime/format.h"
 
 /* Whether the bytes start as an executable does. */
 bool format_has_magic(const void *bytes, size_t size);
 
-/* Sets the checksum of an executable that is otherwise complete. */
-void format_seal(void *bytes, size_t size);
+/* The size of a body and its checksums. */
+uint64_t format_sealed_size(uint64_t body_size);
+
+/* Writes the checksums after a body that is complete. */
+void format_seal(void *bytes);
+
+format_arch host_arch(void);
 
 /* The FORMAT_FEATURE_ bits that this CPU and operating system can run. */
 uint64_t host_features(void);
+
+/* Finds the first that this machine runs, or says what each one needs. */
+weir_status host_choose_variant(const format_variant *variants, size_t count, size_t *out_index);
 
 /* The CPUs that the affinity mask and the cgroup quota allow; at least 1. */
 int host_thread_count(void);

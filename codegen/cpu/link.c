@@ -5,6 +5,7 @@
 #include "runtime/program.h"
 
 #include <elf.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* An import is a stub of code, and after it the slot through which that jumps. */
@@ -13,21 +14,61 @@ enum { STUB_BYTES = 8, SLOT_BYTES = 8 };
 typedef struct architecture {
     Elf64_Half machine;
     uint8_t stub[STUB_BYTES];
-    /* Patches `place`, given its distance to the symbol plus addend. False for an unknown type. */
+    /* Patches `place`, given its distance to the symbol plus addend. False if it cannot. */
     bool (*relocate)(uint32_t type, char *place, int64_t distance);
 } architecture;
 
+static bool set_word(char *place, int64_t distance)
+{
+    int32_t word = (int32_t)distance;
+    memcpy(place, &word, sizeof word);
+    return word == distance;
+}
+
 static bool relocate_x86_64(uint32_t type, char *place, int64_t distance)
 {
-    if (type != R_X86_64_PC32 && type != R_X86_64_PLT32)
+    return (type == R_X86_64_PC32 || type == R_X86_64_PLT32) && set_word(place, distance);
+}
+
+/* Puts the low `width` bits of `value` at bit `shift` of an instruction. */
+static void set_field(char *place, int shift, int width, int64_t value)
+{
+    uint32_t instruction, mask = (UINT32_C(1) << width) - 1;
+    memcpy(&instruction, place, sizeof instruction);
+    instruction = (instruction & ~(mask << shift)) | ((uint32_t)value & mask) << shift;
+    memcpy(place, &instruction, sizeof instruction);
+}
+
+static bool fits(int64_t distance, int signed_bits)
+{
+    int64_t limit = INT64_C(1) << (signed_bits - 1);
+    return -limit <= distance && distance < limit;
+}
+
+static bool relocate_aarch64(uint32_t type, char *place, int64_t distance)
+{
+    switch (type) {
+    case R_AARCH64_CALL26:
+    case R_AARCH64_JUMP26:
+        set_field(place, 0, 26, distance >> 2);
+        return fits(distance, 28);
+    case R_AARCH64_LD_PREL_LO19:
+        set_field(place, 5, 19, distance >> 2);
+        return fits(distance, 21) && distance % 4 == 0;
+    case R_AARCH64_ADR_PREL_LO21:
+        set_field(place, 29, 2, distance);
+        set_field(place, 5, 19, distance >> 2);
+        return fits(distance, 21);
+    case R_AARCH64_PREL32:
+        return set_word(place, distance);
+    default:
         return false;
-    int32_t field = (int32_t)distance;
-    memcpy(place, &field, sizeof field);
-    return true;
+    }
 }
 
 static const architecture architectures[] = {
     {EM_X86_64, {0xff, 0x25, 2, 0, 0, 0, 0xcc, 0xcc} /* jmp *2(%rip) */, relocate_x86_64},
+    {EM_AARCH64, {0x50, 0, 0, 0x58, 0, 2, 0x1f, 0xd6} /* ldr x16, .+8; br x16 */, relocate_aarch64},
 };
 
 typedef struct linker {
@@ -114,7 +155,9 @@ static weir_status apply_relocations(const linker *l, const Elf64_Shdr *table)
         uint32_t type = ELF64_R_TYPE(rows[i].r_info);
         int64_t distance = (int64_t)symbol + rows[i].r_addend - (int64_t)place;
         if (!l->architecture->relocate(type, l->image->bytes.bytes + place, distance))
-            return status_new(WEIR_INTERNAL, "cannot link a relocation of type %u", type);
+            return status_new(WEIR_INTERNAL,
+                              "cannot link a relocation of type %u over %" PRId64 " bytes", type,
+                              distance);
     }
     return NULL;
 }

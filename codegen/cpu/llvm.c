@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/llvm_print.h"
 #include "runtime/base/sync.h"
+#include "runtime/program.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Core.h>
@@ -14,16 +15,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char TRIPLE[] = "x86_64-unknown-linux-gnu";
+/* In AArch64's small code model, code must keep its place within a page, and each `adrp` risks an
+ * erratum of the Cortex-A53. The tiny model has neither, and a kernel is far below its 1 MiB. */
+static const struct {
+    const char *triple;
+    LLVMCodeModel code_model;
+} architectures[] = {
+    [FORMAT_ARCH_X86_64] = {"x86_64-unknown-linux-gnu", LLVMCodeModelSmall},
+    [FORMAT_ARCH_AARCH64] = {"aarch64-unknown-linux-gnu", LLVMCodeModelTiny},
+};
 
 /* Schedules have already unrolled and vectorised, so more passes would only add compile time. */
 static const char PASSES[] =
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
 
 /* LLVM prints or aborts on a CPU that it does not know, and its C API cannot list them. */
-static const char *const known_tunings[] = {
-    "generic",        "haswell",        "skylake", "alderlake", "skylake-avx512",
-    "icelake-server", "sapphirerapids", "znver2",  "znver3",    "znver4",
+static const struct {
+    format_arch arch;
+    const char *name;
+} known_tunings[] = {
+    {FORMAT_ARCH_X86_64, "generic"},        {FORMAT_ARCH_X86_64, "haswell"},
+    {FORMAT_ARCH_X86_64, "skylake"},        {FORMAT_ARCH_X86_64, "alderlake"},
+    {FORMAT_ARCH_X86_64, "skylake-avx512"}, {FORMAT_ARCH_X86_64, "icelake-server"},
+    {FORMAT_ARCH_X86_64, "sapphirerapids"}, {FORMAT_ARCH_X86_64, "znver2"},
+    {FORMAT_ARCH_X86_64, "znver3"},         {FORMAT_ARCH_X86_64, "znver4"},
+    {FORMAT_ARCH_AARCH64, "generic"},       {FORMAT_ARCH_AARCH64, "cortex-a72"},
+    {FORMAT_ARCH_AARCH64, "neoverse-n1"},   {FORMAT_ARCH_AARCH64, "neoverse-v2"},
 };
 
 /* libLLVM publishes its lazy globals through atomics that ThreadSanitizer cannot see. */
@@ -51,6 +68,10 @@ static void initialise(void)
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
 
     char *name = LLVMGetHostCPUName();
     snprintf(host_cpu, sizeof host_cpu, "%s", name);
@@ -71,9 +92,10 @@ static weir_status check_names(const cpu_target *target)
         return status_new(WEIR_INVALID_ARGUMENT, "\"%s\" is not an instruction set", target->name);
 
     for (size_t i = 0; i < COUNT_OF(known_tunings); i++)
-        if (strcmp(target->tune, known_tunings[i]) == 0)
+        if (target->arch == known_tunings[i].arch &&
+            strcmp(target->tune, known_tunings[i].name) == 0)
             return NULL;
-    if (strcmp(target->tune, llvm_host_cpu()) == 0)
+    if (target->arch == host_arch() && strcmp(target->tune, llvm_host_cpu()) == 0)
         return NULL;
     return status_new(WEIR_INVALID_ARGUMENT, "cannot tune for the CPU \"%s\"", target->tune);
 }
@@ -92,9 +114,10 @@ weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_comp
     pthread_once(&initialised, initialise);
     TRY(check_names(target));
 
+    const char *triple = architectures[target->arch].triple;
     LLVMTargetRef backend;
     char *message;
-    if (LLVMGetTargetFromTriple(TRIPLE, &backend, &message))
+    if (LLVMGetTargetFromTriple(triple, &backend, &message))
         return llvm_failure(message);
 
     llvm_compiler *compiler = malloc(sizeof *compiler);
@@ -102,8 +125,8 @@ weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_comp
         return status_out_of_memory();
     compiler->target = *target;
     compiler->machine =
-        LLVMCreateTargetMachine(backend, TRIPLE, target->name, "", LLVMCodeGenLevelDefault,
-                                LLVMRelocPIC, LLVMCodeModelSmall);
+        LLVMCreateTargetMachine(backend, triple, llvm_cpu_name(target), "", LLVMCodeGenLevelDefault,
+                                LLVMRelocPIC, architectures[target->arch].code_model);
     compiler->layout = LLVMCreateTargetDataLayout(compiler->machine);
     compiler->pass_options = LLVMCreatePassBuilderOptions();
     *out_compiler = compiler;
@@ -165,7 +188,7 @@ static weir_status emit(const llvm_compiler *compiler, LLVMModuleRef module, llv
 static weir_status compile_module(const llvm_compiler *compiler, LLVMModuleRef module,
                                   const kir_kernel *kernel, llvm_format format, llvm_output *output)
 {
-    LLVMSetTarget(module, TRIPLE);
+    LLVMSetTarget(module, architectures[compiler->target.arch].triple);
     LLVMSetModuleDataLayout(module, compiler->layout);
     if (!llvm_print(module, &compiler->target, kernel))
         return status_out_of_memory();

@@ -351,6 +351,11 @@ static LLVMValueRef print_instruction(printer *p, kir_value position)
     return NULL;
 }
 
+const char *llvm_cpu_name(const cpu_target *target)
+{
+    return target->arch == FORMAT_ARCH_AARCH64 ? "generic" : target->name;
+}
+
 static void declare_kernel(printer *p, const cpu_target *target)
 {
     LLVMTypeRef pointer = element_type(p, KIR_POINTER), i64 = integer_type(p, 64);
@@ -361,7 +366,7 @@ static void declare_kernel(printer *p, const cpu_target *target)
     mark_function(p, p->function, "nounwind");
 
     const char *const settings[][2] = {
-        {"target-cpu", target->name},
+        {"target-cpu", llvm_cpu_name(target)},
         {"tune-cpu", target->tune},
         /* Tuning for Intel would otherwise split each 512-bit vector in two. */
         {"prefer-vector-width", "512"},
@@ -398,7 +403,7 @@ bool llvm_print(LLVMModuleRef module, const cpu_target *target, const kir_kernel
     printer p = {
         .context = LLVMGetModuleContext(module),
         .module = module,
-        .has_rounding = strcmp(target->name, "x86-64") != 0,
+        .has_rounding = target->arch != FORMAT_ARCH_X86_64 || target->features,
         .code = kernel->code.items,
         .values = (LLVMValueRef *)calloc(kernel->code.count, sizeof(LLVMValueRef)),
         .blocks = calloc(kernel->code.count, sizeof(open_block)),

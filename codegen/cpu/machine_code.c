@@ -3,38 +3,28 @@
 
 #include "codegen/cpu/link.h"
 #include "codegen/cpu/llvm.h"
+#include "runtime/base/parallel.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 typedef struct job {
     const kir_kernel *kernel;
     llvm_output object;
-    weir_status status;
 } job;
 
-/* The counters are relaxed: starting and joining the threads orders everything else. */
-typedef struct job_queue {
+typedef struct job_list {
     job *jobs;
     job **largest_first; /* so that the threads finish together */
     size_t count;
-    atomic_size_t taken, done;
-} job_queue;
-
-typedef struct worker {
-    job_queue *queue;
-    llvm_compiler *compiler;
-    pthread_t thread;
-} worker;
+    llvm_compiler **compilers; /* one for each thread */
+    const code_options *options;
+} job_list;
 
 static void release_jobs(void *resource)
 {
-    const job_queue *queue = resource;
-    for (size_t i = 0; i < queue->count; i++) {
-        free(queue->jobs[i].object.bytes);
-        weir_status_free(queue->jobs[i].status);
-    }
+    const job_list *list = resource;
+    for (size_t i = 0; i < list->count; i++)
+        free(list->jobs[i].object.bytes);
 }
 
 static void release_compiler(void *compiler)
@@ -56,78 +46,48 @@ static int larger_first(const void *a, const void *b)
     return (left < right) - (left > right);
 }
 
-static job_queue *new_queue(arena *a, const kir_kernel *kernels, size_t count)
+static job_list *list_jobs(arena *a, const kir_kernel *kernels, size_t count)
 {
-    job_queue *queue = ARENA_NEW(a, job_queue);
-    queue->jobs = ARENA_ARRAY(a, job, count);
-    queue->largest_first = ARENA_ARRAY(a, job *, count);
-    queue->count = count;
+    job_list *list = ARENA_NEW(a, job_list);
+    list->jobs = ARENA_ARRAY(a, job, count);
+    list->largest_first = ARENA_ARRAY(a, job *, count);
+    list->count = count;
     for (size_t i = 0; i < count; i++) {
-        queue->jobs[i].kernel = &kernels[i];
-        queue->largest_first[i] = &queue->jobs[i];
+        list->jobs[i].kernel = &kernels[i];
+        list->largest_first[i] = &list->jobs[i];
     }
-    qsort((void *)queue->largest_first, count, sizeof(job *), larger_first);
-    arena_defer(a, release_jobs, queue);
-    return queue;
+    qsort((void *)list->largest_first, count, sizeof(job *), larger_first);
+    arena_defer(a, release_jobs, list);
+    return list;
 }
 
-/* Returns false if no job was left. */
-static bool compile_next(const worker *w)
+static weir_status compile_job(void *context, size_t item, int thread)
 {
-    size_t next = atomic_fetch_add_explicit(&w->queue->taken, 1, memory_order_relaxed);
-    if (next >= w->queue->count)
-        return false;
-    job *j = w->queue->largest_first[next];
-    j->status = llvm_compile(w->compiler, j->kernel, LLVM_OBJECT, &j->object);
-    atomic_fetch_add_explicit(&w->queue->done, 1, memory_order_relaxed);
-    return true;
+    const job_list *list = context;
+    job *j = list->largest_first[item];
+    return llvm_compile(list->compilers[thread], j->kernel, LLVM_OBJECT, &j->object);
 }
 
-static void *compile_rest(void *w)
+static void report_progress(void *context, size_t done, size_t total)
 {
-    while (compile_next(w))
-        ;
-    return NULL;
-}
-
-static void report_progress(const job_queue *queue, const code_options *options)
-{
+    const code_options *options = ((const job_list *)context)->options;
     if (options->progress)
-        options->progress(options->context,
-                          atomic_load_explicit(&queue->done, memory_order_relaxed), queue->count);
+        options->progress(options->context, done, total);
 }
 
-/* The caller is the first worker. It must not use an arena while the others run, since running out
- * of memory would jump past their joins. */
-static void run_workers(worker *workers, size_t count, const code_options *options)
-{
-    size_t running = 1;
-    while (running < count &&
-           pthread_create(&workers[running].thread, NULL, compile_rest, &workers[running]) == 0)
-        running++;
-    do
-        report_progress(workers->queue, options);
-    while (compile_next(workers));
-    for (size_t i = 1; i < running; i++)
-        pthread_join(workers[i].thread, NULL);
-    report_progress(workers->queue, options);
-}
-
-static weir_status compile_and_link(arena *scratch, const cpu_target *target, job_queue *queue,
+static weir_status compile_and_link(arena *scratch, const cpu_target *target, job_list *list,
                                     const code_options *options, code_image *image)
 {
-    size_t worker_count = (size_t)clamp_i64(options->thread_count, 1, (int64_t)queue->count);
-    worker *workers = ARENA_ARRAY(scratch, worker, worker_count);
-    for (size_t i = 0; i < worker_count; i++) {
-        workers[i].queue = queue;
-        TRY(new_compiler(scratch, target, &workers[i].compiler));
-    }
-    run_workers(workers, worker_count, options);
+    int thread_count = (int)clamp_i64(options->thread_count, 1, (int64_t)list->count);
+    list->options = options;
+    list->compilers = ARENA_ARRAY(scratch, llvm_compiler *, (size_t)thread_count);
+    for (int i = 0; i < thread_count; i++)
+        TRY(new_compiler(scratch, target, &list->compilers[i]));
+    TRY(parallel_run(
+        &(parallel_work){list->count, thread_count, compile_job, report_progress, list}));
 
-    for (size_t i = 0; i < queue->count; i++) {
-        const job *j = &queue->jobs[i];
-        if (j->status)
-            return status_copy(j->status);
+    for (size_t i = 0; i < list->count; i++) {
+        const job *j = &list->jobs[i];
         TRY(status_context(link_kernel(image, j->kernel->name, j->object.bytes), "in a %s kernel",
                            j->kernel->name));
     }
@@ -140,7 +100,7 @@ weir_status generate_machine_code(arena *a, const cpu_target *target, const kir_
     *out_image = (code_image){.bytes.arena = a};
     arena *scratch = arena_new(a);
     weir_status status =
-        compile_and_link(scratch, target, new_queue(scratch, kernels, count), options, out_image);
+        compile_and_link(scratch, target, list_jobs(scratch, kernels, count), options, out_image);
     arena_free(scratch);
     return status;
 }

@@ -3,6 +3,13 @@
 #define WEIR_RUNTIME_BASE_HASH_H
 
 #define XXH_INLINE_ALL
+#include <stdint.h>
 #include <xxhash.h>
+
+/* XXH3_64bits for long inputs, at the best speed that this CPU allows. */
+uint64_t hash_block(const void *bytes, size_t size);
+
+/* For hash_block alone. */
+uint64_t hash_block_avx2(const void *bytes, size_t size);
 
 #endif

@@ -12,6 +12,11 @@
 #include <ck_pr.h>
 #include <ck_stack.h>
 
+/* ck's headers are made for one architecture. With those of x86-64, every fence would vanish. */
+#if defined(__aarch64__) && !defined(CK_MD_RMO)
+#error "Concurrency Kit's headers are for another architecture"
+#endif
+
 #ifdef __has_feature
 #define HAS_FEATURE(name) __has_feature(name)
 #else
@@ -60,10 +65,14 @@ static inline void sync_fence_after_update(void)
     ck_pr_fence_atomic_load();
 }
 
-/* One turn of a spinning loop. */
+/* One turn of a spinning loop. On AArch64, ck's does nothing, and `yield` takes no time. */
 static inline void sync_pause(void)
 {
+#ifdef __aarch64__
+    __asm__ volatile("isb" : : : "memory");
+#else
     ck_pr_stall();
+#endif
 }
 
 /* ---- Words -------------------------------------------------------------------------------- */
@@ -206,6 +215,9 @@ static inline uint32_t sync_event_count(const sync_event *event)
 
 /* Sleeps until the count differs from `count`. */
 void sync_event_wait(sync_event *event, uint32_t count);
+
+/* The same, but false if `nanoseconds` pass first. */
+bool sync_event_wait_for(sync_event *event, uint32_t count, int64_t nanoseconds);
 
 /* Wakes every waiter. It may touch the event after they return, so the caller keeps it alive. */
 void sync_event_signal(sync_event *event);

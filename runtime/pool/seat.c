@@ -4,10 +4,9 @@
  * `task_news`, and then reads the seats' states. (B) A thread that vacates a seat updates its
  * state, and then reads one of those counts. So one of the two sees the other, and wakes a worker.
  */
+#include "runtime/base/parallel.h"
 #include "runtime/host.h"
 #include "runtime/pool/internal.h"
-
-#include <signal.h>
 
 enum {
     WORTH_WAKING_NS = 50000,   /* about the time that a sleeping thread takes to arrive */
@@ -18,17 +17,6 @@ static void *worker_main(void *argument);
 
 /* ---- Waking ------------------------------------------------------------------------------- */
 
-/* The thread inherits a full mask, so the host's signals are never delivered to it. */
-static bool start_worker(seat *s)
-{
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    bool has_started = pthread_create(&s->worker, NULL, worker_main, s) == 0;
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    return has_started;
-}
-
 typedef enum { WOKEN, NOT_VACANT, NO_THREAD } wake_result;
 
 /* After NO_THREAD, the caller must hold a seat or take one: a submitter may have seen this seat
@@ -38,7 +26,7 @@ static wake_result wake(seat *s)
     if (sync_load(&s->state) != SEAT_VACANT || !sync_replace(&s->state, SEAT_VACANT, SEAT_WAKING))
         return NOT_VACANT;
     if (!s->has_worker)
-        s->has_worker = start_worker(s);
+        s->has_worker = thread_start(&s->worker, worker_main, s);
     if (!s->has_worker) {
         sync_replace(&s->state, SEAT_WAKING, SEAT_VACANT);
         return NO_THREAD;

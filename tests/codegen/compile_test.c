@@ -1,8 +1,8 @@
 /* The driver: options, refusals, files, repeatable bytes, and many threads at once. */
 #include "ir/eval.h"
 #include "ir/nn.h"
-#include "runtime/format.h"
 #include "tests/codegen/example.h"
+#include "tests/runtime/assembler.h"
 #include "tests/runtime/test.h"
 
 #include <math.h>
@@ -59,7 +59,7 @@ static void add_network(example *e, int64_t width)
 
 static format_table table_of(mapping bytes, format_table_id id)
 {
-    return ((const format_header *)bytes.bytes)->tables[id];
+    return ((const asm_index *)bytes.bytes)->tables[id];
 }
 
 /* ---- Options and refusals ----------------------------------------------------------------- */
@@ -152,7 +152,7 @@ TEST(a_file_loads_and_survives_a_failed_compile)
     char path[] = "/tmp/weir-compile-XXXXXX";
     close(mkstemp(path));
     weir_options *options = new_options(e);
-    ASSERT_OK(weir_options_set_target(options, "x86-64"));
+    ASSERT_OK(weir_options_set_target(options, "x86-64,aarch64"));
     ASSERT_OK(weir_compile_to_file(e->g, options, path));
     ASSERT_OK(weir_options_set_dim(options, "missing", 1));
     ASSERT_FAILS(weir_compile_to_file(e->g, options, path), WEIR_INVALID_ARGUMENT, "missing");

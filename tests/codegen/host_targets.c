@@ -1,31 +1,48 @@
 /* Lists the targets that tests run on. */
 #include "tests/codegen/host_targets.h"
 
+#include "codegen/options.h"
 #include "runtime/program.h"
 #include "tests/runtime/test.h"
 
+cpu_target named_target(const char *name)
+{
+    cpu_target target;
+    ASSERT_OK(target_find(name, &target));
+    return target;
+}
+
+bool runnable_target(size_t index, cpu_target *out_target)
+{
+    static const char *const names[] = {"x86-64", "x86-64-v3", "x86-64-v4", "aarch64"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        *out_target = named_target(names[i]);
+        bool runs = out_target->arch == host_arch() && !(out_target->features & ~host_features());
+        if (runs && index-- == 0)
+            return true;
+    }
+    return false;
+}
+
 size_t host_targets(cpu_target *out_targets)
 {
-    static const char *const names[MAX_HOST_TARGETS] = {"x86-64", "x86-64-v3", "x86-64-v4"};
     size_t count = 0;
-    for (size_t i = 0; i < MAX_HOST_TARGETS; i++) {
-        cpu_target *target = &out_targets[count];
-        ASSERT_OK(target_find(names[i], target));
-        if (!(target->features & ~host_features())) {
-            count++;
-        } else if (count && i == MAX_HOST_TARGETS - 1) {
-            target->name = out_targets[count - 1].name;
-            target->features = out_targets[count - 1].features;
-            count++;
-        }
-    }
-    return count;
+    for (cpu_target target; runnable_target(count, &target); count++)
+        out_targets[count] = target;
+    cpu_target widest = named_target("x86-64-v4"), best = named_target("native");
+    if (best.features == widest.features)
+        return count;
+    widest.name = best.name;
+    widest.arch = best.arch;
+    widest.features = best.features;
+    out_targets[count] = widest;
+    return count + 1;
 }
 
 weir_status load_for_target(const weir_graph *graph, const cpu_target *target,
                             weir_program **out_program)
 {
     mapping bytes;
-    TRY(compile_for_target(graph, NULL, target, &bytes));
+    TRY(compile_to_bytes(graph, &(weir_options){.targets = {{*target}, 1}}, &bytes));
     return program_from_bytes(bytes, out_program);
 }

@@ -6,6 +6,11 @@
 
 enum { MAX_HOST_TARGETS = 3 };
 
+cpu_target named_target(const char *name);
+
+/* Gives the `index`th instruction set that the host runs, or returns false. */
+bool runnable_target(size_t index, cpu_target *out_target);
+
 /* Each instruction set of the host. Without AVX-512, its schedules run on the best set there is,
  * with LLVM splitting the vectors. Returns how many. */
 size_t host_targets(cpu_target *out_targets);

@@ -18,22 +18,6 @@ int close_test_arena(void **state)
     return 0;
 }
 
-cpu_target named_target(const char *name)
-{
-    cpu_target target;
-    ASSERT_OK(target_find(name, &target));
-    return target;
-}
-
-bool runnable_target(size_t index, cpu_target *out_target)
-{
-    static const char *const names[] = {"x86-64", "x86-64-v3", "x86-64-v4"};
-    if (index >= COUNT_OF(names))
-        return false;
-    *out_target = named_target(names[index]);
-    return !(out_target->features & ~host_features());
-}
-
 static void unmap(void *resource)
 {
     const mapping *m = resource;
@@ -52,6 +36,7 @@ static char *map_image(arena *a, const code_image *image)
         void (*function)(void) = runtime_import(image->imports.items[i].name);
         memcpy(code + image->imports.items[i].offset, (const void *)&function, sizeof function);
     }
+    __builtin___clear_cache(code, code + size);
     assert_int_equal(mprotect(code, size, PROT_READ | PROT_EXEC), 0);
     return code;
 }

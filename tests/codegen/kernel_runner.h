@@ -3,18 +3,13 @@
 #define WEIR_TESTS_CODEGEN_KERNEL_RUNNER_H
 
 #include "codegen/cpu/machine_code.h"
-#include "runtime/format.h"
+#include "tests/codegen/host_targets.h"
 #include "tests/runtime/test.h"
 
 /* A test whose *state is an arena. */
 #define ARENA_TEST(name) cmocka_unit_test_setup_teardown(name, open_test_arena, close_test_arena)
 int open_test_arena(void **state);
 int close_test_arena(void **state);
-
-cpu_target named_target(const char *name);
-
-/* Gives the `index`th instruction set that the host runs, or returns false. */
-bool runnable_target(size_t index, cpu_target *out_target);
 
 /* Valid until `a` is freed. */
 format_kernel_function **load_kernels(arena *a, const cpu_target *target, const kir_kernel *kernels,

@@ -165,8 +165,12 @@ uint32_t asm_step(assembly *a, format_step_kind kind, uint32_t row, const char *
 
 static uint32_t add_kernel(assembly *a, format_kernel_function *function)
 {
-    uint8_t stub[] = {0x48, 0xb8, [10] = 0xff, 0xe0}; /* movabs rax, function; jmp rax */
-    memcpy(stub + 2, (const void *)&function, sizeof function);
+#ifdef __x86_64__
+    uint8_t stub[16] = {0xff, 0x25, 2}; /* jmp *2(%rip) */
+#else
+    uint8_t stub[16] = {0x50, 0, 0, 0x58, 0, 2, 0x1f, 0xd6}; /* ldr x16, .+8; br x16 */
+#endif
+    memcpy(stub + 8, (const void *)&function, sizeof function);
     size_t offset = append(&a->tables[FORMAT_CODE], stub, sizeof stub);
     return ASM_ADD(a, FORMAT_KERNELS, format_kernel, (uint32_t)offset, sizeof stub,
                    asm_string(a, "stub"));
@@ -215,26 +219,36 @@ static void list_successors(assembly *a)
 
 void asm_seal(asm_bytes executable)
 {
-    size_t start = offsetof(format_header, features);
-    ((format_header *)executable.bytes)->checksum =
-        XXH3_64bits(executable.bytes + start, executable.size - start);
+    /* From the size, since a test may have damaged the header. */
+    size_t blocks = (executable.size + FORMAT_BLOCK + 7) / (FORMAT_BLOCK + 8);
+    size_t body_size = executable.size - 8 * blocks;
+    for (size_t i = 0; i < blocks; i++) {
+        size_t start = i * FORMAT_BLOCK, rest = body_size - start;
+        uint64_t sum =
+            XXH3_64bits(executable.bytes + start, rest < FORMAT_BLOCK ? rest : FORMAT_BLOCK);
+        memcpy(executable.bytes + body_size + 8 * i, &sum, sizeof sum);
+    }
 }
 
 asm_bytes asm_finish(assembly *a)
 {
     list_successors(a);
-    format_header header = {.version = FORMAT_VERSION, .arch = FORMAT_ARCH_X86_64};
-    memcpy(header.magic, FORMAT_MAGIC, sizeof header.magic);
+    asm_index index = {
+        .header = {.version = 1, .variant_count = 1, .table_count = COUNT_OF(index.tables)},
+        .variant = {.arch = ASM_ARCH, .name = "assembled"},
+    };
+    memcpy(index.header.magic, FORMAT_MAGIC, sizeof index.header.magic);
     asm_bytes executable = {0};
-    append(&executable, NULL, sizeof header);
+    append(&executable, NULL, sizeof index);
     for (int id = 0; id < FORMAT_TABLE_COUNT; id++) {
         asm_bytes table = a->tables[id];
-        header.tables[id] =
+        index.tables[id] =
             (format_table){append_aligned(&executable, table.bytes, table.size), table.size};
         free(table.bytes);
     }
-    header.size = executable.size;
-    memcpy(executable.bytes, &header, sizeof header);
+    index.header.body_size = append_aligned(&executable, NULL, 0);
+    memcpy(executable.bytes, &index, sizeof index);
+    append(&executable, NULL, 8 * ((executable.size + FORMAT_BLOCK - 1) / FORMAT_BLOCK));
     asm_seal(executable);
     return executable;
 }

@@ -13,6 +13,19 @@ typedef struct {
     size_t size;
 } asm_bytes;
 
+#ifdef __x86_64__
+#define ASM_ARCH FORMAT_ARCH_X86_64
+#else
+#define ASM_ARCH FORMAT_ARCH_AARCH64
+#endif
+
+/* How an executable with one variant starts. */
+typedef struct {
+    format_header header;
+    format_variant variant;
+    format_table tables[FORMAT_TABLE_COUNT];
+} asm_index;
+
 /* Zeroed means empty. */
 typedef struct assembly {
     asm_bytes tables[FORMAT_TABLE_COUNT];
@@ -77,7 +90,7 @@ format_range asm_moves(assembly *a, size_t count, const format_move *moves);
 /* Consumes the assembly. The caller frees the bytes. */
 asm_bytes asm_finish(assembly *a);
 
-/* Sets the checksum. */
+/* Sets the checksums. */
 void asm_seal(asm_bytes executable);
 
 #endif

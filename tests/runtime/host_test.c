@@ -85,8 +85,12 @@ TEST(the_thread_count_follows_the_affinity_mask)
 
 TEST(features_agree_with_the_c_compiler)
 {
+#ifdef __x86_64__
     uint64_t expected = (__builtin_cpu_supports("x86-64-v3") ? FORMAT_FEATURE_X86_64_V3 : 0) |
                         (__builtin_cpu_supports("x86-64-v4") ? FORMAT_FEATURE_X86_64_V4 : 0);
+#else
+    uint64_t expected = 0;
+#endif
     assert_int_equal(host_features(), expected);
 }
 

@@ -58,7 +58,7 @@ TEST(every_truncation_and_every_changed_byte_is_refused)
     free(file.bytes);
 }
 
-#define HEADER(field) FORMAT_TABLE_COUNT, offsetof(format_header, field)
+#define HEADER(field) FORMAT_TABLE_COUNT, offsetof(asm_index, field)
 #define FIELD(table, type, row, field) table, (row) * sizeof(type) + offsetof(type, field)
 
 TEST(each_fault_is_named_even_under_a_good_checksum)
@@ -70,10 +70,13 @@ TEST(each_fault_is_named_even_under_a_good_checksum)
         weir_code code;
         const char *words;
     } cases[] = {
-        {HEADER(version), 2, WEIR_UNSUPPORTED, "format version 2"},
-        {HEADER(arch), 9, WEIR_UNSUPPORTED, "architecture 9"},
-        {HEADER(features), 64, WEIR_UNSUPPORTED, "CPU features unknown to this release"},
-        {HEADER(size), 1000, WEIR_BAD_FILE, "should have 1000"},
+        {HEADER(header.version), 2, WEIR_UNSUPPORTED, "format version 2"},
+        {HEADER(header.version), 0, WEIR_BAD_FILE, "header is impossible"},
+        {HEADER(header.variant_count), 0, WEIR_BAD_FILE, "header is impossible"},
+        {HEADER(header.variant_count), UINT32_MAX, WEIR_BAD_FILE, "header is impossible"},
+        {HEADER(header.body_size), 1024, WEIR_BAD_FILE, "should have 1032"},
+        {HEADER(variant.arch), 9, WEIR_UNSUPPORTED, "assembled needs a CPU of another arch"},
+        {HEADER(variant.features), 64, WEIR_UNSUPPORTED, "assembled needs a newer Weir"},
         {HEADER(tables[FORMAT_STEPS].offset), 0, WEIR_BAD_FILE, "table of steps is out of place"},
         {HEADER(tables[FORMAT_MOVES].size), 7, WEIR_BAD_FILE, "table of moves is out of place"},
         {HEADER(tables[FORMAT_STRINGS].size), 1, WEIR_BAD_FILE, "does not end its text"},
@@ -96,11 +99,11 @@ TEST(each_fault_is_named_even_under_a_good_checksum)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         asm_bytes file = sample_control_flow(0);
-        const format_header *header = (format_header *)file.bytes;
+        const asm_index *index = (asm_index *)file.bytes;
         size_t start =
-            cases[i].table < FORMAT_TABLE_COUNT ? header->tables[cases[i].table].offset : 0;
+            cases[i].table < FORMAT_TABLE_COUNT ? index->tables[cases[i].table].offset : 0;
         memcpy(file.bytes + start + cases[i].offset, &cases[i].value, sizeof(uint32_t));
-        format_seal(file.bytes, file.size);
+        asm_seal(file);
         ASSERT_FAILS(try_loading(file), cases[i].code, cases[i].words);
         free(file.bytes);
     }
@@ -108,13 +111,13 @@ TEST(each_fault_is_named_even_under_a_good_checksum)
 
 TEST(a_file_loads_only_if_this_cpu_has_its_level)
 {
-    static const char *const levels[] = {"needs x86-64-v3", "needs x86-64-v4"};
+    static const char *const levels[] = {"needs AVX2", "needs AVX-512"};
     asm_bytes file = sample_control_flow(0);
-    format_header *header = (format_header *)file.bytes;
+    format_variant *variant = &((asm_index *)file.bytes)->variant;
     for (size_t i = 0; i < COUNT_OF(levels); i++) {
-        header->features |= 1U << i;
+        variant->features |= 1U << i;
         asm_seal(file);
-        if (header->features & ~host_features())
+        if (variant->features & ~host_features())
             ASSERT_FAILS(try_loading(file), WEIR_UNSUPPORTED, levels[i]);
         else
             ASSERT_OK(try_loading(file));

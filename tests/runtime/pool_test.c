@@ -221,11 +221,16 @@ TEST(kernels_get_the_default_float_mode_and_workers_no_signals)
     weir_program *program = sample_one_launch(kernel_inspect_thread, SAMPLE_HEAVY);
     weir_pool *pool = sample_pool(3);
     expect_arrivals(3);
-    unsigned usual = _mm_getcsr(), odd = _MM_MASK_MASK | _MM_ROUND_UP | _MM_FLUSH_ZERO_ON;
-    _mm_setcsr(odd);
+#ifdef __x86_64__
+    unsigned odd = _MM_MASK_MASK | _MM_ROUND_UP | _MM_FLUSH_ZERO_ON;
+#else
+    unsigned odd = 1 << 22 | 1 << 24; /* the same in FPCR */
+#endif
+    unsigned usual = host_float_mode();
+    host_set_float_mode(odd);
     bool is_right = mixes(pool, program, 3);
-    unsigned afterwards = _mm_getcsr();
-    _mm_setcsr(usual);
+    unsigned afterwards = host_float_mode();
+    host_set_float_mode(usual);
     assert_true(is_right);
     assert_int_equal(afterwards, odd);
     assert_int_equal(sync_load(&mistakes), 0);

@@ -76,7 +76,7 @@ static const flag flags[] = {
     {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
     {"--dim", NULL, "NAME=SIZE", EVERY | TOP, DIM, FIELD(dims), "fix a named size; may repeat"},
     {"--target", NULL, "NAME", EVERY | TOP, TEXT, FIELD(target),
-     "native (the default), x86-64, x86-64-v3 or x86-64-v4"},
+     "native (the default), x86-64, x86-64-v3, x86-64-v4, aarch64; or a,b,..."},
     {"--threads", NULL, "N", EVERY | TOP, INTEGER, FIELD(threads),
      "threads to use (default: all that the process may)", 1, 1024},
     {"--help", "-h", NULL, EVERY | TOP, SWITCH, FIELD(help), "print this help"},

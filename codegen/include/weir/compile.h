@@ -18,7 +18,8 @@ WEIR_API void weir_options_free(weir_options *options);
 /* Fixes a named input size. The compile fails if the graph has no size of that name. */
 WEIR_API weir_status weir_options_set_dim(weir_options *options, const char *name, int64_t size);
 
-/* The instruction set: "native" (the default), "x86-64", "x86-64-v3" or "x86-64-v4". */
+/* The instruction set: "native" (the default), "x86-64", "x86-64-v3", "x86-64-v4" or "aarch64".
+ * With several, such as "x86-64-v3,aarch64", each machine loads the best one that it runs. */
 WEIR_API weir_status weir_options_set_target(weir_options *options, const char *target);
 
 /* How many threads compile; 0, the default, is as many as the process may use. */
@@ -39,7 +40,8 @@ WEIR_API void weir_options_set_progress(weir_options *options,
  *
  * Threads: safe from any thread, concurrently, on a graph that no thread is changing. Those that
  *   ask for the same compile at once share one.
- * Errors: the first error from building the graph, if there was one. */
+ * Errors: the first error from building the graph, if there was one; WEIR_UNSUPPORTED if this
+ *   machine runs none of the targets. */
 WEIR_API weir_status weir_compile(const weir_graph *graph, const weir_options *options,
                                   weir_program **out_program);
 
