@@ -94,6 +94,11 @@ weir_status onnx_external_bytes(onnx_files *files, const onnx_tensor *tensor, si
     const char *location = tensor->location;
     if (!location || !location[0])
         return status_new(WEIR_BAD_FILE, "the tensor's data is external, but it names no file");
+    if (!files->model_path)
+        return status_new(WEIR_UNSUPPORTED,
+                          "the tensor's data is in the file \"%s\", but a model in memory has no "
+                          "folder; import the model by its path",
+                          location);
     size_t offset = 0, length = size;
     TRY(parse_size("offset", tensor->offset, &offset));
     TRY(parse_size("length", tensor->length, &length));

@@ -1,6 +1,7 @@
 /* Parses ONNX's messages. The field numbers are those of onnx.proto; other fields are skipped. */
 #include "frontend/onnx/model.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static void parse_graph(arena *a, pb_cursor message, onnx_graph *graph);
@@ -213,6 +214,10 @@ static void parse_graph(arena *a, pb_cursor message, onnx_graph *graph)
             VEC_PUSH(a, &graph->outputs, parse_value_info(a, pb_message(&f)));
         else if (f.number == 15)
             graph->has_sparse_initializer = true;
+        else if (f.number == 2)
+            graph->name = parse_string(a, &f);
+        else if (f.number == 10)
+            graph->description = parse_string(a, &f);
     }
 }
 
@@ -258,6 +263,32 @@ static onnx_function *parse_function(arena *a, pb_cursor message)
     return function;
 }
 
+static onnx_property parse_property(arena *a, pb_cursor message)
+{
+    onnx_property property = {"", ""};
+    for (pb_field f; pb_next(&message, &f);) {
+        if (f.number == 1)
+            property.key = parse_string(a, &f);
+        else if (f.number == 2)
+            property.value = parse_string(a, &f);
+    }
+    return property;
+}
+
+static void parse_metadata(arena *a, const pb_field *f, onnx_model *model)
+{
+    if (f->number == 2)
+        model->producer = parse_string(a, f);
+    else if (f->number == 4)
+        model->domain = parse_string(a, f);
+    else if (f->number == 5)
+        model->version = arena_printf(a, "%" PRId64, pb_integer(f));
+    else if (f->number == 6)
+        model->description = parse_string(a, f);
+    else if (f->number == 14)
+        VEC_PUSH(a, &model->properties, parse_property(a, pb_message(f)));
+}
+
 onnx_model *onnx_parse_model(arena *a, pb_cursor message)
 {
     onnx_model *model = ARENA_NEW(a, onnx_model);
@@ -268,8 +299,13 @@ onnx_model *onnx_parse_model(arena *a, pb_cursor message)
             parse_graph(a, pb_message(&f), model->graph);
         } else if (f.number == 8) {
             parse_opset(a, pb_message(&f), &model->opset);
+        } else if (f.number == 2 && f.wire == PB_VARINT && !model->graph) {
+            model->is_tensor = true;
+            break;
         } else if (f.number == 25) {
             VEC_PUSH(a, &model->functions, parse_function(a, pb_message(&f)));
+        } else {
+            parse_metadata(a, &f, model);
         }
     }
     return model;

@@ -76,6 +76,7 @@ struct onnx_graph {
     VEC(onnx_value_info) inputs, outputs;
     VEC(const onnx_tensor *) initializers;
     bool has_sparse_initializer;
+    const char *name, *description; /* each may be NULL */
     onnx_names captures; /* set by onnx_sort: the names that it uses but does not define */
 };
 
@@ -86,10 +87,17 @@ struct onnx_function {
     onnx_attributes defaults;
 };
 
+typedef struct onnx_property {
+    const char *key, *value;
+} onnx_property;
+
 typedef struct onnx_model {
     int64_t opset; /* of the default domain; 0 if there is none */
     onnx_graph *graph;
     VEC(onnx_function *) functions;
+    bool is_tensor; /* the file starts as a TensorProto does, so the rest was not read */
+    const char *producer, *domain, *version, *description; /* each may be NULL */
+    VEC(onnx_property) properties;
 } onnx_model;
 
 /* A fault sticks to the cursor's source. The default domain is always "". */

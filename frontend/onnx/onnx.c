@@ -323,6 +323,27 @@ static void import_main_graph(importer *im, const onnx_graph *body)
         ir_add_output(im->graph, body->outputs.items[i].name, outputs[i]);
 }
 
+static void add_metadata(ir_graph *g, const char *prefix, const char *key, const char *value)
+{
+    if (value)
+        VEC_PUSH(g->arena, &g->metadata,
+                 (ir_metadata){arena_printf(g->shared, "%s%s", prefix, key),
+                               arena_printf(g->shared, "%s", value)});
+}
+
+static void import_metadata(ir_graph *g, const onnx_model *model)
+{
+    add_metadata(g, "", "producer", model->producer);
+    add_metadata(g, "", "domain", model->domain);
+    add_metadata(g, "", "version", model->version);
+    add_metadata(g, "", "description", model->description);
+    add_metadata(g, "graph_", "name", model->graph->name);
+    add_metadata(g, "graph_", "description", model->graph->description);
+    for (size_t i = 0; i < model->properties.count; i++)
+        add_metadata(g, "custom.", model->properties.items[i].key,
+                     model->properties.items[i].value);
+}
+
 static void free_source_error(void *source)
 {
     weir_status_free(((pb_source *)source)->error);
@@ -334,6 +355,9 @@ static weir_status read_model(arena *a, const void *bytes, size_t size, onnx_mod
     *source = (pb_source){.bytes = bytes, .size = size};
     arena_defer(a, free_source_error, source);
     onnx_model *model = *out_model = onnx_parse_model(a, pb_open(source));
+
+    if (model->is_tensor)
+        return status_new(WEIR_BAD_FILE, "not an ONNX model: the file looks like a single tensor");
 
     /* Writers put the IR version first, so a file that starts otherwise was never a model. */
     bool starts_as_model = size > 0 && source->bytes[0] == (1 << 3 | PB_VARINT);
@@ -355,9 +379,11 @@ void onnx_import(ir_graph *g, const char *path, const void *bytes, size_t size)
     importer im = {g, arena_new(g->shared), .files = {.arena = g->shared, .model_path = path}};
     onnx_model *model;
     weir_status status = read_model(im.arena, bytes, size, &model);
-    if (status)
+    if (status) {
         fail_with(g, status);
-    else
+    } else {
+        import_metadata(g, model);
         import_main_graph(&im, model->graph);
+    }
     arena_free(im.arena);
 }

@@ -5,7 +5,7 @@
 #include "ir/graph.h"
 
 /* Builds the model in the empty graph `g`, to which an error sticks. The bytes must live as long as
- * `g->shared`, and `path` says where external data is. Runs under arena_guard. */
+ * `g->shared`, and `path` (or NULL) says where external data is. Runs under arena_guard. */
 void onnx_import(ir_graph *g, const char *path, const void *bytes, size_t size);
 
 #endif
