@@ -36,6 +36,7 @@ find_package(Threads REQUIRED)
 find_path(CK_INCLUDE_DIR ck_pr.h REQUIRED)
 find_library(CK_ARCHIVE libck.a REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # ---- Libraries ------------------------------------------------------------------------------
 
@@ -50,7 +51,8 @@ endfunction()
 
 set(runtime_libraries Threads::Threads ${CK_ARCHIVE} m)
 weir_layer(runtime ${runtime_libraries})
-target_include_directories(layer_runtime SYSTEM PUBLIC ${CK_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+target_include_directories(layer_runtime SYSTEM PUBLIC ${CK_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
+                           ${DLPACK_INCLUDE_DIR})
 if(WEIR_COMPILER)
   include(tools/cmake/llvm.cmake)
   weir_layer(ir layer_runtime)

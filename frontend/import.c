@@ -77,7 +77,8 @@ weir_status weir_import_memory(const void *bytes, size_t size, weir_graph **out_
 const char *weir_graph_metadata(const weir_graph *graph, size_t index, const char **out_value)
 {
     ir_metadata none = {0};
-    ir_metadata entry = graph && index < graph->metadata.count ? graph->metadata.items[index] : none;
+    ir_metadata entry =
+        graph && index < graph->metadata.count ? graph->metadata.items[index] : none;
     if (out_value)
         *out_value = entry.value;
     return entry.key;

@@ -129,6 +129,11 @@ typedef struct ir_output {
     const ir_node *value;
 } ir_output;
 
+/* See weir_graph_metadata. */
+typedef struct ir_metadata {
+    const char *key, *value;
+} ir_metadata;
+
 struct weir_graph {
     arena *arena;     /* the nodes */
     arena *shared;    /* expressions, texts and constants, which rewritten graphs go on using */
@@ -141,6 +146,7 @@ struct weir_graph {
     const ir_region *region; /* given to new nodes */
     const char *origin;      /* given to new nodes, checks and errors; must outlive the graph */
     weir_status error;
+    VEC(ir_metadata) metadata; /* of an imported model; passes drop it */
     struct ir_interner *interner;
 };
 

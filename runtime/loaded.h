@@ -22,6 +22,7 @@ struct weir_port {
 struct weir_program {
     executable e;
     mapping bytes, code;
+    bool borrows_bytes;
     weir_port *ports; /* the inputs, then the outputs */
     OWN_LINE atomic_word references;
     shelf spare_runs, spare_workspaces;
@@ -36,7 +37,10 @@ struct weir_run {
     bool is_shared; /* then it counts its references, and holds the program and the pool */
     profile_row *profile;
     weir_status status;
-    weir_tensor **outputs;
+    atomic_word callback_state;
+    void (*callback)(void *context, weir_run *run);
+    void *callback_context;
+    weir_tensor **outputs; /* straight after the inputs; the caller's, or NULL until made */
     weir_tensor *inputs[];
 };
 
@@ -47,6 +51,13 @@ weir_status signature_load(weir_program *program);
 
 weir_status signature_check(const weir_program *program, weir_tensor *const *inputs,
                             size_t input_count);
+
+/* Checks what can be known, before the run starts, of the outputs that its caller gave. `order` is
+ * room for a number for each input and output. */
+weir_status signature_check_outputs(const weir_run *run, size_t *order);
+
+/* Checks the caller's tensor for output `index` against the sizes that the run has computed. */
+weir_status signature_check_output_dims(const weir_run *run, size_t index, const int64_t *dims);
 
 /* ---- execute.c ---------------------------------------------------------------------------- */
 

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 size_t weir_program_input_count(const weir_program *program)
 {
@@ -115,15 +116,20 @@ static type_text describe(weir_dtype dtype, int rank, const char *const *dims)
     return t;
 }
 
-static type_text describe_tensor(const weir_tensor *tensor)
+static type_text describe_sizes(weir_dtype dtype, int rank, const int64_t *sizes)
 {
     char numbers[WEIR_MAX_RANK][24];
     const char *dims[WEIR_MAX_RANK];
-    for (int axis = 0; axis < tensor->rank; axis++) {
-        snprintf(numbers[axis], sizeof numbers[axis], "%" PRId64, tensor->dims[axis]);
+    for (int axis = 0; axis < rank; axis++) {
+        snprintf(numbers[axis], sizeof numbers[axis], "%" PRId64, sizes[axis]);
         dims[axis] = numbers[axis];
     }
-    return describe(tensor->dtype, tensor->rank, dims);
+    return describe(dtype, rank, dims);
+}
+
+static type_text describe_tensor(const weir_tensor *tensor)
+{
+    return describe_sizes(tensor->dtype, tensor->rank, tensor->dims);
 }
 
 static type_text describe_port(const weir_port *port)
@@ -150,11 +156,16 @@ static weir_status wrong_count(const weir_program *program, size_t given)
                                : status;
 }
 
+static const char *role(const weir_port *port)
+{
+    return port->e->buffers[port->row->buffer].kind == FORMAT_BUFFER_INPUT ? "input" : "output";
+}
+
 static weir_status wrong_type(const weir_port *port, const weir_tensor *tensor)
 {
     type_text wanted = describe_port(port);
     type_text found = tensor ? describe_tensor(tensor) : (type_text){.text = "NULL"};
-    return status_new(WEIR_INVALID_ARGUMENT, "input \"%s\" is %s, but must be %s",
+    return status_new(WEIR_INVALID_ARGUMENT, "%s \"%s\" is %s, but must be %s", role(port),
                       weir_port_name(port), found.text, wanted.text);
 }
 
@@ -200,4 +211,98 @@ weir_status signature_check(const weir_program *program, weir_tensor *const *inp
         }
     }
     return NULL;
+}
+
+/* ---- The caller's outputs ----------------------------------------------------------------- */
+
+static bool may_fit(const weir_port *port, const weir_tensor *tensor)
+{
+    bool fits = tensor->dtype == weir_port_dtype(port) && tensor->rank == weir_port_rank(port);
+    for (int axis = 0; fits && axis < tensor->rank; axis++)
+        fits = weir_port_dim(port, axis) < 0 || weir_port_dim(port, axis) == tensor->dims[axis];
+    return fits;
+}
+
+static uintptr_t start_of(const weir_tensor *tensor)
+{
+    return (uintptr_t)tensor->data;
+}
+
+static uintptr_t end_of(const weir_tensor *tensor)
+{
+    return start_of(tensor) + tensor->byte_count;
+}
+
+/* Shell's sort, since qsort may allocate. */
+static void sort_by_start(weir_tensor *const *tensors, size_t *order, size_t count)
+{
+    for (size_t gap = count; gap > 1;) {
+        gap = gap / 3 + (gap < 3);
+        for (size_t i = gap; i < count; i++) {
+            size_t moved = order[i], j = i;
+            for (; j >= gap && start_of(tensors[order[j - gap]]) > start_of(tensors[moved]);
+                 j -= gap)
+                order[j] = order[j - gap];
+            order[j] = moved;
+        }
+    }
+}
+
+static weir_status overlap(const weir_program *program, size_t a, size_t b)
+{
+    const weir_port *earlier = &program->ports[a < b ? a : b];
+    const weir_port *later = &program->ports[a < b ? b : a];
+    return status_new(WEIR_INVALID_ARGUMENT,
+                      "output \"%s\" overlaps %s \"%s\"; each output needs memory of its own",
+                      weir_port_name(later), role(earlier), weir_port_name(earlier));
+}
+
+/* In order of address, a tensor that overlaps any before it overlaps the one that ends last. Only
+ * inputs may overlap each other, so it is enough to track that one for each kind. */
+static weir_status check_apart(const weir_run *run, size_t *order, size_t count)
+{
+    weir_tensor *const *tensors = run->inputs;
+    sort_by_start(tensors, order, count);
+    struct {
+        uintptr_t end;
+        size_t index;
+    } last[2] = {0}; /* of the inputs, and of the outputs */
+    for (size_t i = 0; i < count; i++) {
+        const weir_tensor *tensor = tensors[order[i]];
+        bool is_output = order[i] >= weir_program_input_count(run->program);
+        for (int kind = !is_output; kind < 2; kind++)
+            if (start_of(tensor) < last[kind].end)
+                return overlap(run->program, last[kind].index, order[i]);
+        if (end_of(tensor) > last[is_output].end) {
+            last[is_output].end = end_of(tensor);
+            last[is_output].index = order[i];
+        }
+    }
+    return NULL;
+}
+
+weir_status signature_check_outputs(const weir_run *run, size_t *order)
+{
+    const weir_program *program = run->program;
+    size_t input_count = weir_program_input_count(program), count = 0;
+    for (size_t i = 0; i < input_count + weir_program_output_count(program); i++) {
+        const weir_tensor *tensor = run->inputs[i];
+        if (i >= input_count && tensor && !may_fit(&program->ports[i], tensor))
+            return wrong_type(&program->ports[i], tensor);
+        if (tensor && tensor->byte_count)
+            order[count++] = i;
+    }
+    return check_apart(run, order, count);
+}
+
+weir_status signature_check_output_dims(const weir_run *run, size_t index, const int64_t *dims)
+{
+    const weir_tensor *tensor = run->outputs[index];
+    if (memcmp(tensor->dims, dims, (size_t)tensor->rank * sizeof *dims) == 0)
+        return NULL;
+    type_text found = describe_tensor(tensor);
+    type_text wanted = describe_sizes(tensor->dtype, tensor->rank, dims);
+    return status_new(WEIR_INVALID_ARGUMENT, "output \"%s\" is %s, but these inputs give %s",
+                      weir_port_name(weir_program_output(run->program, index)), found.text,
+                      wanted.text);
 }

@@ -88,6 +88,16 @@ weir_status weir_tensor_wrap(weir_dtype dtype, int rank, const int64_t *dims, vo
     return make_tensor(dtype, rank, dims, byte_count, data, out_tensor);
 }
 
+weir_status weir_tensor_adopt(weir_dtype dtype, int rank, const int64_t *dims, void *data,
+                              void (*release)(void *context), void *context,
+                              weir_tensor **out_tensor)
+{
+    TRY(weir_tensor_wrap(dtype, rank, dims, data, out_tensor));
+    (*out_tensor)->release = release;
+    (*out_tensor)->context = context;
+    return NULL;
+}
+
 void weir_tensor_retain(weir_tensor *tensor)
 {
     sync_add(&tensor->references, 1);
@@ -96,6 +106,8 @@ void weir_tensor_retain(weir_tensor *tensor)
 void weir_tensor_release(weir_tensor *tensor)
 {
     if (tensor && sync_count_down(&tensor->references)) {
+        if (tensor->release)
+            tensor->release(tensor->context);
         block_free(&tensor->storage);
         free(tensor);
     }

@@ -11,7 +11,9 @@ struct weir_tensor {
     int rank;
     void *data; /* never NULL */
     size_t byte_count;
-    block storage; /* empty if the data is the caller's */
+    block storage;                  /* empty if the data is the caller's */
+    void (*release)(void *context); /* of the caller's data; may be NULL */
+    void *context;
     int64_t dims[];
 };
 

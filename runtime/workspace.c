@@ -204,8 +204,12 @@ static weir_status make_output(workspace *w, size_t index, int64_t bytes)
         dims[axis] = w->registers[e->dims[port->dims.first + axis].size];
 
     weir_tensor **tensor = &w->run->outputs[index];
-    weir_status status = tensor_cache_take(&w->outputs[index], (weir_dtype)port->dtype,
-                                           (int)port->dims.count, dims, tensor);
+    weir_status status = NULL;
+    if (*tensor)
+        TRY(signature_check_output_dims(w->run, index, dims));
+    else
+        status = tensor_cache_take(&w->outputs[index], (weir_dtype)port->dtype,
+                                   (int)port->dims.count, dims, tensor);
     if (!status && (uint64_t)bytes > (*tensor)->byte_count)
         status = status_new(WEIR_INTERNAL, "the buffer is larger than its tensor");
     if (status)

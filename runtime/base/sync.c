@@ -23,6 +23,14 @@ static void futex_wait(const struct ck_ec_wait_state *state, const uint32_t *add
     syscall(SYS_futex, address, FUTEX_WAIT_PRIVATE, expected, NULL, NULL, 0);
 }
 
+static void futex_wait_until(const struct ck_ec_wait_state *state, const uint32_t *address,
+                             uint32_t expected, const struct timespec *deadline)
+{
+    (void)state;
+    syscall(SYS_futex, address, FUTEX_WAIT_BITSET_PRIVATE, expected, deadline, NULL,
+            FUTEX_BITSET_MATCH_ANY);
+}
+
 static void futex_wake(const struct ck_ec_ops *ops, const uint32_t *address)
 {
     (void)ops;
@@ -37,6 +45,18 @@ void sync_event_wait(sync_event *event, uint32_t count)
 {
     ck_ec32_wait(event, &any_producer, count, NULL);
     TSAN_ACQUIRE(event);
+}
+
+bool sync_event_wait_for(sync_event *event, uint32_t count, int64_t nanoseconds)
+{
+    enum { SECOND = 1000000000 };
+    static const struct ck_ec_ops ops = {
+        .gettime = read_clock, .wait32 = futex_wait_until, .wake32 = futex_wake};
+    static const struct ck_ec_mode timed = {.ops = &ops, .single_producer = false};
+    struct timespec deadline, limit = {nanoseconds / SECOND, nanoseconds % SECOND};
+    if (nanoseconds > 0 && ck_ec_deadline(&deadline, &timed, &limit) == 0)
+        ck_ec32_wait(event, &timed, count, &deadline);
+    return sync_event_count(event) != count;
 }
 
 void sync_event_signal(sync_event *event)

@@ -42,12 +42,21 @@ void pool_submit(weir_pool *pool, job *j);
 /* Runs a job to its end, starting on this thread if a seat is free and no job is queued. */
 void pool_call(weir_pool *pool, job *j);
 
-/* Works or sleeps until the job has finished. False if a fork left it behind in the parent. */
-bool job_wait(job *j);
+bool job_has_finished(const job *j);
 
-/* The last act of a job's last task. Waiters may return before this does, so unless seat_awaits
- * says that this thread is the only one, the task must hold a reference to the job. */
-void job_finish(job *j);
+/* Whether a fork left the job behind in the parent, so that here it will never finish. */
+bool job_is_lost(const job *j);
+
+/* Works or sleeps until the job, which is not lost, has finished. */
+void job_wait(job *j);
+
+/* Only sleeps, and says whether the job has finished. */
+bool job_wait_for(job *j, int64_t nanoseconds);
+
+/* The last act of a job's last task: wakes the waiters, and calls `then` unless it is NULL. The
+ * pool counts as busy until that returns. Waiters may return before this does, so unless
+ * seat_awaits says that this thread is the only one, the task must hold a reference to the job. */
+void job_finish(job *j, void (*then)(job *j));
 
 /* ---- For running tasks -------------------------------------------------------------------- */
 

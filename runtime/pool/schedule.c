@@ -14,7 +14,7 @@ enum {
     MAX_SPIN_NS = 2000000, /* even during a sharing job; being woken again costs far less */
 };
 
-static bool has_finished(const job *j)
+bool job_has_finished(const job *j)
 {
     return j && sync_event_count(&j->finished) != 0;
 }
@@ -113,7 +113,7 @@ static void push(seat *s, task *t)
 void seat_work(seat *s, watch *w, task *first)
 {
     task *t = first;
-    while (!has_finished(s->awaited)) {
+    while (!job_has_finished(s->awaited)) {
         if (!t)
             t = find_task(s, w);
         if (!t)
@@ -130,7 +130,7 @@ bool seat_spin(const seat *s, seat_state state, const watch *w, const job *await
     int64_t start = 0, last_sharing = 0;
     for (unsigned polls = 1; sync_load(&s->state) == state; polls++) {
         if (sync_load(&pool->tile_news) != w->tile_news ||
-            sync_load(&pool->task_news) != w->task_news || has_finished(awaited))
+            sync_load(&pool->task_news) != w->task_news || job_has_finished(awaited))
             return true;
         sync_pause();
         if (polls % POLLS_PER_CLOCK_READING != 0)
@@ -190,13 +190,13 @@ static void see_through(job *j, seat *s, task *first)
         watch w = WATCH_NOTHING_SEEN;
         s->awaited = j;
         seat_work(s, &w, first);
-        while (!has_finished(j) && seat_spin(s, SEAT_GUEST, &w, j))
+        while (!job_has_finished(j) && seat_spin(s, SEAT_GUEST, &w, j))
             seat_work(s, &w, NULL);
         s->awaited = NULL;
         host_restore_float_mode(mode);
         seat_leave(s);
     }
-    while (!has_finished(j))
+    while (!job_has_finished(j))
         sync_event_wait(&j->finished, 0);
 }
 
@@ -224,23 +224,31 @@ void pool_call(weir_pool *pool, job *j)
     }
 }
 
-bool job_wait(job *j)
+bool job_is_lost(const job *j)
 {
-    if (has_finished(j))
-        return true;
-    if (j->generation != j->pool->generation)
-        return false;
-    see_through(j, seat_take(j->pool), NULL);
-    return true;
+    return !job_has_finished(j) && j->generation != j->pool->generation;
 }
 
-void job_finish(job *j)
+void job_wait(job *j)
+{
+    if (!job_has_finished(j))
+        see_through(j, seat_take(j->pool), NULL);
+}
+
+bool job_wait_for(job *j, int64_t nanoseconds)
+{
+    return sync_event_wait_for(&j->finished, 0, nanoseconds);
+}
+
+void job_finish(job *j, void (*then)(job *j))
 {
     weir_pool *pool = j->pool;
     if (j->is_sharing)
         sync_add(&pool->sharing, -1);
-    /* Release, pairs with has_finished: a waiter sees the outputs and the status. */
+    /* Release, pairs with job_has_finished: a waiter sees the outputs and the status. */
     sync_event_signal(&j->finished);
+    if (then)
+        then(j);
     if (j->is_queued && sync_count_down(&pool->unfinished))
         sync_event_signal(&pool->drained);
 }
