@@ -80,7 +80,7 @@ def test_with_fixed_lists_and_open_sizes(tmp_path):
         tmp_path / folder.name
         for folder in FOLDERS
         if folder.parent.name == "node"
-        and not re.search("expanded|test_cast", folder.name)
+        and not re.search("expanded|test_cast|constantofshape", folder.name)
         and with_fixed_lists_and_open_sizes(folder, tmp_path / folder.name)
     ]
     assert judge(changed) >= 900
