@@ -76,6 +76,9 @@ kir_value lower_buffer(lowering *l, const ir_node *node);
 /* Sets aside `bytes` of scratch and returns their address. */
 kir_value lower_scratch(lowering *l, const expr *bytes);
 
+/* `memory`, moved by `index` steps of `bytes`. */
+kir_value lower_address(lowering *l, kir_value memory, const expr *index, int64_t bytes);
+
 kir_value lower_load(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset,
                      bool read_only);
 void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset, kir_value x);

@@ -26,6 +26,11 @@ kir_value lower_scratch(lowering *l, const expr *bytes)
     return kir_advance(&l->k, kir_argument(&l->k, KIR_SCRATCH, 0), start, 1);
 }
 
+kir_value lower_address(lowering *l, kir_value memory, const expr *index, int64_t bytes)
+{
+    return kir_advance(&l->k, memory, lower_index(l, index), bytes);
+}
+
 const ir_node *lower_resolve_view(lowering *l, const ir_node *node, ir_position *at)
 {
     for (; !lower_buffer(l, node); node = node->inputs[0]) {
@@ -52,7 +57,7 @@ static access analyse(lowering *l, weir_dtype dtype, kir_value memory, const exp
         a.stride = NULL;
         return a;
     }
-    a.first_lane = kir_advance(&l->k, memory, lower_index(l, base), (int64_t)dtype_size(dtype));
+    a.first_lane = lower_address(l, memory, base, (int64_t)dtype_size(dtype));
     return a;
 }
 

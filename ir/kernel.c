@@ -256,6 +256,16 @@ kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_
     return emit(k, KIR_ADVANCE, POINTER, element_bytes, pointer, count, 0);
 }
 
+kir_value kir_offset(kir_builder *k, kir_value pointer, int64_t bytes)
+{
+    return kir_advance(k, pointer, kir_i64(k, bytes), 1);
+}
+
+kir_value kir_load_pointer(kir_builder *k, kir_value pointer)
+{
+    return kir_load(k, POINTER, pointer, KIR_NO_VALUE, false);
+}
+
 kir_value kir_load(kir_builder *k, kir_type type, kir_value pointer, kir_value mask, bool read_only)
 {
     assert(!mask || lanes_of(k, mask) == type.lanes);

@@ -12,7 +12,7 @@ typedef uint32_t kir_value;
 enum { KIR_NO_VALUE = 0 };
 
 /* A value's `dtype` is a weir_dtype other than f16 and bf16, or this. */
-enum { KIR_POINTER = 255 };
+enum { KIR_POINTER = 255, KIR_POINTER_BYTES = 8 };
 
 typedef struct kir_type {
     uint16_t dtype; /* a bool is a bit in a register, and never in memory */
@@ -138,6 +138,8 @@ kir_value kir_any(kir_builder *k, kir_value condition);
 void kir_transpose(kir_builder *k, kir_value *rows, int count);
 
 kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_t element_bytes);
+kir_value kir_offset(kir_builder *k, kir_value pointer, int64_t bytes);
+kir_value kir_load_pointer(kir_builder *k, kir_value pointer);
 kir_value kir_load(kir_builder *k, kir_type type, kir_value pointer, kir_value mask,
                    bool read_only);
 kir_value kir_gather(kir_builder *k, weir_dtype dtype, kir_value pointer, kir_value offsets,

@@ -24,11 +24,12 @@ typedef struct fusion_group {
     const ir_region *region;
     const ir_node *value;  /* what it computes */
     const ir_node *target; /* whose buffer it writes; several groups each write part of a concat */
-    VEC(group_placement) placements; /* from `value` to `target` */
-    node_list members;               /* the nodes that it computes, in order */
-    node_list reads;                 /* the nodes whose buffers it loads; never a reshape */
-    const ir_node *anchor;           /* of an anchor group */
-    const expr *row_size;            /* of a row group */
+    VEC(group_placement) placements;    /* from `value` to `target` */
+    node_list members;                  /* the nodes that it computes, in order */
+    node_list reads;                    /* the nodes whose buffers it loads; never a reshape */
+    const ir_node *anchor;              /* of an anchor group */
+    const ir_node *transformed_weights; /* a read; see passes/winograd.h */
+    const expr *row_size;               /* of a row group */
     node_list row_values; /* of a row group: the members with one value a row, in order */
     const char *origin;
 } fusion_group;

@@ -5,7 +5,7 @@
 #include "codegen/cpu/taps.h"
 
 enum {
-    ENTRY_BYTES = 16, /* the addresses of one input line and of its weights */
+    ENTRY_BYTES = 2 * KIR_POINTER_BYTES, /* the addresses of one input line and of its weights */
     MIN_BLOCK = 4,
     MAX_BLOCK = 8,
     LONE_LINE_CHANNELS = 64, /* a 1-D convolution has few lines, so its tiles split the channels */
@@ -34,7 +34,7 @@ static void list_line(cpu_kernel *c, const conv_tap *tap, void *context)
     int64_t weight_bytes = d->slide->taps * d->channels * d->element_bytes;
     kir_store(k, entry, kir_advance(k, x, lower_index(l, tap->offset), d->element_bytes),
               KIR_NO_VALUE);
-    kir_store(k, kir_advance(k, entry, kir_i64(k, 1), ENTRY_BYTES / 2),
+    kir_store(k, kir_offset(k, entry, KIR_POINTER_BYTES),
               kir_advance(k, weights, lower_index(l, tap->number), weight_bytes), KIR_NO_VALUE);
 
     /* A line in the padding is written over by the next. */
@@ -57,10 +57,8 @@ static void add_line(lowering *l, const depthwise *d, kir_value entry, const exp
     kir_builder *k = &l->k;
     expr_pool *p = l->g->exprs;
     const ir_conv_axis *slide = d->slide;
-    kir_type pointer = kir_vector(KIR_POINTER, 1);
-    kir_value line = kir_load(k, pointer, entry, KIR_NO_VALUE, false);
-    kir_value weights = kir_load(k, pointer, kir_advance(k, entry, kir_i64(k, 1), ENTRY_BYTES / 2),
-                                 KIR_NO_VALUE, false);
+    kir_value line = kir_load_pointer(k, entry);
+    kir_value weights = kir_load_pointer(k, kir_offset(k, entry, KIR_POINTER_BYTES));
     const expr *first = expr_sub(p, expr_scale(p, d->column, slide->stride), slide->low);
 
     int64_t next_tap[MAX_BLOCK] = {0};

@@ -5,6 +5,8 @@
 #include "codegen/lower.h"
 #include "codegen/target.h"
 
+enum { CPU_CACHE_LINE = 64 };
+
 /* One way to run a map or row group. Each is built, and the cheapest is kept. */
 typedef struct loop_choice {
     int merged_axes; /* how many of the last axes one loop walks */
@@ -26,6 +28,18 @@ kir_value cpu_for(cpu_kernel *c, kir_value first, kir_value end, const expr *tri
 
 /* Opens the loop over this call's share of `count` tiles, and returns the tile. */
 const expr *cpu_for_tiles(cpu_kernel *c, const expr *count);
+
+/* Opens a loop over [first, end), and returns its index, which the caller knows is below `limit`.
+ */
+const expr *cpu_for_range(cpu_kernel *c, const expr *first, const expr *end, const expr *limit);
+
+/* For tiles that form a grid: opens the loop over the rows that this call has a part of, and
+ * returns the row. The call's columns of that row are [*out_first, *out_end). */
+const expr *cpu_for_tile_rows(cpu_kernel *c, const expr *rows, const expr *columns,
+                              const expr **out_first, const expr **out_end);
+
+/* `e` as a plain symbol, which the caller knows is in [0, limit). */
+const expr *cpu_named(cpu_kernel *c, const expr *e, const expr *limit);
 
 /* Splits `flat` into a plain symbol for each dim, so that inner loops see no division. */
 void cpu_split_index(cpu_kernel *c, const expr *flat, const expr *const *dims, int count,
@@ -72,6 +86,7 @@ void cpu_schedule_map(cpu_kernel *c);
 void cpu_schedule_serial(cpu_kernel *c);
 void cpu_schedule_rows(cpu_kernel *c);
 void cpu_schedule_product(cpu_kernel *c);
+void cpu_schedule_winograd(cpu_kernel *c);
 void cpu_schedule_depthwise(cpu_kernel *c);
 
 #endif

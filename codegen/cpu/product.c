@@ -4,10 +4,8 @@
 #include "codegen/cpu/taps.h"
 #include "passes/layout.h"
 
-static const int64_t POINTER_BYTES = 8;
-
-static ir_position matrix_position(const product *s, const ir_node *node, const expr *batch,
-                                   const expr *row, const expr *column)
+ir_position product_position(const product *s, const ir_node *node, const expr *batch,
+                             const expr *row, const expr *column)
 {
     const ir_graph *g = s->c->l.g;
     const expr *axes[WEIR_MAX_RANK];
@@ -17,9 +15,9 @@ static ir_position matrix_position(const product *s, const ir_node *node, const 
     return ir_position_at(g, node, axes);
 }
 
-/* The distance in memory between neighbours along an axis of a view; NULL if it is uneven. */
-static const expr *stride_along(lowering *l, const ir_node *view, int axis)
+const expr *product_stride(const product *s, const ir_node *view, int axis)
 {
+    lowering *l = &s->c->l;
     const expr *axes[WEIR_MAX_RANK] = {0}, *base, *stride;
     for (int i = 0; i < view->rank; i++)
         axes[i] = expr_index(l->g->exprs, "i", view->dims[i]);
@@ -41,13 +39,21 @@ static void describe_matmul(product *s)
     s->n = anchor->dims[rank - 1];
     s->runs = 1;
     s->run_length = anchor->inputs[0]->dims[rank - 1];
-    s->run_stride = stride_along(l, anchor->inputs[0], rank - 1);
+    s->run_stride = product_stride(s, anchor->inputs[0], rank - 1);
 }
 
-static void store_zeros(cpu_kernel *c, const expr *index, void *context)
+kir_value product_zeros(const product *s, int64_t count)
 {
-    const product *s = context;
-    lower_store(&c->l, s->anchor->dtype, s->zeros, index, kir_bits(&c->l.k, s->vector, 0));
+    lowering *l = &s->c->l;
+    kir_builder *k = &l->k;
+    count = (int64_t)align_up((size_t)count, s->vector.lanes);
+    kir_value zeros = lower_scratch(l, ir_size(l->g, count * s->element_bytes)),
+              first = kir_i64(k, 0);
+    kir_value i = kir_for(k, first, kir_i64(k, count), s->vector.lanes);
+    kir_store(k, kir_advance(k, zeros, i, s->element_bytes), kir_bits(k, s->vector, 0),
+              KIR_NO_VALUE);
+    kir_end(k);
+    return zeros;
 }
 
 static bool reads_zeros(const ir_conv_axis *slide)
@@ -76,13 +82,9 @@ static void describe_conv(product *s)
     }
     s->runs = cpu_tap_count(conv, s->tap_axes);
 
-    for (int axis = 0; axis < spatial && !s->zeros; axis++) {
-        if (reads_zeros(&conv->product.axes[axis])) {
-            int64_t count = (int64_t)align_up((size_t)s->run_length->value, s->vector.lanes);
-            s->zeros = lower_scratch(l, ir_size(g, count * s->element_bytes));
-            cpu_vector_loop(s->c, ir_size(g, count), s->vector.lanes, store_zeros, s);
-        }
-    }
+    for (int axis = 0; axis < spatial && !s->zeros; axis++)
+        if (reads_zeros(&conv->product.axes[axis]))
+            s->zeros = product_zeros(s, s->run_length->value);
 }
 
 product product_describe(cpu_kernel *c)
@@ -100,13 +102,6 @@ product product_describe(cpu_kernel *c)
                                     : layout_panel_width(&layout, anchor->dtype, s.n);
     s.panels = expr_ceil_div(c->l.g->exprs, s.n, ir_size(c->l.g, s.width));
     return s;
-}
-
-static kir_value address_in_view(const product *s, const ir_node *view, ir_position at)
-{
-    lowering *l = &s->c->l;
-    kir_value memory = lower_buffer(l, lower_resolve_view(l, view, &at));
-    return kir_advance(&l->k, memory, lower_index(l, at.flat), s->element_bytes);
 }
 
 /* ---- The left operand --------------------------------------------------------------------- */
@@ -128,7 +123,7 @@ static void locate_run(cpu_kernel *c, const conv_tap *tap, void *context)
         kir_advance(k, lower_buffer(l, ir_storage(s->anchor->inputs[0])), offset, s->element_bytes);
     if (tap->is_inside)
         run = kir_select(k, tap->is_inside, run, s->zeros);
-    kir_value entry = kir_advance(k, locator->entries, lower_index(l, tap->number), POINTER_BYTES);
+    kir_value entry = lower_address(l, locator->entries, tap->number, KIR_POINTER_BYTES);
     kir_store(k, entry, run, KIR_NO_VALUE);
 }
 
@@ -138,8 +133,10 @@ void product_locate_row(const product *s, const expr *batch, const expr *row, ki
     expr_pool *p = l->g->exprs;
     const ir_node *anchor = s->anchor, *left = anchor->inputs[0];
     if (anchor->op == IR_MATMUL) {
-        ir_position at = matrix_position(s, left, batch, row, ir_size(l->g, 0));
-        kir_store(&l->k, entries, address_in_view(s, left, at), KIR_NO_VALUE);
+        ir_position at = product_position(s, left, batch, row, ir_size(l->g, 0));
+        kir_value memory = lower_buffer(l, lower_resolve_view(l, left, &at));
+        kir_store(&l->k, entries, lower_address(l, memory, at.flat, s->element_bytes),
+                  KIR_NO_VALUE);
         return;
     }
 
@@ -157,125 +154,13 @@ void product_locate_row(const product *s, const expr *batch, const expr *row, ki
 
 /* ---- The right operand -------------------------------------------------------------------- */
 
-const expr *product_packing_bytes(const product *s)
-{
-    const ir_graph *g = s->c->l.g;
-    if (s->anchor->product.panel)
-        return ir_size(g, 0);
-    /* Transposing writes whole squares. */
-    return expr_scale(g->exprs, expr_offset(g->exprs, s->run_length, s->vector.lanes),
-                      s->width * s->element_bytes);
-}
-
-typedef struct {
-    const product *s;
-    const expr *batch, *panel;
-    const expr *depth;               /* the row being copied */
-    const expr *columns[64], *first; /* the square being transposed, and its place in the panel */
-    kir_value scratch;
-} packer;
-
-static void copy_vector(cpu_kernel *c, const expr *column, void *context)
-{
-    const packer *pack = context;
-    const product *s = pack->s;
-    lowering *l = &c->l;
-    expr_pool *p = l->g->exprs;
-    const ir_node *right = s->anchor->inputs[1];
-    ir_position at = matrix_position(s, right, pack->batch, pack->depth, column);
-    kir_value elements = lower_value_at(l, right, &at);
-
-    /* Every lane is stored: columns past the end are multiplied, but never used. */
-    const expr *offset =
-        expr_add(p, column, expr_scale(p, expr_sub(p, pack->depth, pack->panel), s->width));
-    l->lanes.mask = KIR_NO_VALUE;
-    lower_store(l, right->dtype, pack->scratch, offset, elements);
-}
-
-static void copy_row(cpu_kernel *c, const expr *depth, void *context)
-{
-    packer *pack = context;
-    const product *s = pack->s;
-    kir_builder *k = &c->l.k;
-    pack->depth = depth;
-
-    /* Stale scratch could hold subnormals, which are slow to multiply. */
-    kir_value row =
-        kir_advance(k, pack->scratch, lower_index(&c->l, depth), s->width * s->element_bytes);
-    if (!expr_is_constant(s->n) || s->n->value % s->width)
-        for (int64_t column = 0; column < s->width; column += s->vector.lanes)
-            kir_store(k, kir_advance(k, row, kir_i64(k, column), s->element_bytes),
-                      kir_bits(k, s->vector, 0), KIR_NO_VALUE);
-    cpu_vector_chunk(c, s->n, s->vector.lanes, pack->panel, s->width / s->vector.lanes, copy_vector,
-                     pack);
-}
-
-static void transpose_square(cpu_kernel *c, const expr *depth, void *context)
-{
-    const packer *pack = context;
-    const product *s = pack->s;
-    lowering *l = &c->l;
-    kir_builder *k = &l->k;
-    expr_pool *p = l->g->exprs;
-    const ir_node *right = s->anchor->inputs[1];
-    int lanes = s->vector.lanes;
-
-    kir_value square[COUNT_OF(pack->columns)];
-    for (int i = 0; i < lanes; i++) {
-        ir_position at = matrix_position(s, right, pack->batch, depth, pack->columns[i]);
-        square[i] = kir_splat(k, lower_value_at(l, right, &at), lanes);
-    }
-    kir_transpose(k, square, lanes);
-
-    const expr *top = expr_sub(p, lower_expand(l, depth), l->lanes.lane);
-    kir_value offset = lower_index(l, expr_add(p, expr_scale(p, top, s->width), pack->first));
-    kir_value corner = kir_advance(k, pack->scratch, offset, s->element_bytes);
-    for (int i = 0; i < lanes; i++)
-        kir_store(k, kir_advance(k, corner, kir_i64(k, i * s->width), s->element_bytes), square[i],
-                  KIR_NO_VALUE);
-}
-
-static void transpose_columns(packer *pack)
-{
-    const product *s = pack->s;
-    lowering *l = &s->c->l;
-    kir_builder *k = &l->k;
-    expr_pool *p = l->g->exprs;
-    int lanes = s->vector.lanes;
-    const expr *vectors = ir_size(l->g, s->width / lanes);
-    kir_value zero = kir_i64(k, 0);
-    const expr *vector =
-        lower_symbol(l, cpu_for(s->c, zero, lower_index(l, vectors), vectors), vectors);
-    pack->first = expr_scale(p, vector, lanes);
-
-    const expr *start = expr_add(p, expr_scale(p, pack->panel, s->width), pack->first);
-    for (int i = 0; i < lanes; i++) {
-        const expr *column = expr_min(p, expr_offset(p, start, i), expr_offset(p, s->n, -1));
-        pack->columns[i] = lower_symbol(l, lower_index(l, column), s->n);
-    }
-    cpu_vector_loop(s->c, s->run_length, lanes, transpose_square, pack);
-    kir_end(k);
-}
-
-kir_value product_panel(const product *s, const expr *batch, const expr *panel, kir_value scratch)
+kir_value product_packed_panel(const product *s, const expr *batch, const expr *panel)
 {
     lowering *l = &s->c->l;
     expr_pool *p = l->g->exprs;
-    const ir_node *right = s->anchor->inputs[1];
-    if (s->anchor->product.panel) {
-        const expr *number = expr_add(p, expr_mul(p, batch, s->panels), panel);
-        return kir_advance(&l->k, lower_buffer(l, ir_storage(right)),
-                           lower_index(l, expr_mul(p, number, product_depth(s))),
-                           s->width * s->element_bytes);
-    }
-
-    packer pack = {.s = s, .batch = batch, .panel = panel, .scratch = scratch};
-    const expr *down = stride_along(l, right, right->rank - 2);
-    if (down && expr_is(down, 1) && s->vector.lanes <= 16)
-        transpose_columns(&pack);
-    else
-        cpu_repeat(s->c, s->run_length, copy_row, &pack);
-    return scratch;
+    const expr *number = expr_add(p, expr_mul(p, batch, s->panels), panel);
+    return lower_address(l, lower_buffer(l, ir_storage(s->anchor->inputs[1])),
+                         expr_mul(p, number, product_depth(s)), product_row_bytes(s));
 }
 
 /* ---- The result --------------------------------------------------------------------------- */

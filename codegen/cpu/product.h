@@ -29,14 +29,37 @@ static inline const expr *product_depth(const product *s)
     return expr_scale(s->c->l.g->exprs, s->run_length, s->runs);
 }
 
+/* The size of one row of a panel. */
+static inline int64_t product_row_bytes(const product *s)
+{
+    return s->width * s->element_bytes;
+}
+
+/* An element of a matmul's operand. */
+ir_position product_position(const product *s, const ir_node *node, const expr *batch,
+                             const expr *row, const expr *column);
+
+/* The distance in memory between neighbours along an axis of a view; NULL if it is uneven. */
+const expr *product_stride(const product *s, const ir_node *view, int axis);
+
+/* Fills scratch with `count` zeros. */
+kir_value product_zeros(const product *s, int64_t count);
+
 /* Writes the address of each run of one row to `entries`. */
 void product_locate_row(const product *s, const expr *batch, const expr *row, kir_value entries);
 
-/* The bytes of scratch that product_panel needs; 0 if the operand was packed beforehand. */
-const expr *product_packing_bytes(const product *s);
+/* The address of a panel, [k, width], of an operand that was packed beforehand. */
+kir_value product_packed_panel(const product *s, const expr *batch, const expr *panel);
 
-/* The address of a panel: [k, width]. One that is not yet packed is first copied to `scratch`. */
-kir_value product_panel(const product *s, const expr *batch, const expr *panel, kir_value scratch);
+/* Some panels of the right operand, and a slice of their depth. */
+typedef struct product_part {
+    const expr *first_panel, *end_panel;
+    const expr *first_depth, *depth;
+} product_part;
+
+/* Packs a part at run time. Its panels lie product_packing_rows apart in `scratch`. */
+void product_pack(const product *s, const expr *batch, const product_part *part, kir_value scratch);
+const expr *product_packing_rows(const product *s, const expr *depth);
 
 /* Runs the epilogue on the sums of one row of one panel, and stores the results. */
 void product_finish_row(const product *s, const expr *batch, const expr *row, const expr *panel,

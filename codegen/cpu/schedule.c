@@ -88,6 +88,8 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group)
     case GROUP_SERIAL:
         return (schedule){ir_op_name(group->value->op), cpu_schedule_serial};
     case GROUP_ANCHOR:
+        if (group->transformed_weights)
+            return (schedule){"winograd", cpu_schedule_winograd};
         /* Layout packs the weights of every other convolution. */
         if (group->anchor->op == IR_CONV && !group->anchor->product.panel)
             return (schedule){"depthwise", cpu_schedule_depthwise};

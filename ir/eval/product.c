@@ -28,11 +28,35 @@ static scalar add_dot(scalar total, const array *a, const int64_t *a_index, int 
     return total;
 }
 
+enum { STRIP = 16 };
+
+/* The same sums as add_dot for neighbouring f32 columns, in a form that compilers vectorise. This
+ * is the path that transforms weights. */
+static void store_strip(const array *a, const int64_t *a_index, const array *b,
+                        const int64_t *b_index, void *out)
+{
+    const char *left = array_at(a, a_index), *right = array_at(b, b_index);
+    int row = b->rank - 2;
+    double totals[STRIP] = {0};
+    float x, y[STRIP];
+    for (int64_t k = 0; k < b->dims[row]; k++) {
+        memcpy(&x, left + k * a->strides[row + 1], sizeof x);
+        memcpy(y, right + k * b->strides[row], sizeof y);
+        for (int i = 0; i < STRIP; i++)
+            totals[i] += (double)x * y[i];
+    }
+    for (int i = 0; i < STRIP; i++)
+        y[i] = (float)totals[i];
+    memcpy(out, y, sizeof y);
+}
+
 void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
 {
     const array *a = &inputs[0], *b = &inputs[1];
     int row = out->rank - 2, column = out->rank - 1;
     int64_t panel = node->product.panel, index[WEIR_MAX_RANK] = {0};
+    bool has_strips = !panel && out->dtype == WEIR_F32 && b->strides[column] == sizeof(float) &&
+                      out->strides[column] == sizeof(float);
     do {
         int64_t in_a[WEIR_MAX_RANK], in_b[WEIR_MAX_RANK] = {0};
         memcpy(in_a, index, sizeof in_a);
@@ -41,6 +65,11 @@ void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
         in_b[row] = panel ? index[column] / panel : 0;
         in_b[b->rank - 1] = panel ? index[column] % panel : index[column];
 
+        if (has_strips && out->dims[column] - index[column] >= STRIP) {
+            store_strip(a, in_a, b, in_b, array_at(out, index));
+            index[column] += STRIP - 1;
+            continue;
+        }
         scalar zero = scalar_identity(IR_ADD, out->dtype);
         scalar_store(out->dtype, array_at(out, index),
                      add_dot(zero, a, in_a, column, b, in_b, b->rank - 2));
