@@ -32,6 +32,10 @@ typedef struct executable {
  * every index in every table may be followed without a check. */
 weir_status executable_open(const void *bytes, size_t size, executable *out_executable);
 
+/* The same for variant `index`, whether or not this CPU can run it. There is always a variant 0. */
+weir_status executable_open_variant(const void *bytes, size_t size, size_t index,
+                                    executable *out_executable);
+
 /* The part of executable_open that checks what the tables hold. */
 weir_status executable_validate(const executable *e);
 

@@ -138,28 +138,37 @@ static weir_status check_weights(const executable *e, checksums *sums)
     return checksums_check(sums);
 }
 
+#define BEST_VARIANT SIZE_MAX
+
 /* Each part is checked against its checksums before anything in it is believed. */
-static weir_status open_best_variant(const format_header *header, checksums *sums, executable *e)
+static weir_status open_variant(const format_header *header, size_t chosen, checksums *sums,
+                                executable *e)
 {
     checksums_want(sums, 0, index_size(header));
     TRY(checksums_check(sums));
     const format_variant *variants = (const format_variant *)(header + 1);
     const format_table *directory = (const format_table *)(variants + header->variant_count);
-    size_t chosen = 0;
-    TRY(host_choose_variant(variants, header->variant_count, &chosen));
+    if (chosen == BEST_VARIANT)
+        TRY(host_choose_variant(variants, header->variant_count, &chosen));
     e->variant = &variants[chosen];
     TRY(find_tables(header, directory + chosen * header->table_count, sums, e));
     TRY(executable_validate(e));
     return check_weights(e, sums);
 }
 
-weir_status executable_open(const void *bytes, size_t size, executable *out_executable)
+weir_status executable_open_variant(const void *bytes, size_t size, size_t index,
+                                    executable *out_executable)
 {
     const format_header *header = bytes;
     TRY(check_header(header, size));
     checksums sums;
     TRY(checksums_open(bytes, header->body_size, &sums));
-    weir_status status = open_best_variant(header, &sums, out_executable);
+    weir_status status = open_variant(header, index, &sums, out_executable);
     checksums_close(&sums);
     return status;
+}
+
+weir_status executable_open(const void *bytes, size_t size, executable *out_executable)
+{
+    return executable_open_variant(bytes, size, BEST_VARIANT, out_executable);
 }
