@@ -24,7 +24,8 @@ add_compile_definitions(_GNU_SOURCE WEIR_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -ffp-contract=off -ffunction-sections -fdata-sections
                     $<$<BOOL:${WEIR_WERROR}>:-Werror>)
-add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+# The disk cache tells builds of the compiler apart by their ids.
+add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,--build-id)
 if(WEIR_SANITIZE)
   add_compile_options(-fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all -g)
   add_link_options(-fsanitize=${WEIR_SANITIZE})
@@ -80,6 +81,8 @@ if(WEIR_COMPILER)
   # The example sees only the public headers and the shared library, as a user's program does.
   add_executable(c_api tools/examples/c_api.c)
   target_link_libraries(c_api PRIVATE libweir Threads::Threads m)
+
+  add_subdirectory(tools/python python)
 endif()
 
 # ---- Installing and testing -----------------------------------------------------------------

@@ -2,12 +2,13 @@
 #include "codegen/compile.h"
 
 #include "codegen/cpu/schedule.h"
+#include "codegen/embed/embed.h"
 #include "codegen/write.h"
 #include "ir/rewrite.h"
 #include "passes/isolate.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
-#include "runtime/program.h"
+#include "passes/winograd.h"
 
 #include <string.h>
 
@@ -124,6 +125,7 @@ static void schedule_groups(compilation *c)
 {
     fusion fused = fuse(c->arena, c->g);
     for (size_t i = 0; i < fused.groups.count; i++) {
+        choose_winograd(c->arena, c->g, fused.groups.items[i]);
         schedule_group(c, fused.groups.items[i]);
         options_report(c->options, "scheduling", i + 1, fused.groups.count);
     }
@@ -169,10 +171,10 @@ static weir_status compile_variants(void *context)
                          .target = &targets.items[i]};
         TRY(compile_variant(&c, &variants[i]));
     }
-    return write_executable(r->arena, variants, targets.count, r->options, r->out_bytes);
+    return write_executable(r->arena, r->source, variants, targets.count, r->options, r->out_bytes);
 }
 
-static weir_status check_source(const ir_graph *graph)
+weir_status compile_check_graph(const ir_graph *graph)
 {
     if (!graph)
         return status_new(WEIR_INVALID_ARGUMENT, "`graph` is NULL");
@@ -189,26 +191,12 @@ static weir_status check_source(const ir_graph *graph)
 weir_status compile_to_bytes(const weir_graph *graph, const weir_options *options,
                              mapping *out_bytes)
 {
-    static const weir_options defaults;
     *out_bytes = (mapping){0};
-    TRY(check_source(graph));
-    request r = {arena_new_root(), graph, options ? options : &defaults, out_bytes};
+    TRY(compile_check_graph(graph));
+    request r = {arena_new_root(), graph, options_or_defaults(options), out_bytes};
     weir_status status = r.arena ? arena_guard(compile_variants, &r) : status_out_of_memory();
     arena_free(r.arena);
     return status;
-}
-
-weir_status weir_compile(const weir_graph *graph, const weir_options *options,
-                         weir_program **out_program)
-{
-    if (!out_program)
-        return status_new(WEIR_INVALID_ARGUMENT, "`out_program` is NULL");
-    *out_program = NULL;
-    target_list targets = options_targets(options);
-    TRY(target_list_check_host(&targets));
-    mapping bytes;
-    TRY(compile_to_bytes(graph, options, &bytes));
-    return program_from_bytes(bytes, out_program);
 }
 
 weir_status weir_compile_to_file(const weir_graph *graph, const weir_options *options,
@@ -216,9 +204,11 @@ weir_status weir_compile_to_file(const weir_graph *graph, const weir_options *op
 {
     if (!path)
         return status_new(WEIR_INVALID_ARGUMENT, "`path` is NULL");
+    TRY(embed_check_destination(path));
     mapping bytes;
     TRY(compile_to_bytes(graph, options, &bytes));
-    weir_status status = file_replace(path, bytes.bytes, bytes.size);
+    const char *name = options && options->name[0] ? options->name : NULL;
+    weir_status status = embed_save(bytes.bytes, bytes.size, path, name);
     mapping_close(&bytes);
     return status;
 }

@@ -61,6 +61,15 @@ weir_status weir_options_set_target(weir_options *options, const char *target)
     return target_list_parse(target, &options->targets);
 }
 
+weir_status weir_options_set_name(weir_options *options, const char *name)
+{
+    if (!options || !name)
+        return missing(options ? "name" : "options");
+    TRY(header_check_name(name));
+    memcpy(options->name, name, strlen(name) + 1);
+    return NULL;
+}
+
 weir_status weir_options_set_thread_count(weir_options *options, int thread_count)
 {
     if (!options)
@@ -95,6 +104,12 @@ void weir_options_set_progress(weir_options *options,
         return;
     options->report = report;
     options->report_context = context;
+}
+
+const weir_options *options_or_defaults(const weir_options *options)
+{
+    static const weir_options defaults;
+    return options ? options : &defaults;
 }
 
 target_list options_targets(const weir_options *options)

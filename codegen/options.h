@@ -2,6 +2,7 @@
 #ifndef WEIR_CODEGEN_OPTIONS_H
 #define WEIR_CODEGEN_OPTIONS_H
 
+#include "codegen/embed/header.h"
 #include "codegen/target.h"
 
 #include <weir/compile.h>
@@ -14,14 +15,17 @@ typedef struct fixed_dim {
 
 /* Zeroed means the defaults. */
 struct weir_options {
-    fixed_dim *dims;     /* in the order first set */
-    target_list targets; /* empty until they are set */
+    fixed_dim *dims;                /* in the order first set */
+    target_list targets;            /* empty until they are set */
+    char name[MAX_WORD_LENGTH + 1]; /* empty until it is set */
     int thread_count;
     bool has_cache_setting;
     char *cache_folder; /* with a setting, NULL means no cache */
     void (*report)(void *context, const char *stage, size_t done, size_t total);
     void *report_context;
 };
+
+const weir_options *options_or_defaults(const weir_options *options);
 
 /* Those that were set, or else "native". */
 target_list options_targets(const weir_options *options);

@@ -1,10 +1,12 @@
 /* Computes each weight straight into the executable, then closes the gaps that repeats leave. */
 #include "codegen/weights.h"
 
+#include "codegen/source_pages.h"
 #include "ir/eval.h"
 #include "runtime/base/hash.h"
 #include "runtime/base/parallel.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { BYTES_PER_THREAD = 1 << 20 }; /* less is not worth starting one for */
@@ -21,6 +23,8 @@ typedef struct {
 
 typedef struct {
     VEC(weight) weights;
+    weight **largest_first; /* so that the threads finish together, and sources go early */
+    source_pages pages;
     const weir_options *options;
 } packing;
 
@@ -37,11 +41,13 @@ static weir_status evaluate(void *context)
 
 static weir_status compute_weight(void *context, size_t item, __attribute__((unused)) int thread)
 {
-    weight *w = &((packing *)context)->weights.items[item];
+    packing *p = context;
+    weight *w = p->largest_first[item];
     evaluation e = {arena_new_root(), w};
     weir_status status = e.scratch ? arena_guard(evaluate, &e) : status_out_of_memory();
     arena_free(e.scratch);
     TRY(status);
+    source_pages_note_read(&p->pages, w->constant->size);
     w->key = (weight_key){w->constant->size, hash_block(w->bytes, w->constant->size)};
     return NULL;
 }
@@ -67,6 +73,23 @@ static void list_weights(const weight_store *store, const tables *t, packing *p)
     }
 }
 
+static int larger_first(const void *a, const void *b)
+{
+    const weight *x = *(weight *const *)a, *y = *(weight *const *)b;
+    if (x->constant->size != y->constant->size)
+        return x->constant->size < y->constant->size ? 1 : -1;
+    return (x > y) - (x < y);
+}
+
+static weight **order_work(arena *a, const packing *p)
+{
+    weight **order = ARENA_ARRAY(a, weight *, p->weights.count);
+    for (size_t i = 0; i < p->weights.count; i++)
+        order[i] = &p->weights.items[i];
+    qsort((void *)order, p->weights.count, sizeof(weight *), larger_first);
+    return order;
+}
+
 /* Returns the weight's place in the store. */
 static uint64_t keep(weight_store *store, const weight *w)
 {
@@ -84,12 +107,14 @@ static uint64_t keep(weight_store *store, const weight *w)
 
 weir_status weights_add(weight_store *store, tables *t, const weir_options *options)
 {
-    packing p = {.options = options};
+    packing p = {.pages = source_pages_of(store->source), .options = options};
     list_weights(store, t, &p);
+    p.largest_first = order_work(store->arena, &p);
     int thread_count = (int)clamp_i64((int64_t)(t->constant_bytes / BYTES_PER_THREAD), 1,
                                       options_thread_count(options));
     TRY(parallel_run(
         &(parallel_work){p.weights.count, thread_count, compute_weight, report_progress, &p}));
+    source_pages_drop(store->source);
 
     uint64_t written = store->size + t->constant_bytes;
     format_buffer *buffers = TABLES_ROWS(t, FORMAT_BUFFERS, format_buffer);

@@ -5,12 +5,13 @@
 #include "codegen/options.h"
 #include "passes/tables.h"
 
-/* Set the first two members, and zero the rest. */
+/* Set the first three members, and zero the rest. */
 typedef struct weight_store {
     arena *arena;
-    char *bytes;   /* zero after `size` */
-    uint64_t size; /* a multiple of FORMAT_ALIGNMENT */
-    map stored;    /* by size and hash */
+    const ir_graph *source; /* in whose files the constants lie */
+    char *bytes;            /* zero after `size` */
+    uint64_t size;          /* a multiple of FORMAT_ALIGNMENT */
+    map stored;             /* by size and hash */
 } weight_store;
 
 /* Computes the constants of `t`, keeps those whose bytes the store lacks, and sets the place of

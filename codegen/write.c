@@ -78,8 +78,8 @@ static void close_mapping(void *m)
     mapping_close(m);
 }
 
-weir_status write_executable(arena *a, const compiled_variant *variants, size_t count,
-                             const weir_options *options, mapping *out_bytes)
+weir_status write_executable(arena *a, const weir_graph *source, const compiled_variant *variants,
+                             size_t count, const weir_options *options, mapping *out_bytes)
 {
     uint64_t unshared_bytes = 0;
     for (size_t i = 0; i < count; i++) {
@@ -94,7 +94,8 @@ weir_status write_executable(arena *a, const compiled_variant *variants, size_t 
     TRY(status_context(
         mapping_allocate(format_sealed_size(l.weights_offset + unshared_bytes), file),
         "for the executable's weights"));
-    weight_store weights = {.arena = a, .bytes = (char *)file->bytes + l.weights_offset};
+    weight_store weights = {
+        .arena = a, .source = source, .bytes = (char *)file->bytes + l.weights_offset};
     for (size_t i = 0; i < count; i++)
         TRY(weights_add(&weights, variants[i].tables, options));
 

@@ -15,7 +15,7 @@ typedef struct compiled_variant {
 
 /* Completes the tables, computes the constants and seals the result, which does not depend on the
  * number of threads. The caller closes *out_bytes. */
-weir_status write_executable(arena *a, const compiled_variant *variants, size_t count,
-                             const weir_options *options, mapping *out_bytes);
+weir_status write_executable(arena *a, const weir_graph *source, const compiled_variant *variants,
+                             size_t count, const weir_options *options, mapping *out_bytes);
 
 #endif

@@ -10,11 +10,14 @@ static void close_mapping(void *file)
     mapping_close(file);
 }
 
-weir_status file_map_into(arena *owner, const char *path, const mapping **out_file)
+weir_status file_map_into(ir_graph *g, const char *path, const mapping **out_file)
 {
-    mapping *file = ARENA_NEW(owner, mapping);
-    TRY(mapping_open(path, file));
-    arena_defer(owner, close_mapping, file);
+    mapping *file = ARENA_NEW(g->shared, mapping);
+    bool is_mapped = false;
+    TRY(mapping_open_file(path, file, &is_mapped));
+    arena_defer(g->shared, close_mapping, file);
+    if (is_mapped)
+        VEC_PUSH(g->arena, &g->files, *file);
     *out_file = file;
     return NULL;
 }

@@ -2,11 +2,10 @@
 #ifndef WEIR_FRONTEND_FILE_KIND_H
 #define WEIR_FRONTEND_FILE_KIND_H
 
-#include "runtime/base/arena.h"
-#include "runtime/base/file.h"
+#include "ir/graph.h"
 
-/* Maps a file until `owner` is freed. */
-weir_status file_map_into(arena *owner, const char *path, const mapping **out_file);
+/* Maps a file until the graph is freed. */
+weir_status file_map_into(ir_graph *g, const char *path, const mapping **out_file);
 
 /* Words to follow "the file is", or NULL if it is of no kind that is known not to be a model. */
 const char *file_foreign_kind(const void *bytes, size_t size);

@@ -36,7 +36,7 @@ static weir_status read_file(void *context)
         return status_new(WEIR_BAD_FILE, "%s is a folder: name the model file inside it",
                           request->path);
     const mapping *file;
-    TRY(file_map_into(request->graph->shared, request->path, &file));
+    TRY(file_map_into(request->graph, request->path, &file));
     request->bytes = file->bytes;
     request->size = file->size;
     return status_context(read_bytes(request), "in %s", request->path);

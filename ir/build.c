@@ -129,8 +129,7 @@ static void add_expr(void *key, const expr *e)
     buffer_append(key, &e->id, sizeof e->id);
 }
 
-/* The attributes that are not expressions. */
-static void add_attributes(buffer *key, const ir_node *node)
+void build_add_attributes(buffer *key, const ir_node *node)
 {
     switch (node->op) {
     case IR_CONST:
@@ -182,7 +181,7 @@ static const buffer *key_of(ir_graph *g, const ir_node *node)
     for (int i = 0; i < node->input_count; i++)
         buffer_append(key, &node->inputs[i]->id, sizeof node->id);
     ir_visit_exprs(node, add_expr, key);
-    add_attributes(key, node);
+    build_add_attributes(key, node);
     return key;
 }
 

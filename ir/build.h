@@ -36,6 +36,10 @@ const ir_node *build_unfolded(ir_graph *g, ir_node draft);
 /* Adds a copy of `draft` to the current region, with no checks and no search for an equal node. */
 ir_node *build_append(ir_graph *g, const ir_node *draft);
 
+/* Appends what tells apart nodes that have the same op, inputs and expressions, and are neither
+ * inputs nor structure. A `const` of more than IR_FOLD_LIMIT elements is known by its address. */
+void build_add_attributes(buffer *key, const ir_node *node);
+
 /* What `draft` folds to, or NULL. */
 const ir_node *build_fold(ir_graph *g, const ir_node *draft);
 

@@ -9,6 +9,7 @@
 
 #include "ir/expr.h"
 #include "runtime/base/dtype.h"
+#include "runtime/base/file.h"
 
 typedef enum ir_family {
     IR_LEAF,
@@ -147,6 +148,7 @@ struct weir_graph {
     const char *origin;      /* given to new nodes, checks and errors; must outlive the graph */
     weir_status error;
     VEC(ir_metadata) metadata; /* of an imported model; passes drop it */
+    VEC(mapping) files;        /* likewise: the mapped files in which its constants lie */
     struct ir_interner *interner;
 };
 

@@ -219,3 +219,8 @@ weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm
     }
     return status_context(status, "in a %s kernel", kernel->name);
 }
+
+uintptr_t llvm_code_address(void)
+{
+    return (uintptr_t)LLVMContextCreate;
+}

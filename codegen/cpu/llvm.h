@@ -25,4 +25,7 @@ void llvm_compiler_free(llvm_compiler *compiler);
 weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm_format format,
                          llvm_output *out_output);
 
+/* An address within LLVM's code, which tells what library that is in. */
+uintptr_t llvm_code_address(void);
+
 #endif

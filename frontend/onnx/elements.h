@@ -3,11 +3,11 @@
 #define WEIR_FRONTEND_ONNX_ELEMENTS_H
 
 #include "frontend/onnx/model.h"
-#include "runtime/base/map.h"
+#include "ir/graph.h"
 
 /* The external data files of one model. */
 typedef struct onnx_files {
-    arena *arena; /* keeps them mapped */
+    ir_graph *graph; /* keeps them mapped */
     const char *model_path;
     map by_location;
 } onnx_files;

@@ -53,7 +53,7 @@ static bool is_sibling_blob(arena *a, const char *real_data, const char *model_p
 static weir_status open_data(const onnx_files *files, const char *location,
                              const mapping **out_file)
 {
-    arena *a = files->arena;
+    arena *a = files->graph->shared;
     if (climbs_out(location))
         return status_new(WEIR_BAD_FILE, "external data \"%s\" is outside the model's folder",
                           location);
@@ -70,7 +70,7 @@ static weir_status open_data(const onnx_files *files, const char *location,
                           location);
     if (!S_ISREG(info.st_mode))
         return status_new(WEIR_BAD_FILE, "external data %s is not a regular file", path);
-    TRY(file_map_into(a, real_data, out_file));
+    TRY(file_map_into(files->graph, real_data, out_file));
     const char *pointer = file_pointer_kind((*out_file)->bytes, (*out_file)->size);
     return pointer ? status_new(WEIR_BAD_FILE, "external data %s is %s", path, pointer) : NULL;
 }
@@ -110,7 +110,7 @@ weir_status onnx_external_bytes(onnx_files *files, const onnx_tensor *tensor, si
     const mapping *file = map_get(&files->by_location, location, strlen(location));
     if (!file) {
         TRY(open_data(files, location, &file));
-        map_put(files->arena, &files->by_location, location, strlen(location), file);
+        map_put(files->graph->shared, &files->by_location, location, strlen(location), file);
     }
     if (offset > file->size || size > file->size - offset)
         return status_new(WEIR_BAD_FILE,

@@ -376,7 +376,7 @@ static weir_status read_model(arena *a, const void *bytes, size_t size, onnx_mod
 
 void onnx_import(ir_graph *g, const char *path, const void *bytes, size_t size)
 {
-    importer im = {g, arena_new(g->shared), .files = {.arena = g->shared, .model_path = path}};
+    importer im = {g, arena_new(g->shared), .files = {.graph = g, .model_path = path}};
     onnx_model *model;
     weir_status status = read_model(im.arena, bytes, size, &model);
     if (status) {

@@ -83,6 +83,12 @@ static weir_status read_stream(int descriptor, const char *path, mapping *m)
 
 weir_status mapping_open(const char *path, mapping *out_mapping)
 {
+    bool is_mapped;
+    return mapping_open_file(path, out_mapping, &is_mapped);
+}
+
+weir_status mapping_open_file(const char *path, mapping *out_mapping, bool *out_is_mapped)
+{
     *out_mapping = (mapping){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (descriptor < 0)
@@ -94,7 +100,8 @@ weir_status mapping_open(const char *path, mapping *out_mapping)
         bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
 
     weir_status status = NULL;
-    if (bytes != MAP_FAILED)
+    *out_is_mapped = bytes != MAP_FAILED;
+    if (*out_is_mapped)
         *out_mapping = (mapping){bytes, (size_t)facts.st_size};
     else
         status = read_stream(descriptor, path, out_mapping);
@@ -106,7 +113,7 @@ weir_status mapping_open(const char *path, mapping *out_mapping)
 
 /* ---- Writing. These helpers return 0 or an errno value. ----------------------------------- */
 
-static int write_all(int descriptor, const char *bytes, size_t size)
+int file_write_all(int descriptor, const char *bytes, size_t size)
 {
     while (size > 0) {
         ssize_t count = write(descriptor, bytes, size);
@@ -124,7 +131,7 @@ static int write_parts(int descriptor, const file_contents *file)
 {
     int error = 0;
     for (size_t i = 0; i < COUNT_OF(file->parts) && !error; i++)
-        error = write_all(descriptor, file->parts[i].bytes, file->parts[i].size);
+        error = file_write_all(descriptor, file->parts[i].bytes, file->parts[i].size);
     return error;
 }
 

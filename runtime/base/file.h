@@ -13,6 +13,10 @@ typedef struct mapping {
 /* Read-only. A pipe or device is read into memory instead. Errors name the path. */
 weir_status mapping_open(const char *path, mapping *out_mapping);
 
+/* The same, and says whether the bytes are the file's own pages, which the kernel can read again.
+ */
+weir_status mapping_open_file(const char *path, mapping *out_mapping, bool *out_is_mapped);
+
 /* Zeroed and writable; a large one asks for huge pages. */
 weir_status mapping_allocate(size_t size, mapping *out_mapping);
 
@@ -20,6 +24,9 @@ weir_status mapping_allocate(size_t size, mapping *out_mapping);
 bool mapping_resize(mapping *m, size_t size);
 
 void mapping_close(mapping *m);
+
+/* Returns 0 or an errno value. */
+int file_write_all(int descriptor, const char *bytes, size_t size);
 
 /* Writes a temporary file beside `path` and renames it, so a failure leaves no partial file and
  * an existing one whole. A symbolic link is followed, an existing file keeps its permissions, and
@@ -32,7 +39,7 @@ typedef struct file_contents {
     struct {
         const void *bytes;
         size_t size;
-    } parts[3];
+    } parts[2];
 } file_contents;
 
 /* Like file_replace, for a few files: none is renamed into place until all are written. */

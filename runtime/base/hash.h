@@ -9,7 +9,11 @@
 /* XXH3_64bits for long inputs, at the best speed that this CPU allows. */
 uint64_t hash_block(const void *bytes, size_t size);
 
-/* For hash_block alone. */
+/* The same for XXH3_128bits. */
+XXH128_hash_t hash_wide(const void *bytes, size_t size);
+
+/* For those two alone. */
 uint64_t hash_block_avx2(const void *bytes, size_t size);
+XXH128_hash_t hash_wide_avx2(const void *bytes, size_t size);
 
 #endif

@@ -16,6 +16,11 @@ uint64_t hash_block_avx2(const void *bytes, size_t size)
     return XXH3_64bits(bytes, size);
 }
 
+XXH128_hash_t hash_wide_avx2(const void *bytes, size_t size)
+{
+    return XXH3_128bits(bytes, size);
+}
+
 #ifdef __clang__
 #pragma clang attribute pop
 #endif

@@ -2,12 +2,14 @@
 
 add_custom_target(tests)
 
-add_dependencies(tests c_api)
-add_test(NAME example_builds_a_graph COMMAND c_api)
-add_test(NAME example_runs_a_file
-         COMMAND c_api ${PROJECT_SOURCE_DIR}/tools/examples/digits.txt)
-set_tests_properties(example_runs_a_file PROPERTIES
-                     PASS_REGULAR_EXPRESSION "^digit: i64.1.\nprobability: f32.1, 10.\n$")
+if(WEIR_COMPILER)
+  add_dependencies(tests c_api)
+  add_test(NAME example_builds_a_graph COMMAND c_api)
+  add_test(NAME example_runs_a_file
+           COMMAND c_api ${PROJECT_SOURCE_DIR}/tools/examples/digits.txt)
+  set_tests_properties(example_runs_a_file PROPERTIES
+                       PASS_REGULAR_EXPRESSION "^digit: i64.1.\nprobability: f32.1, 10.\n$")
+endif()
 
 # tests/FOLDER/NAME_test.c is the program FOLDER_NAME_test. The other C files of that folder
 # are its helpers, and may be used by the folders that name it.
@@ -51,3 +53,16 @@ if(WEIR_COMPILER)
   weir_test_folder(passes testing_ir layer_passes)
   weir_test_folder(codegen testing_passes layer_codegen llvm_shared)
 endif()
+
+# These need two builds and QEMU, so tools/test runs them rather than ctest.
+add_executable(emulated_runner EXCLUDE_FROM_ALL tests/emulated/runner.c)
+target_include_directories(emulated_runner PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(emulated_runner PRIVATE libweir_rt)
+if(WEIR_COMPILER)
+  add_executable(emulated_test EXCLUDE_FROM_ALL tests/emulated/emulated_test.c)
+  target_link_libraries(emulated_test PRIVATE testing_codegen)
+endif()
+
+# No test reads or fills the user's cache. This stays last, so that it covers them all.
+get_directory_property(all_tests TESTS)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT WEIR_CACHE=off)

@@ -1,6 +1,8 @@
 /* Parses the command line and prints help, both from one table of commands and one of flags. */
 #include "tools/weir/arguments.h"
 
+#include "codegen/embed/embed.h"
+#include "codegen/embed/header.h"
 #include "tools/weir/text.h"
 
 #include <ctype.h>
@@ -22,8 +24,11 @@ static const struct {
                      "Tensor files are .npy, .npz, .safetensors or ONNX .pb.\n"
                      "With no --outputs, prints a summary of each output.",
                      ".npz"},
-    [COMMAND_COMPILE] = {"compile", "MODEL -o OUT.weir", "Compile a model to a file",
-                         "The file serves every input size that --dim does not fix.", ".weir"},
+    [COMMAND_COMPILE] =
+        {"compile", "MODEL -o OUT", "Compile a model to a file",
+         "OUT is a .weir file, or a .o, .a or .so, which gets a C header beside it.\n"
+         "The file serves every input size that --dim does not fix.",
+         ".weir"},
     [COMMAND_TEST] = {"test", "DIR...", "Check models against their expected outputs",
                       "DIR holds model.onnx and test_data_set_N/{input,output}_K.pb, or holds\n"
                       "such folders. A float passes if |got - expected| is at most the larger of\n"
@@ -32,6 +37,10 @@ static const struct {
                       NULL},
     [COMMAND_BENCH] = {"bench", "MODEL", "Measure latency, compile time and memory",
                        "With no inputs, uses a folder's first data set, or generates them.", NULL},
+    [COMMAND_CACHE] = {"cache", "[clear]", "Show or clear the cache of compiled models",
+                       "WEIR_CACHE names its folder (default: ~/.cache/weir), or is \"off\".\n"
+                       "WEIR_CACHE_MIB limits its size (default: 4096).",
+                       NULL},
 };
 
 enum {
@@ -39,8 +48,9 @@ enum {
     COMPILE = 1 << COMMAND_COMPILE,
     TEST = 1 << COMMAND_TEST,
     BENCH = 1 << COMMAND_BENCH,
-    EVERY = RUN | COMPILE | TEST | BENCH,
     TOP = 1 << COMMAND_NONE,
+    WITH_MODELS = RUN | COMPILE | TEST | BENCH | TOP,
+    EVERY = WITH_MODELS | 1 << COMMAND_CACHE,
 };
 
 /* Those before SWITCH may be given only once. */
@@ -62,7 +72,9 @@ static const flag flags[] = {
      "arrays keyed by input name, or a data-set folder"},
     {"--input", NULL, "NAME=FILE", RUN | BENCH, LIST, FIELD(input_pairs), "one input; may repeat"},
     {"--outputs", "-o", "OUT.npz", RUN, TEXT, FIELD(output), "write the outputs, keyed by name"},
-    {"--output", "-o", "OUT.weir", COMPILE, TEXT, FIELD(output), "the file to write"},
+    {"--output", "-o", "OUT", COMPILE, TEXT, FIELD(output), "the file to write"},
+    {"--name", NULL, "PREFIX", COMPILE, TEXT, FIELD(name),
+     "starts the header's identifiers (default: OUT's stem)"},
     {"--rtol", NULL, "X", TEST, REAL, FIELD(rtol), "relative to each element (default 1e-3)"},
     {"--atol", NULL, "X", TEST, REAL, FIELD(atol), "absolute (default 1e-7)"},
     {"--scale-tol", NULL, "X", TEST, REAL, FIELD(scale_tol),
@@ -74,13 +86,15 @@ static const flag flags[] = {
     {"--profile", NULL, NULL, BENCH, SWITCH, FIELD(profile),
      "add each kernel's time, GFLOP/s and GB/s"},
     {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
-    {"--dim", NULL, "NAME=SIZE", EVERY | TOP, DIM, FIELD(dims), "fix a named size; may repeat"},
-    {"--target", NULL, "NAME", EVERY | TOP, TEXT, FIELD(target),
+    {"--dim", NULL, "NAME=SIZE", WITH_MODELS, DIM, FIELD(dims), "fix a named size; may repeat"},
+    {"--target", NULL, "NAME", WITH_MODELS, TEXT, FIELD(target),
      "native (the default), x86-64, x86-64-v3, x86-64-v4, aarch64; or a,b,..."},
-    {"--threads", NULL, "N", EVERY | TOP, INTEGER, FIELD(threads),
+    {"--threads", NULL, "N", WITH_MODELS, INTEGER, FIELD(threads),
      "threads to use (default: all that the process may)", 1, 1024},
-    {"--help", "-h", NULL, EVERY | TOP, SWITCH, FIELD(help), "print this help"},
-    {"--version", NULL, NULL, EVERY | TOP, SWITCH, FIELD(version), "print the version"},
+    {"--no-cache", NULL, NULL, WITH_MODELS, SWITCH, FIELD(no_cache),
+     "neither read nor fill the cache"},
+    {"--help", "-h", NULL, EVERY, SWITCH, FIELD(help), "print this help"},
+    {"--version", NULL, NULL, EVERY, SWITCH, FIELD(version), "print the version"},
 };
 
 const char *command_name(command c)
@@ -106,7 +120,7 @@ void print_help(command c)
         printf("%s.\n\nUsage: weir %s %s [OPTIONS]\n\n%s\n", commands[c].purpose, commands[c].name,
                commands[c].operands, commands[c].details);
     }
-    if (c != COMMAND_TEST)
+    if (c != COMMAND_TEST && c != COMMAND_CACHE)
         puts("MODEL is ONNX, IR text, a .weir file, or a folder that holds model.onnx.");
 
     puts("\nOptions:");
@@ -268,11 +282,41 @@ static weir_status read_flag(arena *a, char **argv, int *index, bool *given, arg
     return store(a, f, value, args);
 }
 
+/* The extension chooses the format, so that later releases can add others. */
+static weir_status check_output(arena *a, const arguments *args)
+{
+    bool is_compile = args->command == COMMAND_COMPILE;
+    if (is_compile && embed_is_linkable(args->output))
+        return args->name ? header_check_name(args->name) : NULL;
+
+    const char *extension = commands[args->command].output_extension;
+    if (!ends_with(args->output, extension) &&
+        !(starts_with(args->output, "/dev/") && !strchr(args->output, '.')))
+        return USAGE_ERROR("weir %s writes a %s%s file, so it cannot write %s",
+                           commands[args->command].name, extension,
+                           is_compile ? ", .o, .a or .so" : "", quoted(a, args->output));
+    if (args->name)
+        return USAGE_ERROR("--name is for a .o, .a or .so; a .weir file has no C header");
+    return NULL;
+}
+
+static weir_status check_cache_action(arena *a, const text_list *words)
+{
+    static const char *const action = "clear";
+    for (size_t i = 0; i < words->count; i++)
+        if (i > 0 || strcmp(words->items[i], action) != 0)
+            return USAGE_ERROR("weir cache takes one \"%s\" or nothing, not %s", action,
+                               quoted(a, words->items[i]));
+    return NULL;
+}
+
 static weir_status check_complete(arena *a, const arguments *args)
 {
     const char *name = commands[args->command].name;
     if (!args->command)
-        return USAGE_ERROR("a command is needed: run, compile, test or bench");
+        return USAGE_ERROR("a command is needed: run, compile, test, bench or cache");
+    if (args->command == COMMAND_CACHE)
+        return check_cache_action(a, &args->paths);
     if (!args->paths.count || (args->command == COMMAND_COMPILE && !args->output))
         return USAGE_ERROR("weir %s needs %s", name, commands[args->command].operands);
     if (args->paths.count > 1 && args->command != COMMAND_TEST)
@@ -284,13 +328,7 @@ static weir_status check_complete(arena *a, const arguments *args)
             return USAGE_ERROR("--input takes NAME=FILE, not %s; did you mean --inputs?",
                                quoted(a, args->input_pairs.items[i]));
 
-    /* The extension chooses the format, so that later releases can add others. */
-    const char *extension = commands[args->command].output_extension;
-    if (args->output && !ends_with(args->output, extension) &&
-        !(starts_with(args->output, "/dev/") && !strchr(args->output, '.')))
-        return USAGE_ERROR("weir %s writes a %s file, so it cannot write %s", name, extension,
-                           quoted(a, args->output));
-    return NULL;
+    return args->output ? check_output(a, args) : NULL;
 }
 
 weir_status arguments_parse(arena *a, int argc, char **argv, arguments *out)

@@ -4,7 +4,14 @@
 
 #include "runtime/base/arena.h"
 
-typedef enum { COMMAND_NONE, COMMAND_RUN, COMMAND_COMPILE, COMMAND_TEST, COMMAND_BENCH } command;
+typedef enum {
+    COMMAND_NONE,
+    COMMAND_RUN,
+    COMMAND_COMPILE,
+    COMMAND_TEST,
+    COMMAND_BENCH,
+    COMMAND_CACHE
+} command;
 
 typedef VEC(const char *) text_list;
 
@@ -18,12 +25,12 @@ enum { NOT_GIVEN = -1 };
 
 typedef struct arguments {
     command command;
-    bool help, version, json, profile;
-    text_list paths; /* one model, or the folders to test */
+    bool help, version, json, profile, no_cache;
+    text_list paths; /* one model, the folders to test, or what to do to the cache */
     text_list input_files;
     text_list input_pairs; /* NAME=FILE, unsplit: only the model knows where NAME ends */
     VEC(named_size) dims;
-    const char *output, *target;
+    const char *output, *target, *name;
     int64_t threads, runs, warmup;
     double seconds, rtol, atol, scale_tol;
 } arguments;

@@ -58,7 +58,8 @@ void print_bench_text(arena *a, const measurements *result)
                tensor_type_text(a, result->inputs[i]),
                result->inputs_are_generated ? ", generated" : "");
     printf("threads      %d\n", weir_pool_thread_count(m->pool));
-    printf("%-12s %s\n", m->was_compiled ? "compile" : "load", duration_text(a, result->opening));
+    printf("%-12s %s%s\n", m->was_compiled ? "compile" : "load", duration_text(a, result->opening),
+           m->was_cached ? ", a cache hit" : "");
     printf("runs         %" PRId64 ", after %" PRId64 " to warm up\n", result->runs,
            result->warmup_runs);
     printf("latency      p50 %s, p90 %s, p99 %s\n", duration_text(a, result->p50),
@@ -105,6 +106,7 @@ void print_bench_json(arena *a, const measurements *result)
     print_json_inputs(a, result);
     printf("  \"threads\": %d,\n", weir_pool_thread_count(m->pool));
     printf("  \"compile_ms\": %.6g,\n", 1e3 * result->opening);
+    printf("  \"cache_hit\": %s,\n", m->was_cached ? "true" : "false");
     printf("  \"warmup_runs\": %" PRId64 ",\n  \"runs\": %" PRId64 ",\n", result->warmup_runs,
            result->runs);
     printf("  \"latency_ms\": {\"min\": %.6g, \"p50\": %.6g, \"p90\": %.6g, \"p99\": %.6g, "

@@ -30,6 +30,8 @@ static weir_status dispatch(arena *a, const arguments *args, bool *out_passed)
         return command_compile(a, args);
     case COMMAND_BENCH:
         return command_bench(a, args);
+    case COMMAND_CACHE:
+        return command_cache(a, args);
     default:
         return command_test(a, args, out_passed);
     }

@@ -1,6 +1,8 @@
 /* Turns the MODEL of a command line into a program, and runs it. */
 #include "tools/weir/model.h"
 
+#include "codegen/compile.h"
+#include "codegen/embed/embed.h"
 #include "runtime/program.h"
 #include "tools/weir/console.h"
 #include "tools/weir/paths.h"
@@ -8,7 +10,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <weir/compile.h>
 #include <weir/import.h>
 
 static void release_pool(void *pool)
@@ -69,12 +70,15 @@ static weir_status make_options(arena *a, const arguments *args, weir_options **
         TRY(weir_options_set_dim(options, args->dims.items[i].name, args->dims.items[i].size));
     if (args->target)
         TRY(weir_options_set_target(options, args->target));
+    if (args->name)
+        TRY(weir_options_set_name(options, args->name));
+    if (args->no_cache)
+        TRY(weir_options_set_cache(options, NULL));
     return weir_options_set_thread_count(options, (int)args->threads);
 }
 
-/* Makes a program, or the file that `args` names if `out_program` is NULL. */
-static weir_status compile(arena *a, const arguments *args, const char *file,
-                           weir_program **out_program)
+/* Makes the model's program, or the file that `args` names if `m` is NULL. */
+static weir_status compile(arena *a, const arguments *args, const char *file, model *m)
 {
     weir_options *options;
     TRY(make_options(a, args, &options));
@@ -82,8 +86,8 @@ static weir_status compile(arena *a, const arguments *args, const char *file,
     weir_graph *graph;
     TRY(weir_import(file, &graph));
     arena_defer(a, free_graph, graph);
-    weir_status status = out_program ? weir_compile(graph, options, out_program)
-                                     : weir_compile_to_file(graph, options, args->output);
+    weir_status status = m ? compile_to_program(graph, options, &m->program, &m->was_cached)
+                           : weir_compile_to_file(graph, options, args->output);
     progress_clear();
     return status_context(status, "while compiling %s", file);
 }
@@ -123,8 +127,7 @@ weir_status model_open(arena *a, const arguments *args, const char *file, weir_p
     m.was_compiled = !executable.size;
     if (!m.was_compiled && args->target)
         return refuse_recompiling(file, "--target");
-    TRY(m.was_compiled ? compile(opening, args, file, &m.program)
-                       : weir_program_load(file, &m.program));
+    TRY(m.was_compiled ? compile(opening, args, file, &m) : weir_program_load(file, &m.program));
     arena_defer(a, release_program, m.program);
     arena_free(opening);
 
@@ -143,11 +146,10 @@ weir_status model_save(arena *a, const arguments *args, const char *file)
     if (!executable.size)
         return compile(a, args, file, NULL);
 
-    if (args->dims.count)
-        return refuse_recompiling(file, "--dim");
-    model validated;
-    TRY(model_open(a, args, file, NULL, &validated));
-    return file_replace(args->output, executable.bytes, executable.size);
+    if (args->dims.count || args->target)
+        return refuse_recompiling(file, args->target ? "--target" : "--dim");
+    return status_context(embed_save(executable.bytes, executable.size, args->output, args->name),
+                          "while converting %s", file);
 }
 
 /* ---- Running ------------------------------------------------------------------------------ */

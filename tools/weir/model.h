@@ -11,6 +11,7 @@ typedef struct model {
     weir_program *program;
     weir_pool *pool;
     bool was_compiled; /* rather than loaded from a .weir file */
+    bool was_cached;   /* then compiling was only a look-up */
     size_t input_count, output_count;
 } model;
 
@@ -23,7 +24,7 @@ weir_status open_pool(arena *a, const arguments *args, weir_pool **out_pool);
 weir_status model_open(arena *a, const arguments *args, const char *file, weir_pool *pool,
                        model *out_model);
 
-/* Writes the .weir file that `args` asks for. */
+/* Writes the file that `args` asks for. */
 weir_status model_save(arena *a, const arguments *args, const char *file);
 
 /* Runs once. The outputs carry the model's names. */
