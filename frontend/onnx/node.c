@@ -233,7 +233,7 @@ bool onnx_listed_axes(onnx_node *node, onnx_ints listed, size_t count, int rank,
     if (listed.given && onnx_has_count(node, listed.count, "axes", count))
         nn_axes(g, listed.items, count, rank);
     for (size_t i = 0; i < count && !ir_failed(g); i++) {
-        int axis = nn_axis(g, listed.given ? listed.items[i] : (int64_t)i, rank);
+        int axis = nn_axis(g, i < listed.count ? listed.items[i] : (int64_t)i, rank);
         if (!ir_failed(g))
             out_axes[i] = axis;
     }
@@ -254,7 +254,7 @@ const expr *onnx_dim_from(onnx_node *node, const expr *size, const char *what)
 int onnx_shape_operand(onnx_node *node, int index, const char *name, const expr **out_dims)
 {
     onnx_exprs shape = onnx_sizes_operand(node, index, name);
-    if (!nn_rank_fits(node->graph, (int64_t)shape.count))
+    if (!shape.items || !nn_rank_fits(node->graph, (int64_t)shape.count))
         return 0;
     for (size_t axis = 0; axis < shape.count; axis++)
         out_dims[axis] = onnx_dim_from(node, shape.items[axis], name);

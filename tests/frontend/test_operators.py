@@ -162,9 +162,11 @@ def test_grouped_transposed_convolution(check, settings):
 )
 def test_resize_to_fed_sizes(check, mode, transform):
     check(
-        f"""g (float[1, 2, h, w] x, int64[2] size) => (float[1, 2, ?, ?] y) <int64[2] nc = {{1, 2}}> {{
+        f"""g (float[1, 2, h, w] x, int64[2] size) => (float[1, 2, ?, ?] y)
+            <int64[2] nc = {{1, 2}}> {{
             sizes = Concat<axis = 0>(nc, size)
-            y = Resize<mode = "{mode}", coordinate_transformation_mode = "{transform}">(x, , , sizes)
+            y = Resize<mode = "{mode}", coordinate_transformation_mode = "{transform}">
+                (x, , , sizes)
         }}""",
         *([noise(1, 2, 5, 6), ints(*size)] for size in [(10, 12), (3, 4), (7, 17), (5, 2)]),
     )
@@ -225,8 +227,10 @@ def test_recurrent_layers(check, direction, op, gates, settings, activations):
 
     check(
         f"""g ({ports} {f", float[{d}, n, 5] c, float[{d}, 15] p" * has_memory})
-            => (float[t, {d}, n, 5] y, float[{d}, n, 5] last {f", float[{d}, n, 5] memory" * has_memory}) {{
-            y, last {", memory" * has_memory} = {op}<{settings} hidden_size = 5, direction = "{direction}",
+            => (float[t, {d}, n, 5] y, float[{d}, n, 5] last
+                {f", float[{d}, n, 5] memory" * has_memory}) {{
+            y, last {", memory" * has_memory} = {op}<{settings} hidden_size = 5,
+                direction = "{direction}",
                 activations = [{names}]>(x, w, r, b, lengths, h {", c, p" * has_memory}) }}""",
         inputs(1, 1),
         inputs(6, 6, 2, 5),
@@ -314,9 +318,11 @@ def test_a_loop_that_grows_its_value_and_stops_early(check):
 def test_nested_loops_that_change_shapes(check):
     check(
         """g (float[n] x, int64 trips) => (float[?] y) <bool go = {1}> {
-           y = Loop(trips, go, x) <body = outer (int64 i, bool c, float[?] a) => (bool c2, float[?] b) {
+           y = Loop(trips, go, x) <body = outer (int64 i, bool c, float[?] a)
+                                          => (bool c2, float[?] b) {
                c2 = Identity(c)
-               b = Loop(i, go, a) <body = inner (int64 j, bool d, float[?] e) => (bool d2, float[?] f) {
+               b = Loop(i, go, a) <body = inner (int64 j, bool d, float[?] e)
+                                          => (bool d2, float[?] f) {
                    d2 = Identity(d)
                    f = Concat<axis = 0>(e, x) }> }> }""",
         *([noise(2), np.array(trips)] for trips in (0, 1, 4)),
@@ -373,7 +379,8 @@ def test_regions_with_different_numbers_of_samples(check, settings):
     regions = np.array([[0, 0, 17, 15], [3, 2, 5, 4], [-4, 6, 30, 9]], np.float32)
     check(
         f"""g (float[2, 3, h, w] x, float[r, 4] rois, int64[r] i) => (float[r, 3, 2, 3] y) {{
-            y = RoiAlign<{settings}, output_height = 2, output_width = 3, spatial_scale = 0.5>(x, rois, i)
+            y = RoiAlign<{settings}, output_height = 2, output_width = 3, spatial_scale = 0.5>
+                (x, rois, i)
         }}""",
         [noise(2, 3, 8, 9), regions, ints(1, 0, 1)],
     )

@@ -52,7 +52,7 @@ static const ir_node *sample_from(const grid_sampler *s, int axis, const ir_node
     ir_graph *g = s->graph;
     if (ir_failed(g))
         return place;
-    if (axis == s->image->rank) {
+    if (axis >= s->image->rank) {
         const expr *dims[] = {s->pixels->dims[0], s->pixels->dims[1], place->dims[2]};
         return ir_gather(g, s->pixels, ir_broadcast(g, place, 3, dims), 2);
     }
