@@ -7,6 +7,7 @@
 
 #include <float.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -286,7 +287,8 @@ static void expect_success(pid_t child)
 
 TEST(a_child_of_fork_gets_workers_of_its_own)
 {
-    if (WEIR_TSAN) /* It cannot start threads in the child of a process that has several. */
+    /* Neither can start threads in the child of a process that has several. */
+    if (WEIR_TSAN || getenv("WEIR_TEST_UNDER_QEMU"))
         skip();
     weir_program *program = sample_one_launch(kernel_meet, SAMPLE_HEAVY);
     weir_pool *pool = sample_pool(3);

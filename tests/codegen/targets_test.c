@@ -1,0 +1,286 @@
+/* Several targets in one executable: choosing, refusing, sharing weights, and how it is mapped. */
+#include "codegen/options.h"
+#include "runtime/loaded.h"
+#include "runtime/program.h"
+#include "tests/codegen/host_targets.h"
+#include "tests/ir/parse_graph.h"
+#include "tests/runtime/assembler.h"
+#include "tests/runtime/folder.h"
+#include "tests/runtime/stored.h"
+
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+static const char ALL_TARGETS[] = "x86-64,x86-64-v3,x86-64-v4,aarch64";
+
+enum { WIDTH = 256, WEIGHT_BYTES = WIDTH * WIDTH * 4 };
+
+static weir_options options_for(const char *targets)
+{
+    weir_options options = {0};
+    ASSERT_OK(weir_options_set_target(&options, targets));
+    return options;
+}
+
+static mapping compile(const ir_graph *g, const char *targets)
+{
+    weir_options options = options_for(targets);
+    mapping bytes;
+    ASSERT_OK(compile_to_bytes(g, &options, &bytes));
+    return bytes;
+}
+
+/* Two products, whose weights are equal but are computed in different ways. */
+static ir_graph *two_layers(void)
+{
+    return test_parse_graph("input x: f32[rows, 256]\n"
+                            "count = reshape(iota(65536), [256, 256])\n"
+                            "first = cast(add(count, count), f32)\n"
+                            "second = mul(cast(count, f32), 2)\n"
+                            "output y = matmul(abs(matmul(x, first)), second)");
+}
+
+TEST(a_list_of_targets_is_put_in_order)
+{
+    static const struct {
+        const char *names, *ordered;
+    } cases[] = {
+        {"aarch64", "aarch64 "},
+        {"x86-64,x86-64", "x86-64 "},
+        {"aarch64,x86-64,x86-64-v4,x86-64-v3", "x86-64-v4 x86-64-v3 x86-64 aarch64 "},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        target_list list = options_for(cases[i].names).targets;
+        char text[64] = "", *end = text;
+        for (size_t j = 0; j < list.count; j++)
+            end = stpcpy(stpcpy(end, list.items[j].name), " ");
+        assert_string_equal(text, cases[i].ordered);
+    }
+
+    cpu_target native = target_native();
+    char names[64];
+    snprintf(names, sizeof names, "%s,native,%s", native.name, native.name);
+    target_list list = options_for(names).targets;
+    assert_int_equal(list.count, 1);
+    assert_string_equal(list.items[0].tune, native.tune);
+}
+
+TEST(a_bad_list_is_refused_and_changes_nothing)
+{
+    static const char *const cases[][2] = {{"", "\"\""},
+                                           {"aarch64,", "\"\""},
+                                           {"x86-64,arm64,aarch64", "\"arm64\""},
+                                           {"x86-64, aarch64", "\" aarch64\""},
+                                           {"x86-64-v", "\"x86-64-v\""}};
+    weir_options options = options_for("x86-64-v4");
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ASSERT_FAILS(weir_options_set_target(&options, cases[i][0]), WEIR_INVALID_ARGUMENT,
+                     cases[i][1]);
+    assert_int_equal(options.targets.count, 1);
+    assert_string_equal(options.targets.items[0].name, "x86-64-v4");
+}
+
+TEST(a_foreign_target_compiles_to_a_file_but_not_to_a_program)
+{
+    ir_graph *g = two_layers();
+    weir_options options = options_for(host_arch() == FORMAT_ARCH_X86_64 ? "aarch64" : "x86-64");
+    weir_program *program;
+    ASSERT_FAILS(weir_compile(g, &options, &program), WEIR_UNSUPPORTED, "another architecture");
+    ASSERT_OK(weir_compile_to_file(g, &options, "a.weir"));
+    ASSERT_FAILS(weir_program_load("a.weir", &program), WEIR_UNSUPPORTED, "another architecture");
+    weir_graph_free(g);
+}
+
+TEST(equal_weights_are_stored_once_for_all_targets_that_pack_alike)
+{
+    static const struct {
+        const char *targets;
+        size_t copies;
+    } cases[] = {{"x86-64-v3", 1}, {"x86-64,x86-64-v3,aarch64", 1}, {ALL_TARGETS, 2}};
+    ir_graph *g = two_layers();
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        mapping bytes = compile(g, cases[i].targets);
+        assert_int_equal(bytes.size / WEIGHT_BYTES, cases[i].copies);
+        mapping_close(&bytes);
+    }
+    weir_graph_free(g);
+}
+
+static weir_tensor *run_two_layers(mapping bytes)
+{
+    float x[WIDTH];
+    for (int i = 0; i < WIDTH; i++)
+        x[i] = (float)(i % 7 - 3);
+    weir_program *program;
+    weir_tensor *input, *output = NULL;
+    ASSERT_OK(program_from_bytes(bytes, &program));
+    ASSERT_OK(weir_tensor_wrap(WEIR_F32, 2, (int64_t[]){1, WIDTH}, x, &input));
+    ASSERT_OK(weir_call(NULL, program, &input, 1, &output, 1));
+    weir_tensor_release(input);
+    weir_program_release(program);
+    return output;
+}
+
+TEST(a_target_gives_the_same_bits_alone_and_after_others)
+{
+    ir_graph *g = two_layers();
+    weir_tensor *alone = run_two_layers(compile(g, target_native().name));
+    weir_tensor *among = run_two_layers(compile(g, ALL_TARGETS));
+    assert_memory_equal(weir_tensor_data(alone), weir_tensor_data(among), sizeof(float[WIDTH]));
+    weir_tensor_release(alone);
+    weir_tensor_release(among);
+    weir_graph_free(g);
+}
+
+TEST(the_stored_text_compiles_for_every_target_and_the_best_is_loaded)
+{
+    mapping text;
+    ir_graph *g;
+    ASSERT_OK(mapping_open("tests/runtime/stored/version1.txt", &text));
+    ASSERT_OK(weir_graph_parse(text.bytes, text.size, &g));
+    weir_program *program;
+    ASSERT_OK(program_from_bytes(compile(g, ALL_TARGETS), &program));
+    assert_string_equal(program->e.variant->name, target_native().name);
+    stored_check_version1(program);
+    weir_graph_free(g);
+    mapping_close(&text);
+}
+
+/* ---- AArch64 code ------------------------------------------------------------------------- */
+
+static bool is_vector_fma(uint32_t instruction)
+{
+    return (instruction & 0xffa0fc00) == 0x4e20cc00 || (instruction & 0xff80f400) == 0x4f801000;
+}
+
+static bool is_stack_access(uint32_t instruction)
+{
+    return (instruction & 0x0a000000) == 0x08000000 && (instruction >> 5 & 31) == 31;
+}
+
+static bool is_branch(uint32_t instruction)
+{
+    return (instruction & 0x1c000000) == 0x14000000;
+}
+
+/* The instructions before `last` in the loop that it closes, if that has no other branch. */
+static int straight_loop_length(const uint32_t *last)
+{
+    bool is_conditional = (*last & 0xff000010) == 0x54000000 || (*last & 0x7e000000) == 0x34000000;
+    int length = is_conditional ? -((int32_t)(*last << 8) >> 13) : 0;
+    for (int i = 1; i <= length; i++)
+        if (is_branch(last[-i]))
+            return 0;
+    return length;
+}
+
+/* Returns how many loops of the code are mostly multiply-adds. None of them may spill. */
+static int check_hot_loops(const uint32_t *code, size_t count, const char *text)
+{
+    int hot_loops = 0;
+    for (const uint32_t *last = code; last < code + count; last++) {
+        int length = straight_loop_length(last), fmas = 0, spills = 0;
+        for (int i = 1; i <= length; i++) {
+            fmas += is_vector_fma(last[-i]);
+            spills += is_stack_access(last[-i]);
+        }
+        if (fmas < 32 || 3 * fmas < length)
+            continue;
+        if (spills)
+            fail_msg("%d of %d instructions use the stack in: %s", spills, length, text);
+        hot_loops += 8 * fmas >= 5 * length;
+    }
+    return hot_loops;
+}
+
+TEST(the_neon_tile_stays_in_registers)
+{
+    static const char *const products[] = {
+        "input a: f32[m, 64] output y = matmul(a, cast(reshape(iota(4096), [64, 64]), f32))",
+        "input a: f32[m, 64] output y = matmul(a, cast(reshape(iota(768), [64, 12]), f32))",
+        "input a: f32[m, k], b: f32[k, n] output y = tanh(matmul(a, b))",
+        "input a: f32[1, h, w, 32] output y = conv(a, cast(reshape(iota(9216), [3, 3, 32, 32]), "
+        "f32), stride = [2, 2], low = [1, 1])",
+    };
+    for (size_t i = 0; i < COUNT_OF(products); i++) {
+        ir_graph *g = test_parse_graph("%s", products[i]);
+        mapping bytes = compile(g, "aarch64");
+        format_table code = ((const asm_index *)bytes.bytes)->tables[FORMAT_CODE];
+        const void *start = (const char *)bytes.bytes + code.offset;
+        if (check_hot_loops(start, code.size / sizeof(uint32_t), products[i]) == 0)
+            fail_msg("no loop is mostly multiply-adds in: %s", products[i]);
+        mapping_close(&bytes);
+        weir_graph_free(g);
+    }
+}
+
+/* ---- Mappings ----------------------------------------------------------------------------- */
+
+/* The line of /proc/self/maps that holds `address` must have these permissions and this ending. */
+static void expect_mapping(const void *address, const char *permissions, const char *ending)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[4096], *cursor = NULL;
+    for (bool holds = false; !holds;) {
+        assert_non_null(fgets(line, sizeof line, maps));
+        uintptr_t start = strtoull(line, &cursor, 16), end = strtoull(cursor + 1, &cursor, 16);
+        holds = start <= (uintptr_t)address && (uintptr_t)address < end;
+    }
+    fclose(maps);
+    assert_memory_equal(cursor + 1, permissions, strlen(permissions));
+    assert_string_equal(line + strlen(line) - strlen(ending), ending);
+}
+
+/* From now on, the kernel refuses this thread and its children any such mapping. */
+static void forbid_writable_code(void)
+{
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, PROT_WRITE | PROT_EXEC),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PROT_WRITE | PROT_EXEC, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {COUNT_OF(rules), rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+        skip();
+    assert_ptr_equal(mmap(NULL, 1, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                     MAP_FAILED);
+}
+
+TEST(weights_are_mapped_from_the_file_and_code_is_never_writable)
+{
+    forbid_writable_code();
+    ir_graph *g = two_layers();
+    weir_tensor_release(run_two_layers(compile(g, "native")));
+    ASSERT_OK(weir_compile_to_file(g, NULL, "a.weir"));
+    weir_program *program;
+    ASSERT_OK(weir_program_load("a.weir", &program));
+    expect_mapping(program->e.constants, "r--", "/a.weir\n");
+    expect_mapping(program->code.bytes, "r-x", "\n");
+    weir_program_release(program);
+    weir_graph_free(g);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_list_of_targets_is_put_in_order),
+        cmocka_unit_test(a_bad_list_is_refused_and_changes_nothing),
+        TEST_IN_FOLDER(a_foreign_target_compiles_to_a_file_but_not_to_a_program),
+        cmocka_unit_test(equal_weights_are_stored_once_for_all_targets_that_pack_alike),
+        cmocka_unit_test(a_target_gives_the_same_bits_alone_and_after_others),
+        cmocka_unit_test(the_stored_text_compiles_for_every_target_and_the_best_is_loaded),
+        cmocka_unit_test(the_neon_tile_stays_in_registers),
+        TEST_IN_FOLDER(weights_are_mapped_from_the_file_and_code_is_never_writable),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
