@@ -24,6 +24,7 @@ struct request {
     weir_dtype dtype;
     int op, axis, rank;
     const weir_dim *dims;
+    const weir_value *sizes;
     const int *axes;
     size_t axis_count;
     const int64_t *lists[3];
@@ -54,18 +55,24 @@ static bool is_given(ir_graph *g, const void *pointer, bool needed, const char *
     return !ir_failed(g);
 }
 
+static bool is_operand(ir_graph *g, weir_value value, size_t index)
+{
+    const ir_node *node = node_of(value);
+    if (!node)
+        BUILD_INVALID(g, "operand %zu is NULL", index + 1);
+    else if (node->id >= g->nodes.count || g->nodes.items[node->id] != node)
+        BUILD_INVALID(g, "operand %zu belongs to another graph", index + 1);
+    return !ir_failed(g);
+}
+
 static weir_status serve(void *context)
 {
     request *r = context;
     ir_graph *g = r->g;
     is_given(g, r->operands, r->operand_count, "the array of values");
-    for (size_t i = 0; i < r->operand_count && !ir_failed(g); i++) {
-        const ir_node *node = operand(r, i);
-        if (!node && i < r->operand_count - r->optional_count)
-            BUILD_INVALID(g, "operand %zu is NULL", i + 1);
-        if (node && (node->id >= g->nodes.count || g->nodes.items[node->id] != node))
-            BUILD_INVALID(g, "operand %zu belongs to another graph", i + 1);
-    }
+    for (size_t i = 0; i < r->operand_count && !ir_failed(g); i++)
+        if (r->operands[i] || i < r->operand_count - r->optional_count)
+            is_operand(g, r->operands[i], i);
     if (!ir_failed(g))
         r->result = r->build(g, r);
     return NULL;
@@ -276,13 +283,10 @@ static const expr *find_dim(ir_graph *g, weir_dim dim)
     return symbol ? symbol : ir_size(g, 1);
 }
 
-static const ir_node *add_reshape(ir_graph *g, const request *r)
+static const ir_node *reshape_inferring(ir_graph *g, const ir_node *x, int rank, const expr **dims)
 {
-    if (!has_dims(g, r->rank, r->dims))
-        return NULL;
-    const expr *dims[WEIR_MAX_RANK], **inferred = NULL;
-    for (int axis = 0; axis < r->rank; axis++) {
-        dims[axis] = find_dim(g, r->dims[axis]);
+    const expr **inferred = NULL;
+    for (int axis = 0; axis < rank; axis++) {
         if (expr_is(dims[axis], -1)) {
             if (inferred)
                 return BUILD_INVALID(g, "only one size may be -1");
@@ -291,9 +295,18 @@ static const ir_node *add_reshape(ir_graph *g, const request *r)
         }
     }
     if (inferred)
-        *inferred = expr_div(g->exprs, ir_element_count(g, operand(r, 0)),
-                             expr_product(g->exprs, dims, r->rank));
-    return ir_reshape(g, operand(r, 0), r->rank, dims);
+        *inferred = expr_div(g->exprs, ir_element_count(g, x), expr_product(g->exprs, dims, rank));
+    return ir_reshape(g, x, rank, dims);
+}
+
+static const ir_node *add_reshape(ir_graph *g, const request *r)
+{
+    if (!has_dims(g, r->rank, r->dims))
+        return NULL;
+    const expr *dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < r->rank; axis++)
+        dims[axis] = find_dim(g, r->dims[axis]);
+    return reshape_inferring(g, operand(r, 0), r->rank, dims);
 }
 
 weir_value weir_reshape(weir_graph *graph, weir_value x, int rank, const weir_dim *dims)
@@ -321,38 +334,46 @@ weir_value weir_transpose(weir_graph *graph, weir_value x, const int *axes, size
 }
 
 /* Going backwards, the places run from size - 1 down to -1. */
-static const expr *slice_place(ir_graph *g, int64_t place, const expr *size, bool backwards)
+static const expr *slice_place(ir_graph *g, const expr *place, const expr *size, bool backwards)
 {
     expr_pool *p = g->exprs;
     const expr *lowest = ir_size(g, -(int)backwards), *highest = expr_add(p, size, lowest);
-    if (place >= FORMAT_MAX_SIZE || place < -FORMAT_MAX_SIZE)
-        return place < 0 ? lowest : highest;
-    return place < 0 ? expr_max(p, expr_offset(p, size, place), lowest)
-                     : expr_min(p, ir_size(g, place), highest);
+    if (place->low >= FORMAT_MAX_SIZE || place->high < -FORMAT_MAX_SIZE)
+        return place->high < 0 ? lowest : highest;
+    const expr *from_end = expr_add(p, size, expr_min(p, place, ir_size(g, 0)));
+    const expr *from_start = expr_max(p, place, ir_size(g, 0));
+    return expr_if_negative(p, place, expr_max(p, from_end, lowest),
+                            expr_min(p, from_start, highest));
 }
 
-static const ir_node *add_slice(ir_graph *g, const request *r)
+static const ir_node *slice_between(ir_graph *g, const request *r, const expr *start,
+                                    const expr *stop)
 {
     int axis = axis_of(g, r);
-    int64_t step = clamp_i64(r->numbers[2], -FORMAT_MAX_SIZE, FORMAT_MAX_SIZE);
+    int64_t step = clamp_i64(r->numbers[0], -FORMAT_MAX_SIZE, FORMAT_MAX_SIZE);
     if (!step)
         BUILD_INVALID(g, "the step of a slice cannot be 0");
     if (ir_failed(g))
         return NULL;
     expr_pool *p = g->exprs;
     const expr *size = operand(r, 0)->dims[axis];
-    const expr *start = slice_place(g, r->numbers[0], size, step < 0);
-    const expr *stop = slice_place(g, r->numbers[1], size, step < 0);
+    start = slice_place(g, start, size, step < 0);
+    stop = slice_place(g, stop, size, step < 0);
     const expr *span = step < 0 ? expr_sub(p, start, stop) : expr_sub(p, stop, start);
     const expr *count =
         expr_ceil_div(p, expr_max(p, span, ir_size(g, 0)), ir_size(g, step < 0 ? -step : step));
     return nn_slice_axis(g, operand(r, 0), axis, start, count, step);
 }
 
+static const ir_node *add_slice(ir_graph *g, const request *r)
+{
+    return slice_between(g, r, ir_size(g, r->numbers[1]), ir_size(g, r->numbers[2]));
+}
+
 weir_value weir_slice(weir_graph *graph, weir_value x, int axis, int64_t start, int64_t stop,
                       int64_t step)
 {
-    return SUBMIT(add_slice, OPERANDS(x), .axis = axis, .numbers = {start, stop, step});
+    return SUBMIT(add_slice, OPERANDS(x), .axis = axis, .numbers = {step, start, stop});
 }
 
 static const ir_node *add_concat(ir_graph *g, const request *r)
@@ -381,17 +402,95 @@ weir_value weir_gather(weir_graph *graph, weir_value x, weir_value indices, int 
     return SUBMIT(add_gather, OPERANDS(x, indices), .axis = axis);
 }
 
+/* ---- Computed sizes ----------------------------------------------------------------------- */
+
+static const expr *integer_of(ir_graph *g, const ir_node *value)
+{
+    if (value->rank || !dtype_is_integer(value->dtype))
+        BUILD_INVALID(g, "expected an integer of rank 0, but got %s", ir_type_text(g, value));
+    return ir_bind(g, value, INT64_MIN, INT64_MAX);
+}
+
+static const ir_node *add_size(ir_graph *g, const request *r)
+{
+    int axis = axis_of(g, r);
+    return ir_failed(g) ? NULL : nn_size_value(g, WEIR_I64, operand(r, 0)->dims[axis]);
+}
+
+weir_value weir_size(weir_graph *graph, weir_value x, int axis)
+{
+    return SUBMIT(add_size, OPERANDS(x), .axis = axis);
+}
+
+static const ir_node *add_iota(ir_graph *g, const request *r)
+{
+    return ir_iota(g, integer_of(g, operand(r, 0)));
+}
+
+weir_value weir_iota(weir_graph *graph, weir_value size)
+{
+    return SUBMIT(add_iota, OPERANDS(size));
+}
+
+static const ir_node *add_slice_between(ir_graph *g, const request *r)
+{
+    const expr *start = integer_of(g, operand(r, 1));
+    return slice_between(g, r, start, integer_of(g, operand(r, 2)));
+}
+
+weir_value weir_slice_between(weir_graph *graph, weir_value x, int axis, weir_value start,
+                              weir_value stop, int64_t step)
+{
+    return SUBMIT(add_slice_between, OPERANDS(x, start, stop), .axis = axis, .numbers = {step});
+}
+
+static bool read_sizes(ir_graph *g, const request *r, const expr **out_dims)
+{
+    if (!has_dims(g, r->rank, r->sizes))
+        return false;
+    for (int axis = 0; axis < r->rank && is_operand(g, r->sizes[axis], (size_t)axis + 1); axis++)
+        out_dims[axis] = integer_of(g, node_of(r->sizes[axis]));
+    return !ir_failed(g);
+}
+
+static const ir_node *add_reshape_to(ir_graph *g, const request *r)
+{
+    const expr *dims[WEIR_MAX_RANK] = {0};
+    return read_sizes(g, r, dims) ? reshape_inferring(g, operand(r, 0), r->rank, dims) : NULL;
+}
+
+weir_value weir_reshape_to(weir_graph *graph, weir_value x, int rank, const weir_value *sizes)
+{
+    return SUBMIT(add_reshape_to, OPERANDS(x), .rank = rank, .sizes = sizes);
+}
+
+static const ir_node *add_broadcast_to(ir_graph *g, const request *r)
+{
+    const expr *dims[WEIR_MAX_RANK] = {0};
+    return read_sizes(g, r, dims) ? ir_broadcast(g, operand(r, 0), r->rank, dims) : NULL;
+}
+
+weir_value weir_broadcast_to(weir_graph *graph, weir_value x, int rank, const weir_value *sizes)
+{
+    return SUBMIT(add_broadcast_to, OPERANDS(x), .rank = rank, .sizes = sizes);
+}
+
 /* ---- Reductions and products -------------------------------------------------------------- */
 
-static const ir_node *add_reduce(ir_graph *g, const request *r)
+static ir_op combiner(ir_graph *g, int op)
 {
     static const ir_op ops[] = {[WEIR_REDUCE_SUM] = IR_ADD,
                                 [WEIR_REDUCE_PRODUCT] = IR_MUL,
                                 [WEIR_REDUCE_MIN] = IR_MIN,
                                 [WEIR_REDUCE_MAX] = IR_MAX,
                                 [WEIR_REDUCE_MEAN] = IR_ADD};
+    return primitive(g, ops, COUNT_OF(ops), op, "weir_reduce_op");
+}
+
+static const ir_node *add_reduce(ir_graph *g, const request *r)
+{
     const ir_node *x = operand(r, 0);
-    ir_op op = primitive(g, ops, COUNT_OF(ops), r->op, "weir_reduce_op");
+    ir_op op = combiner(g, r->op);
     if (r->axis_count > (size_t)x->rank)
         BUILD_INVALID(g, "cannot reduce %zu axes of %s", r->axis_count, ir_type_text(g, x));
     if (!is_given(g, r->axes, r->axis_count, "the array of axes") ||
@@ -411,6 +510,20 @@ weir_value weir_reduce(weir_graph *graph, weir_reduce_op op, weir_value x, const
 {
     return SUBMIT(add_reduce, OPERANDS(x), .op = (int)op, .axes = axes, .axis_count = axis_count,
                   .keep_axes = keep_axes);
+}
+
+static const ir_node *add_cumulate(ir_graph *g, const request *r)
+{
+    if (r->op == WEIR_REDUCE_MEAN)
+        return BUILD_INVALID(g, "there is no running mean");
+    int axis = axis_of(g, r);
+    ir_op op = combiner(g, r->op);
+    return ir_failed(g) ? NULL : ir_cumulate(g, operand(r, 0), op, axis);
+}
+
+weir_value weir_cumulate(weir_graph *graph, weir_reduce_op op, weir_value x, int axis)
+{
+    return SUBMIT(add_cumulate, OPERANDS(x), .op = (int)op, .axis = axis);
 }
 
 static const ir_node *add_softmax(ir_graph *g, const request *r)

@@ -190,6 +190,30 @@ TEST(null_arguments_are_errors)
     ASSERT_FAILS(weir_graph_print(NULL, &text), WEIR_INVALID_ARGUMENT, "NULL");
 }
 
+TEST(sizes_can_be_computed)
+{
+    weir_graph *g;
+    weir_value x;
+#define ROWS weir_size(g, x, 0)
+#define NUMBER(n) weir_scalar(g, WEIR_I64, n)
+#define FROM_DATA weir_cast(g, weir_reduce(g, WEIR_REDUCE_MIN, x, (int[]){0, 1}, 2, 0), WEIR_I32)
+    EXPECT(weir_iota(g, weir_binary(g, WEIR_ADD, ROWS, weir_size(g, x, -1))), 1, 0, 1, 2, 3, 4);
+    EXPECT(weir_slice(g, weir_reshape_to(g, x, 2, (weir_value[]){NUMBER(-1), ROWS}), 1, 0, 1, 1), 2,
+           1, 3, 5);
+    EXPECT(weir_broadcast_to(g, vector(g), 2, (weir_value[]){ROWS, NUMBER(3)}), 2, 10, 20, 30, 10,
+           20, 30);
+    EXPECT(weir_slice_between(g, x, 1, FROM_DATA, ROWS, 1), 2, 2, 5);
+    EXPECT(weir_slice_between(g, x, 1, weir_unary(g, WEIR_NEG, ROWS), NUMBER(-9), -1), 2, 2, 1, 5,
+           4);
+    EXPECT(weir_cumulate(g, WEIR_REDUCE_PRODUCT, x, -1), 2, 1, 2, 6, 4, 20, 120);
+    EXPECT_ERROR(weir_iota(g, weir_scalar(g, WEIR_F32, 2)), "expected an integer of rank 0");
+    EXPECT_ERROR(weir_iota(g, NUMBER(-2)), "negative");
+    EXPECT_ERROR(weir_size(g, x, 2), "axis");
+    EXPECT_ERROR(weir_reshape_to(g, x, 2, (weir_value[]){ROWS, NULL}), "operand 3 is NULL");
+    EXPECT_ERROR(weir_broadcast_to(g, x, 1, NULL), "is NULL");
+    EXPECT_ERROR(weir_cumulate(g, WEIR_REDUCE_MEAN, x, 0), "no running mean");
+}
+
 TEST(sizes_past_the_limits_are_refused)
 {
     static const int64_t dims[WEIR_MAX_RANK + 1] = {INT64_MAX, INT64_MAX};
@@ -210,6 +234,7 @@ int main(void)
         cmocka_unit_test(a_value_tells_its_type),
         cmocka_unit_test(misuse_is_an_error_that_sticks),
         cmocka_unit_test(null_arguments_are_errors),
+        cmocka_unit_test(sizes_can_be_computed),
         cmocka_unit_test(sizes_past_the_limits_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -136,6 +136,27 @@ WEIR_API weir_value weir_concat(weir_graph *graph, const weir_value *pieces, siz
  * the end, and one out of range fails the run with WEIR_OUT_OF_RANGE. */
 WEIR_API weir_value weir_gather(weir_graph *graph, weir_value x, weir_value indices, int axis);
 
+/* ---- Computed sizes ----------------------------------------------------------------------- */
+
+/* Here a size or place is an integer value of rank 0. Integer arithmetic on constants and on
+ * weir_size costs no kernel. Any other value may be used too, and is read during the run. */
+
+/* The size of an axis, as i64. */
+WEIR_API weir_value weir_size(weir_graph *graph, weir_value x, int axis);
+
+/* The i64 vector 0, 1, ..., size - 1. */
+WEIR_API weir_value weir_iota(weir_graph *graph, weir_value size);
+
+/* Like weir_reshape and weir_slice. A size of -1 must be a constant. */
+WEIR_API weir_value weir_reshape_to(weir_graph *graph, weir_value x, int rank,
+                                    const weir_value *sizes);
+WEIR_API weir_value weir_slice_between(weir_graph *graph, weir_value x, int axis, weir_value start,
+                                       weir_value stop, int64_t step);
+
+/* NumPy's broadcast_to. */
+WEIR_API weir_value weir_broadcast_to(weir_graph *graph, weir_value x, int rank,
+                                      const weir_value *sizes);
+
 /* ---- Reductions and products -------------------------------------------------------------- */
 
 typedef enum weir_reduce_op {
@@ -149,6 +170,9 @@ typedef enum weir_reduce_op {
 /* Drops `axes`, or with `keep_axes` leaves each with size 1. No axes means no reduction. */
 WEIR_API weir_value weir_reduce(weir_graph *graph, weir_reduce_op op, weir_value x, const int *axes,
                                 size_t axis_count, bool keep_axes);
+
+/* The running result along `axis`, each element included. `op` may not be the mean. */
+WEIR_API weir_value weir_cumulate(weir_graph *graph, weir_reduce_op op, weir_value x, int axis);
 
 WEIR_API weir_value weir_softmax(weir_graph *graph, weir_value x, int axis);
 
