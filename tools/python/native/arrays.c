@@ -1,0 +1,241 @@
+/* Turns Python's arguments into tensors, and tensors into NumPy arrays, without copies. */
+#include "native.h"
+
+#include <dlpack/dlpack.h>
+#include <string.h>
+
+/* ---- Finding each input's value ------------------------------------------------------------ */
+
+/* Until an input is viewed, its view holds the caller's object. */
+static bool place_by_name(const program_object *p, inputs *in, PyObject *name, PyObject *value)
+{
+    PyObject *place = PyDict_GetItemWithError(p->input_places, name);
+    if (!place)
+        return !PyErr_Occurred() &&
+               refuse("the program has no input %R; its inputs are %R", name, p->input_names);
+    Py_buffer *view = &in->views[PyLong_AsSize_t(place)];
+    if (view->obj)
+        return refuse("input %R is given twice", name);
+    view->obj = Py_NewRef(value);
+    return true;
+}
+
+static bool place_dict(const program_object *p, inputs *in, PyObject *dict)
+{
+    PyObject *name, *value;
+    for (Py_ssize_t cursor = 0; PyDict_Next(dict, &cursor, &name, &value);)
+        if (!place_by_name(p, in, name, value))
+            return false;
+    return true;
+}
+
+static bool place_arguments(const program_object *p, inputs *in, PyObject *const *args,
+                            Py_ssize_t count, PyObject *keywords)
+{
+    if (count == 1 && PyDict_CheckExact(args[0])) {
+        if (!place_dict(p, in, args[0]))
+            return false;
+    } else if (count == 1 && !PyObject_CheckBuffer(args[0]) &&
+               !PyObject_HasAttrString(args[0], "__array__") &&
+               PyObject_HasAttrString(args[0], "keys")) {
+        PyObject *dict = PyDict_New();
+        bool is_placed = dict && PyDict_Update(dict, args[0]) == 0 && place_dict(p, in, dict);
+        Py_XDECREF(dict);
+        if (!is_placed)
+            return false;
+    } else if ((size_t)count > in->count) {
+        return refuse("too many inputs (%zd); the program's are %R", count, p->input_names);
+    } else {
+        for (Py_ssize_t i = 0; i < count; i++)
+            in->views[i].obj = Py_NewRef(args[i]);
+    }
+    for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++)
+        if (!place_by_name(p, in, PyTuple_GetItem(keywords, i), args[count + i]))
+            return false;
+    return true;
+}
+
+/* ---- Viewing it ---------------------------------------------------------------------------- */
+
+/* 0 unless the buffer holds one of Weir's types in this machine's byte order. */
+static weir_dtype dtype_of(const Py_buffer *view)
+{
+    static const weir_dtype floats[9] = {[2] = WEIR_F16, [4] = WEIR_F32, [8] = WEIR_F64};
+    static const weir_dtype signeds[9] = {
+        [1] = WEIR_I8, [2] = WEIR_I16, [4] = WEIR_I32, [8] = WEIR_I64};
+    static const weir_dtype unsigneds[9] = {
+        [1] = WEIR_U8, [2] = WEIR_U16, [4] = WEIR_U32, [8] = WEIR_U64};
+    const char *format = view->format ? view->format : "B";
+    format += *format == '@' || *format == '=' || *format == (PY_LITTLE_ENDIAN ? '<' : '>');
+    if (!format[0] || format[1] || view->itemsize < 1 || view->itemsize > 8)
+        return 0;
+    if (strchr("efd", *format))
+        return floats[view->itemsize];
+    if (strchr("bhilqn", *format))
+        return signeds[view->itemsize];
+    if (strchr("BHILQN", *format))
+        return unsigneds[view->itemsize];
+    return *format == '?' ? WEIR_BOOL : 0;
+}
+
+/* The type of `value` if Weir can read it where it is, and otherwise 0, with no exception. */
+static weir_dtype view_in_place(PyObject *value, Py_buffer *view)
+{
+    if (!PyObject_CheckBuffer(value))
+        return 0;
+    if (PyObject_GetBuffer(value, view, PyBUF_RECORDS_RO) < 0) {
+        PyErr_Clear();
+        return 0;
+    }
+    weir_dtype dtype = dtype_of(view);
+    if (dtype && PyBuffer_IsContiguous(view, 'C') &&
+        (uintptr_t)view->buf % (size_t)view->itemsize == 0)
+        return dtype;
+    PyBuffer_Release(view);
+    return 0;
+}
+
+static weir_dtype view_adapted(const program_object *p, size_t index, PyObject *value,
+                               Py_buffer *view)
+{
+    PyObject *pair = call_python("weir._arrays", "adapt", "(OOi)", value,
+                                 PyTuple_GetItem(p->input_names, (Py_ssize_t)index),
+                                 (int)weir_port_dtype(weir_program_input(p->program, index)));
+    PyObject *array;
+    int dtype;
+    bool is_viewed = pair && PyArg_ParseTuple(pair, "Oi", &array, &dtype) &&
+                     PyObject_GetBuffer(array, view, PyBUF_C_CONTIGUOUS) == 0;
+    Py_XDECREF(pair);
+    return is_viewed ? (weir_dtype)dtype : 0;
+}
+
+static bool wrap_input(const program_object *p, inputs *in, size_t index)
+{
+    _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape serves as dims");
+    Py_buffer *view = &in->views[index];
+    PyObject *value = view->obj;
+    if (!value)
+        return refuse("input %R is missing; the program's inputs are %R",
+                      PyTuple_GetItem(p->input_names, (Py_ssize_t)index), p->input_names);
+    view->obj = NULL;
+    weir_dtype dtype = view_in_place(value, view);
+    if (!dtype)
+        dtype = view_adapted(p, index, value, view);
+    Py_DECREF(value);
+    return dtype && succeeded(weir_tensor_wrap(dtype, view->ndim, (const int64_t *)view->shape,
+                                               view->len ? view->buf : NULL, &in->tensors[index]));
+}
+
+bool inputs_take(const program_object *p, PyObject *const *args, Py_ssize_t count,
+                 PyObject *keywords, inputs *out_inputs)
+{
+    Py_buffer *views = PyMem_Calloc(p->input_count, sizeof *views + sizeof(weir_tensor *));
+    if (!views)
+        return PyErr_NoMemory();
+    inputs in = {p->input_count, views, (weir_tensor **)(views + p->input_count)};
+    bool is_placed = place_arguments(p, &in, args, count, keywords);
+    size_t viewed = 0;
+    bool is_ready = is_placed;
+    while (is_ready && viewed < in.count)
+        is_ready = wrap_input(p, &in, viewed++);
+    for (size_t i = viewed; i < in.count; i++)
+        Py_CLEAR(views[i].obj);
+    if (!is_ready)
+        inputs_release(&in);
+    *out_inputs = in;
+    return is_ready;
+}
+
+void inputs_release(inputs *in)
+{
+    inputs taken = *in; /* Releasing a view may run any Python code, and so come here again. */
+    *in = (inputs){0};
+    for (size_t i = 0; i < taken.count; i++) {
+        weir_tensor_release(taken.tensors[i]);
+        PyBuffer_Release(&taken.views[i]);
+    }
+    PyMem_Free(taken.views);
+}
+
+/* ---- Results ------------------------------------------------------------------------------- */
+
+/* The base of a result array. */
+typedef struct memory_object {
+    PyObject base;
+    weir_tensor *tensor;
+} memory_object;
+
+static PyTypeObject *memory_type;
+
+static int memory_get_buffer(memory_object *self, Py_buffer *view, int flags)
+{
+    return PyBuffer_FillInfo(view, &self->base, weir_tensor_data(self->tensor),
+                             (Py_ssize_t)weir_tensor_byte_count(self->tensor), false, flags);
+}
+
+static void memory_dealloc(memory_object *self)
+{
+    weir_tensor_release(self->tensor);
+    free_object(&self->base);
+}
+
+/* Calls ndarray(shape, dtype, buffer), which no version of NumPy's C API can break. */
+static PyObject *array_over(weir_tensor *tensor, PyObject *class_and_dtype)
+{
+    memory_object *memory = (memory_object *)PyType_GenericAlloc(memory_type, 0);
+    if (!memory)
+        return NULL;
+    weir_tensor_retain(tensor);
+    memory->tensor = tensor;
+
+    size_t rank = (size_t)weir_tensor_rank(tensor);
+    PyObject *shape = PyTuple_New((Py_ssize_t)rank), *array = NULL;
+    for (size_t axis = 0; shape && axis < rank; axis++)
+        fill_tuple(&shape, axis, PyLong_FromLongLong(weir_tensor_dims(tensor)[axis]));
+    if (shape)
+        array = PyObject_CallFunctionObjArgs(PyTuple_GetItem(class_and_dtype, 0), shape,
+                                             PyTuple_GetItem(class_and_dtype, 1), memory, NULL);
+    Py_XDECREF(shape);
+    Py_DECREF(&memory->base);
+    return array;
+}
+
+PyObject *arrays_over(const program_object *p, weir_tensor *const *outputs)
+{
+    PyObject *arrays = PyTuple_New((Py_ssize_t)p->output_count);
+    for (size_t i = 0; arrays && i < p->output_count; i++)
+        fill_tuple(&arrays, i,
+                   array_over(outputs[i], PyTuple_GetItem(p->array_types, (Py_ssize_t)i)));
+    PyObject *named = arrays ? PyObject_CallFunctionObjArgs(p->outputs_type, arrays, NULL) : NULL;
+    Py_XDECREF(arrays);
+    return named;
+}
+
+/* ---- bfloat16 ------------------------------------------------------------------------------ */
+
+static PyObject *relabel_dlpack(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *capsule;
+    int to_bfloat16;
+    if (!PyArg_ParseTuple(args, "Op", &capsule, &to_bfloat16))
+        return NULL;
+    DLManagedTensor *managed = PyCapsule_GetPointer(capsule, "dltensor");
+    if (!managed)
+        return NULL;
+    DLDataType *type = &managed->dl_tensor.dtype;
+    bool applies = type->bits == 16 && type->code == (to_bfloat16 ? kDLUInt : kDLBfloat);
+    if (applies)
+        type->code = to_bfloat16 ? kDLBfloat : kDLUInt;
+    return PyBool_FromLong(applies);
+}
+
+bool add_arrays(PyObject *module)
+{
+    static PyMethodDef functions[] = {{"relabel_dlpack", relabel_dlpack, METH_VARARGS, NULL}, {0}};
+    static PyType_Slot slots[] = {
+        {Py_bf_getbuffer, memory_get_buffer}, {Py_tp_dealloc, memory_dealloc}, {0}};
+    static PyType_Spec spec = {"weir._native.Memory", sizeof(memory_object), 0,
+                               Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    memory_type = add_type(module, &spec);
+    return memory_type && PyModule_AddFunctions(module, functions) == 0;
+}

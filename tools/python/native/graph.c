@@ -1,0 +1,267 @@
+/* weir/graph.h and weir/import.h for Python. A call that fails raises at once. */
+#include "native.h"
+
+/* ---- Making -------------------------------------------------------------------------------- */
+
+static weir_status open_graph(PyObject *path, PyObject *contents, weir_graph **out_graph)
+{
+    PyObject *source = path ? path : contents;
+    if (!source)
+        return weir_graph_create(out_graph);
+    const char *bytes = PyBytes_AsString(source);
+    size_t size = (size_t)PyBytes_Size(source);
+    PyThreadState *thread = PyEval_SaveThread();
+    weir_status status =
+        path ? weir_import(bytes, out_graph) : weir_import_memory(bytes, size, out_graph);
+    PyEval_RestoreThread(thread);
+    return status;
+}
+
+static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"path", "contents", NULL};
+    PyObject *path = NULL, *contents = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$O&S", names, PyUnicode_FSConverter, &path,
+                                     &contents))
+        return NULL;
+    graph_object *self = (graph_object *)PyType_GenericAlloc(type, 0);
+    bool is_open = self && succeeded(open_graph(path, contents, &self->graph));
+    Py_XDECREF(path);
+    if (!is_open) {
+        Py_XDECREF((PyObject *)self);
+        return NULL;
+    }
+    self->source = Py_XNewRef(contents);
+    return &self->base;
+}
+
+static void graph_dealloc(graph_object *self)
+{
+    weir_graph_free(self->graph);
+    Py_XDECREF(self->source);
+    PyMem_Free((void *)self->values);
+    free_object(&self->base);
+}
+
+static PyObject *graph_metadata(graph_object *self, PyObject *Py_UNUSED(args))
+{
+    const char *value;
+    size_t count = 0;
+    while (weir_graph_metadata(self->graph, count, &value))
+        count++;
+    PyObject *pairs = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; pairs && i < count; i++) {
+        const char *key = weir_graph_metadata(self->graph, i, &value);
+        fill_tuple(&pairs, i, Py_BuildValue("NN", text_of(key), text_of(value)));
+    }
+    return pairs;
+}
+
+/* ---- Handles ------------------------------------------------------------------------------- */
+
+/* NULL, which the builder refuses, if there is no such handle. */
+static weir_value value_of(const graph_object *self, long handle)
+{
+    return handle >= 0 && (size_t)handle < self->value_count ? self->values[handle] : NULL;
+}
+
+static PyObject *handle_of(graph_object *self, weir_value value)
+{
+    if (!succeeded(weir_graph_status(self->graph)))
+        return NULL;
+    if (self->value_count == self->value_capacity) {
+        size_t capacity = 2 * self->value_capacity + 64;
+        void *grown = PyMem_Realloc((void *)self->values, capacity * sizeof(weir_value));
+        if (!grown)
+            return PyErr_NoMemory();
+        self->values = (weir_value *)grown;
+        self->value_capacity = capacity;
+    }
+    self->values[self->value_count] = value;
+    return PyLong_FromSize_t(self->value_count++);
+}
+
+/* A list with a number for each of some axes. */
+typedef struct per_axis {
+    int count;
+    int items[WEIR_MAX_RANK];
+} per_axis;
+
+static bool fits_rank(PyObject *list)
+{
+    Py_ssize_t count = PyList_Size(list);
+    return count >= 0 && (count <= WEIR_MAX_RANK ||
+                          refuse("a tensor has 0 to %d axes, not %zd", WEIR_MAX_RANK, count));
+}
+
+static int parse_per_axis(PyObject *list, void *out)
+{
+    per_axis *numbers = out;
+    if (!fits_rank(list))
+        return false;
+    numbers->count = (int)PyList_Size(list);
+    for (int i = 0; i < numbers->count; i++)
+        if (!PyArg_Parse(PyList_GetItem(list, i), "i", &numbers->items[i]))
+            return false;
+    return true;
+}
+
+static PyObject *graph_type_of(graph_object *self, PyObject *args)
+{
+    long x;
+    if (!PyArg_ParseTuple(args, "l", &x))
+        return NULL;
+    weir_value value = value_of(self, x);
+    PyObject *dims = PyTuple_New(weir_value_rank(value));
+    for (int axis = 0; dims && axis < weir_value_rank(value); axis++)
+        fill_tuple(&dims, (size_t)axis, PyLong_FromLongLong(weir_value_dim(value, axis)));
+    return Py_BuildValue("iN", (int)weir_value_dtype(value), dims);
+}
+
+/* ---- Building ------------------------------------------------------------------------------ */
+
+static PyObject *graph_input(graph_object *self, PyObject *args)
+{
+    const char *name;
+    int dtype;
+    PyObject *names;
+    if (!PyArg_ParseTuple(args, "siO", &name, &dtype, &names) || !fits_rank(names))
+        return NULL;
+    weir_dim dims[WEIR_MAX_RANK] = {0};
+    int rank = (int)PyList_Size(names);
+    for (int axis = 0; axis < rank; axis++)
+        if (!PyArg_Parse(PyList_GetItem(names, axis), "s", &dims[axis].name))
+            return NULL;
+    return handle_of(self, weir_input(self->graph, name, (weir_dtype)dtype, rank, dims));
+}
+
+static PyObject *graph_output(graph_object *self, PyObject *args)
+{
+    const char *name;
+    long x;
+    if (!PyArg_ParseTuple(args, "sl", &name, &x))
+        return NULL;
+    weir_output(self->graph, name, value_of(self, x));
+    return succeeded(weir_graph_status(self->graph)) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *graph_constant(graph_object *self, PyObject *args)
+{
+    int dtype;
+    PyObject *array;
+    Py_buffer view;
+    if (!PyArg_ParseTuple(args, "iO", &dtype, &array) ||
+        PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS) < 0)
+        return NULL;
+    weir_value value = weir_constant(self->graph, (weir_dtype)dtype, view.ndim,
+                                     (const int64_t *)view.shape, view.buf);
+    PyBuffer_Release(&view);
+    return handle_of(self, value);
+}
+
+/* Defines a method whose arguments are all integers. */
+#define BUILDER(name, format, call)                                                     \
+    static PyObject *graph_##name(graph_object *self, PyObject *args)                   \
+    {                                                                                   \
+        long n[5] = {0};                                                                \
+        weir_graph *g = self->graph;                                                    \
+        bool is_parsed = PyArg_ParseTuple(args, format, n, n + 1, n + 2, n + 3, n + 4); \
+        return is_parsed ? handle_of(self, call) : NULL;                                \
+    }
+#define VALUE(i) value_of(self, n[i])
+#define INT(i) ((int)n[i])
+
+BUILDER(unary, "ll", weir_unary(g, INT(0), VALUE(1)))
+BUILDER(binary, "lll", weir_binary(g, INT(0), VALUE(1), VALUE(2)))
+BUILDER(select, "lll", weir_select(g, VALUE(0), VALUE(1), VALUE(2)))
+BUILDER(cast, "ll", weir_cast(g, VALUE(0), INT(1)))
+BUILDER(size, "ll", weir_size(g, VALUE(0), INT(1)))
+BUILDER(iota, "l", weir_iota(g, VALUE(0)))
+BUILDER(gather, "lll", weir_gather(g, VALUE(0), VALUE(1), INT(2)))
+BUILDER(cumulate, "lll", weir_cumulate(g, INT(0), VALUE(1), INT(2)))
+BUILDER(matmul, "ll", weir_matmul(g, VALUE(0), VALUE(1)))
+BUILDER(slice, "lllll", weir_slice_between(g, VALUE(0), INT(1), VALUE(2), VALUE(3), n[4]))
+
+static PyObject *graph_transpose(graph_object *self, PyObject *args)
+{
+    long x;
+    per_axis axes;
+    if (!PyArg_ParseTuple(args, "lO&", &x, parse_per_axis, &axes))
+        return NULL;
+    return handle_of(
+        self, weir_transpose(self->graph, value_of(self, x), axes.items, (size_t)axes.count));
+}
+
+static PyObject *graph_reduce(graph_object *self, PyObject *args)
+{
+    int op, keep_axes;
+    long x;
+    per_axis axes;
+    if (!PyArg_ParseTuple(args, "ilO&p", &op, &x, parse_per_axis, &axes, &keep_axes))
+        return NULL;
+    return handle_of(self, weir_reduce(self->graph, (weir_reduce_op)op, value_of(self, x),
+                                       axes.items, (size_t)axes.count, keep_axes));
+}
+
+static PyObject *resize_with(graph_object *self, PyObject *args,
+                             weir_value (*resize)(weir_graph *, weir_value, int,
+                                                  const weir_value *))
+{
+    long x;
+    per_axis handles;
+    if (!PyArg_ParseTuple(args, "lO&", &x, parse_per_axis, &handles))
+        return NULL;
+    weir_value sizes[WEIR_MAX_RANK] = {0};
+    for (int axis = 0; axis < handles.count; axis++)
+        sizes[axis] = value_of(self, handles.items[axis]);
+    return handle_of(self, resize(self->graph, value_of(self, x), handles.count, sizes));
+}
+
+static PyObject *graph_reshape(graph_object *self, PyObject *args)
+{
+    return resize_with(self, args, weir_reshape_to);
+}
+
+static PyObject *graph_broadcast(graph_object *self, PyObject *args)
+{
+    return resize_with(self, args, weir_broadcast_to);
+}
+
+static PyObject *graph_concat(graph_object *self, PyObject *args)
+{
+    PyObject *list;
+    int axis;
+    if (!PyArg_ParseTuple(args, "O!i", &PyList_Type, &list, &axis))
+        return NULL;
+    size_t count = (size_t)PyList_Size(list);
+    weir_value *pieces = (weir_value *)PyMem_Calloc(count, sizeof(weir_value));
+    if (!pieces)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++)
+        pieces[i] = value_of(self, PyLong_AsLong(PyList_GetItem(list, (Py_ssize_t)i)));
+    PyObject *handle =
+        PyErr_Occurred() ? NULL : handle_of(self, weir_concat(self->graph, pieces, count, axis));
+    PyMem_Free((void *)pieces);
+    return handle;
+}
+
+#define METHOD(name) {#name, AS_METHOD(graph_##name), METH_VARARGS, NULL}
+
+bool add_graphs(PyObject *module)
+{
+    static PyMethodDef methods[] = {METHOD(compile),   METHOD(metadata),
+                                    METHOD(type_of),   METHOD(input),
+                                    METHOD(output),    METHOD(constant),
+                                    METHOD(unary),     METHOD(binary),
+                                    METHOD(select),    METHOD(cast),
+                                    METHOD(size),      METHOD(iota),
+                                    METHOD(gather),    METHOD(cumulate),
+                                    METHOD(matmul),    METHOD(slice),
+                                    METHOD(transpose), METHOD(reduce),
+                                    METHOD(reshape),   METHOD(broadcast),
+                                    METHOD(concat),    {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_new, graph_new}, {Py_tp_dealloc, graph_dealloc}, {Py_tp_methods, methods}, {0}};
+    static PyType_Spec spec = {"weir._native.Graph", sizeof(graph_object), 0, 0, slots};
+    return add_type(module, &spec);
+}

@@ -1,0 +1,175 @@
+"""`weir.jit`: traces a NumPy function into a program, once for each kind of arguments."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from weir import _native
+from weir._arrays import as_array
+from weir._errors import TraceError
+from weir._jit import elementwise, movement, reductions  # noqa: F401 (they fill in the rules)
+from weir._jit.traced import Traced, constant, find_traced, is_weak, required_code
+from weir._program import Program, compile_graph
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# ---- Nested arguments and results ---------------------------------------------------------------
+
+
+class _Static(NamedTuple):
+    kind: type  # 1, 1.0 and True are equal, but trace differently
+    value: Any
+
+
+class _Nest(NamedTuple):
+    kind: type
+    keys: tuple[Any, ...]
+    items: tuple[Any, ...]
+
+
+def _flatten(value: Any, leaves: list[Any]) -> Any:
+    """Appends the arrays and numbers to `leaves`, and returns the rest, with None for each."""
+    if is_weak(value) or isinstance(value, Traced | np.ndarray):
+        leaves.append(value)
+    elif isinstance(value, np.number | np.bool_) or (
+        hasattr(value, "__dlpack__") and not isinstance(value, type)
+    ):
+        leaves.append(as_array(value))
+    elif isinstance(value, dict):
+        return _Nest(dict, tuple(value), tuple(_flatten(item, leaves) for item in value.values()))
+    elif isinstance(value, list | tuple) and not isinstance(value, _Static):
+        return _Nest(type(value), (), tuple(_flatten(item, leaves) for item in value))
+    else:
+        return value if isinstance(value, _Static) else _Static(type(value), value)
+    return None
+
+
+def _rebuild(layout: Any, leaves: Iterator[Any]) -> Any:
+    if layout is None:
+        return next(leaves)
+    if isinstance(layout, _Static):
+        return layout.value
+    items = [_rebuild(item, leaves) for item in layout.items]
+    if layout.kind is dict:
+        return dict(zip(layout.keys, items, strict=True))
+    return layout.kind(*items) if hasattr(layout.kind, "_fields") else layout.kind(items)
+
+
+def _name_leaves(layout: Any, name: str) -> Iterator[str]:
+    if layout is None:
+        yield name
+    elif isinstance(layout, _Nest):
+        for key, item in zip(layout.keys or range(len(layout.items)), layout.items, strict=True):
+            yield from _name_leaves(item, f"{name}[{key!r}]")
+
+
+# ---- Tracing ------------------------------------------------------------------------------------
+
+
+class _Trace(NamedTuple):
+    program: Program
+    results: Any  # their layout
+
+
+def _add_input(graph: _native.Graph, name: str, leaf: Any) -> Traced:
+    dtype, rank = (np.dtype(type(leaf)), 0) if is_weak(leaf) else (leaf.dtype, leaf.ndim)
+    sizes = [f"{name}.shape[{axis}]" for axis in range(rank)]
+    return Traced(graph, graph.input(name, required_code(dtype), sizes), is_weak(leaf))
+
+
+class Function(Generic[P, R]):
+    """A function under `weir.jit`."""
+
+    def __init__(self, function: Callable[P, R], static: Iterable[str], threads: int) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._threads = function, threads
+        self._signature = inspect.signature(function)
+        self._static = {static} if isinstance(static, str) else set(static)
+        self._traces: dict[Hashable, _Trace] = {}
+        self._by_arrays: dict[Hashable, _Trace] = {}  # for calls with only positional arrays
+        if unknown := self._static - self._signature.parameters.keys():
+            raise TraceError(f"static names {sorted(unknown)}, which the function does not take")
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        kinds = [(a.dtype, a.ndim) for a in args if type(a) is np.ndarray]
+        is_plain = len(kinds) == len(args) and not kwargs
+        trace = self._by_arrays.get(tuple(kinds)) if is_plain else None
+        leaves: Any = args
+        if trace is None:
+            layout, leaves = self._take_apart(args, kwargs)
+            if find_traced(leaves) is not None:  # called from another traced function
+                return self._function(*args, **kwargs)
+            trace = self._find_trace(layout, leaves)
+            if is_plain:
+                self._by_arrays[tuple(kinds)] = trace
+        outputs = trace.program.run(*leaves)
+        result: R = _rebuild(trace.results, iter(outputs))
+        return result
+
+    def compile(self, *args: P.args, **kwargs: P.kwargs) -> Program:
+        """The program for arguments of these types and ranks, without running it."""
+        return self._find_trace(*self._take_apart(args, kwargs)).program
+
+    def _take_apart(self, args: Any, kwargs: Any) -> tuple[_Nest, list[Any]]:
+        arguments = self._signature.bind(*args, **kwargs).arguments
+        for name in self._static & arguments.keys():
+            arguments[name] = _Static(type(arguments[name]), arguments[name])
+        leaves: list[Any] = []
+        return _flatten(arguments, leaves), leaves
+
+    def _find_trace(self, layout: _Nest, leaves: list[Any]) -> _Trace:
+        key = layout, *(type(x) if is_weak(x) else (x.dtype, x.ndim) for x in leaves)
+        try:
+            trace = self._traces.get(key)
+        except TypeError as error:
+            raise TraceError(f"an argument that is not traced must be hashable: {error}") from None
+        return trace or self._traces.setdefault(key, self._trace(layout, leaves))
+
+    def _trace(self, layout: _Nest, leaves: list[Any]) -> _Trace:
+        graph = _native.Graph()
+        pairs = zip(layout.keys, layout.items, strict=True)
+        names = [leaf for name, item in pairs for leaf in _name_leaves(item, name)]
+        inputs = [_add_input(graph, *pair) for pair in zip(names, leaves, strict=True)]
+        call = inspect.BoundArguments(self._signature, _rebuild(layout, iter(inputs)))
+
+        outputs: list[Any] = []
+        results = _flatten(self._function(*call.args, **call.kwargs), outputs)
+        if not outputs:
+            raise TraceError("the function returned no array or number")
+        home = constant(graph, 0)
+        for name, output in zip(_name_leaves(results, "result"), outputs, strict=True):
+            graph.output(name, home.lift(output).handle)
+        return _Trace(compile_graph(graph, threads=self._threads), results)
+
+
+@overload
+def jit(
+    function: Callable[P, R], /, *, static: Iterable[str] = (), threads: int = 0
+) -> Function[P, R]: ...
+@overload
+def jit(
+    *, static: Iterable[str] = (), threads: int = 0
+) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+def jit(function: Any = None, /, *, static: Iterable[str] = (), threads: int = 0) -> Any:
+    """Compiles a function of NumPy operations into one fused program, which serves all sizes.
+
+    Arrays, ints and floats are the program's inputs, also inside tuples, lists and dicts. Any other
+    argument, and each one named in `static`, is compiled in, as are the arrays that the function
+    closes over. A new dtype, rank or compiled-in argument means a new trace.
+    """
+    if function is None:
+        return lambda decorated: Function(decorated, static, threads)
+    return Function(function, static, threads)

@@ -1,0 +1,136 @@
+"""Compiling, loading and describing programs. Running them is in the extension."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, SupportsIndex, overload
+
+from weir import _native
+from weir._arrays import Array, DType, dtype_of
+
+if TYPE_CHECKING:
+    from weir._future import Future
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Path = str | os.PathLike[str]
+Model = Path | bytes | bytearray | memoryview | ModelProto
+
+
+class Port(NamedTuple):
+    """An input or output. A size that varies between runs is text, such as "past + seq"."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+class Outputs(tuple[Array, ...]):
+    """A run's results, in order. It can also be indexed by name."""
+
+    __slots__ = ()
+    names: ClassVar[tuple[str, ...]] = ()
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> Array: ...
+    @overload
+    def __getitem__(self, key: slice) -> tuple[Array, ...]: ...
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            if key not in self.names:
+                raise KeyError(f"the program has no output {key!r}; its outputs are {self.names}")
+            key = self.names.index(key)
+        return tuple.__getitem__(self, key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _name_outputs, (self.names, tuple(self))
+
+
+@functools.lru_cache(maxsize=256)
+def outputs_type(names: tuple[str, ...]) -> type[Outputs]:
+    """Called by the extension. The names are in a class, so that a run need not attach them."""
+    return type("Outputs", (Outputs,), {"__slots__": (), "names": names})
+
+
+def _name_outputs(names: tuple[str, ...], arrays: tuple[Array, ...]) -> Outputs:
+    return outputs_type(names)(arrays)
+
+
+class Program(_native.Program):
+    """A compiled model, from `compile` or `load`. Any number of threads may run it at once."""
+
+    def __init__(self, loaded: object, threads: int, /) -> None:
+        self.inputs, self.outputs = (
+            tuple(Port(name, dtype_of(code), shape) for name, code, shape in ports)
+            for ports in self._ports()
+        )
+
+    def submit(self, /, *inputs: Any, **named_inputs: Any) -> Future:
+        """Starts a run, as `run` does. Do not write to its inputs until the future is done."""
+        from weir import _future  # concurrent.futures is slow to import
+
+        future = _future.Future()
+        future._run = self._start(future._settle, *inputs, **named_inputs)
+        return future
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return f"<weir.Program ({inputs}) -> ({outputs})>"
+
+
+def path_or_contents(model: Model) -> str | bytes:
+    if isinstance(model, str | os.PathLike):
+        return os.fsdecode(model)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if hasattr(model, "SerializeToString"):
+        return model.SerializeToString()
+    raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
+
+
+def import_graph(source: str | bytes) -> _native.Graph:
+    return _native.Graph(path=source) if isinstance(source, str) else _native.Graph(contents=source)
+
+
+def compile_graph(
+    graph: _native.Graph,
+    *,
+    dims: Mapping[str, int] | None = None,
+    target: str = "native",
+    threads: int = 0,
+    cache: bool | Path = True,
+) -> Program:
+    """A server that runs on one thread should still start quickly, so every core compiles."""
+    return Program(graph.compile(dict(dims or {}), target, cache), threads)
+
+
+def compile(
+    model: Model,
+    *,
+    dims: Mapping[str, int] | None = None,
+    target: str = "native",
+    threads: int = 0,
+    cache: bool | Path = True,
+) -> Program:
+    """Compiles an ONNX model or IR text, given as a path, as bytes or as a `ModelProto`.
+
+    dims: fixes named input sizes. Otherwise one compile serves every size.
+    target: the instruction sets, such as "x86-64-v3,aarch64". This machine must run one of them.
+    threads: how many compute in a run; 0 is one for each CPU. Equal counts share one pool.
+    cache: whether to use the user's cache of compiled programs, or another folder to use.
+    """
+    graph = import_graph(path_or_contents(model))
+    return compile_graph(graph, dims=dims, target=target, threads=threads, cache=cache)
+
+
+def load(path: Path, *, threads: int = 0) -> Program:
+    """Loads a `.weir` file. It is native code, so load only files that you trust."""
+    return Program(_native.load(path), threads)

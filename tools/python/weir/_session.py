@@ -1,0 +1,264 @@
+"""The part of ONNX Runtime's interface that ordinary scripts use."""
+
+from __future__ import annotations
+
+import enum
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from weir._arrays import BFLOAT16, Array, code_of
+from weir._declared import Shape, declared_shapes
+from weir._errors import InvalidArgumentError
+from weir._program import (
+    Model,
+    Outputs,
+    Port,
+    compile_graph,
+    import_graph,
+    load,
+    path_or_contents,
+)
+
+if TYPE_CHECKING:
+    import concurrent.futures
+
+_CPU = "CPUExecutionProvider"
+_NO_VERSION = 2**63 - 1
+
+
+def get_available_providers() -> list[str]:
+    return [_CPU]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Has no effect, since Weir logs nothing."""
+
+
+def disable_telemetry_events() -> None:
+    """Has no effect, since Weir reports nothing."""
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class _Options:
+    def __init__(self) -> None:
+        self._entries: dict[str, str] = {}
+        self.log_severity_level = -1
+        self.log_verbosity_level = 0
+        self.logid = ""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_is_complete" in vars(self) and name not in vars(self):
+            raise AttributeError(f"{type(self).__name__} has no setting {name!r}")
+        super().__setattr__(name, value)
+
+
+class RunOptions(_Options):
+    """Accepted, with no effect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.only_execute_path_to_fetches = False
+        self._is_complete = True
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return self._entries[key]
+
+
+class SessionOptions(_Options):
+    """Only `intra_op_num_threads` and overrides of sizes have an effect."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.intra_op_num_threads = 0
+        self.inter_op_num_threads = 0
+        self.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_ALL
+        self.execution_mode = ExecutionMode.ORT_SEQUENTIAL
+        self.enable_cpu_mem_arena = self.enable_mem_pattern = self.enable_mem_reuse = True
+        self.use_deterministic_compute = False
+        self.use_per_session_threads = True
+        self.enable_profiling = False
+        self.profile_file_prefix = "onnxruntime_profile_"
+        self.optimized_model_filepath = ""
+        self._dims: dict[str, int] = {}
+        self._is_complete = True
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return self._entries[key]
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        self._dims[name] = size
+
+
+class NodeArg:
+    def __init__(self, name: str, type: str, shape: Shape) -> None:
+        self.name, self.type, self._shape = name, type, shape
+
+    @property
+    def shape(self) -> Shape:
+        return list(self._shape)  # Scripts fill in the open sizes in place.
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self._shape!r})"
+
+
+class ModelMetadata(NamedTuple):
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def _node_arg(port: Port, declared: Mapping[str, Shape], symbols: set[object]) -> NodeArg:
+    """A fixed size wins, then the model's word for it, then the name of an input's size."""
+    words = declared.get(port.name, [])
+    if len(words) != len(port.shape):
+        words = [None] * len(port.shape)
+    shape: Shape = [
+        size
+        if isinstance(size, int) or (word is None and (size in symbols or not declared))
+        else word
+        for size, word in zip(port.shape, words, strict=True)
+    ]
+    name = "bfloat16" if code_of(port.dtype) == BFLOAT16 else port.dtype.name
+    name = {"float32": "float", "float64": "double"}.get(name, name)
+    return NodeArg(port.name, f"tensor({name})", shape)
+
+
+def _check_providers(providers: Sequence[Any] | None) -> None:
+    """As in ONNX Runtime, the CPU stands in for what is not available, after a warning."""
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != _CPU:
+            warnings.warn(f"{name} is not available, so Weir uses {_CPU}", stacklevel=3)
+
+
+class InferenceSession:
+    """Stands in for `onnxruntime.InferenceSession`. It also loads a `.weir` file."""
+
+    def __init__(
+        self,
+        path_or_bytes: Model,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **ignored: Any,
+    ) -> None:
+        _check_providers(providers)
+        self._options = options = sess_options or SessionOptions()
+        if options.enable_profiling or options.optimized_model_filepath:
+            warnings.warn("Weir writes no profile and no optimised ONNX model", stacklevel=2)
+        source, threads = path_or_contents(path_or_bytes), max(options.intra_op_num_threads, 0)
+        is_compiled = isinstance(source, str) and source.endswith(".weir")
+        graph = None if is_compiled else import_graph(source)
+        self._metadata = dict(graph.metadata()) if graph else {}
+        self._declared = declared_shapes(source) if graph else {}
+        self._symbols: set[object] = set()
+        if graph is None:
+            self._program = load(str(source), threads=threads)
+        else:
+            words = {word for shape in self._declared.values() for word in shape}
+            dims = {name: size for name, size in options._dims.items() if name in words}
+            self._program = compile_graph(graph, dims=dims, threads=threads)
+            self._symbols.update(words)
+        self._places = {port.name: i for i, port in enumerate(self._program.outputs)}
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Array]:
+        return self._pick(self._program.run(input_feed), output_names)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        def finish(future: concurrent.futures.Future[Outputs]) -> None:
+            try:
+                outputs, message = self._pick(future.result(), output_names), ""
+            except Exception as error:
+                outputs, message = [], str(error)
+            callback(outputs, user_data, message)
+
+        self._program.submit(input_feed).add_done_callback(finish)
+
+    def _pick(self, outputs: Outputs, names: Sequence[str] | None) -> list[Array]:
+        arrays = [*outputs]
+        if not names:
+            return arrays
+        picked = []
+        try:
+            for name in names:  # Before Python 3.12, a comprehension costs a call.
+                picked.append(arrays[self._places[name]])
+        except KeyError as error:
+            message = f"the model has no output {error}; its outputs are {outputs.names}"
+            raise InvalidArgumentError(message) from None
+        return picked
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_node_arg(port, self._declared, self._symbols) for port in self._program.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_node_arg(port, self._declared, self._symbols) for port in self._program.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """There are none, since weights are compiled in."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        found = self._metadata
+        texts = "producer", "graph_name", "domain", "description", "graph_description"
+        producer, graph_name, domain, description, graph_text = (found.get(k, "") for k in texts)
+        custom = {k.removeprefix("custom."): v for k, v in found.items() if k.startswith("custom.")}
+        version = int(found.get("version", _NO_VERSION))
+        return ModelMetadata(producer, graph_name, domain, description, graph_text, version, custom)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [_CPU]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {_CPU: {}}
+
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Any = None
+    ) -> None:
+        _check_providers(providers)
+
+    def disable_fallback(self) -> None:
+        """Has no effect, since there is one provider."""
+
+    enable_fallback = disable_fallback

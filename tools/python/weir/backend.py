@@ -1,0 +1,108 @@
+"""Weir as an `onnx.backend`. Importing this module does not import `onnx`; using it does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from weir._arrays import Array
+from weir._errors import InvalidArgumentError, UnsupportedError
+from weir._program import Model, Outputs, Program, compile
+
+if TYPE_CHECKING:
+    from onnx import ModelProto, NodeProto
+
+__all__ = ["BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
+
+def supports_device(device: str) -> bool:
+    return device.partition(":")[0] == "CPU"
+
+
+def is_compatible(model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+    """Whether the model itself is supported shows only when it is compiled."""
+    return supports_device(device)
+
+
+def _may_set_axes(array: Array) -> bool:
+    return array.dtype.kind in "biu" and array.ndim <= 1 and array.size <= 32
+
+
+class BackendRep:
+    """A prepared model.
+
+    Weir must know axes and ranks to compile. If a model takes those as inputs, it is compiled when
+    it is run, once for each value of its small integer inputs.
+    """
+
+    def __init__(self, model: Model) -> None:
+        import onnx
+
+        self._program: Program | None = None
+        self._pinned: dict[object, Program] = {}
+        try:
+            self._program = compile(model)
+        except UnsupportedError as error:
+            if not isinstance(model, onnx.ModelProto) or "only at run time" not in str(error):
+                raise
+            self._model = model
+
+    def run(self, inputs: Any, **kwargs: Any) -> Outputs:
+        """Takes a dict, a list of arrays in order, or one array."""
+        if self._program is None:
+            return self._run_pinned(inputs)
+        return self._program.run(*(inputs if isinstance(inputs, list | tuple) else [inputs]))
+
+    def _run_pinned(self, inputs: Any) -> Outputs:
+        import onnx
+
+        if not isinstance(inputs, Mapping):
+            weights = {tensor.name for tensor in self._model.graph.initializer}
+            names = [port.name for port in self._model.graph.input if port.name not in weights]
+            inputs = _by_name(names, inputs if isinstance(inputs, list | tuple) else [inputs])
+        arrays = {name: np.asarray(value) for name, value in inputs.items()}
+        pins = {name: array for name, array in arrays.items() if _may_set_axes(array)}
+        key = tuple((name, a.dtype, a.shape, a.tobytes()) for name, a in pins.items())
+        if key not in self._pinned:
+            model = onnx.ModelProto()
+            model.CopyFrom(self._model)
+            model.graph.initializer.extend(onnx.numpy_helper.from_array(pins[n], n) for n in pins)
+            self._pinned[key] = compile(model)
+        return self._pinned[key].run({n: value for n, value in inputs.items() if n not in pins})
+
+
+def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
+    if len(names) != len(arrays):
+        raise InvalidArgumentError(f"got {len(arrays)} inputs for {tuple(names)}")
+    return dict(zip(names, arrays, strict=True))
+
+
+def prepare(model: Model, device: str = "CPU", **kwargs: Any) -> BackendRep:
+    if not supports_device(device):
+        raise UnsupportedError(f"the device {device} is not supported")
+    return BackendRep(model)
+
+
+def run_model(model: Model, inputs: Any, device: str = "CPU", **kwargs: Any) -> Outputs:
+    return prepare(model, device).run(inputs)
+
+
+def run_node(
+    node: NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
+) -> Outputs:
+    """`opset_version` may be given. The default is the newest that `onnx` knows."""
+    from onnx import defs, helper
+
+    if not isinstance(inputs, Mapping):
+        inputs = _by_name([name for name in node.input if name], inputs)
+    arrays = {name: np.asarray(value) for name, value in inputs.items()}
+    ports = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+        for name, a in arrays.items()
+    ]
+    results = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+    opset = helper.make_opsetid(node.domain, kwargs.get("opset_version", defs.onnx_opset_version()))
+    graph = helper.make_graph([node], node.op_type, ports, results)
+    return run_model(helper.make_model(graph, opset_imports=[opset]), arrays, device)
