@@ -52,8 +52,8 @@ const expr *lower_enter_lanes(lowering *l, const expr *extent, kir_value vector,
     if (partial) {
         /* In 32 bits, so that the mask of an f32 vector takes one register. */
         kir_value left = kir_with(k, IR_MIN, lower_index(l, expr_sub(p, extent, first)), lanes);
-        l->lanes.mask = kir_binary(k, IR_LT, kir_lane(k, kir_vector(WEIR_I32, lanes)),
-                                   kir_convert(k, left, WEIR_I32));
+        kir_value lane = kir_lane(k, kir_vector(WEIR_I32, lanes));
+        l->lanes.mask = kir_binary(k, IR_LT, lane, kir_convert(k, left, WEIR_I32));
     }
 
     /* Reshapes simplify best against the whole index and its limit, so the lane appears only when
@@ -171,9 +171,9 @@ static kir_value emit_division(lowering *l, const expr *e)
     const expr *divisor = expr_max(l->g->exprs, e->operands[1], ir_size(l->g, 1));
     kir_value a = emit_index(l, e->operands[0]), b = emit_index(l, divisor);
     if (e->operands[0]->low >= 0) {
-        kir_value result = kir_binary(k, e->kind == EXPR_DIV ? IR_DIV : IR_REM,
-                                      kir_bitcast(k, a, WEIR_U64), kir_bitcast(k, b, WEIR_U64));
-        return kir_bitcast(k, result, WEIR_I64);
+        a = kir_bitcast(k, a, WEIR_U64);
+        b = kir_bitcast(k, b, WEIR_U64);
+        return kir_bitcast(k, kir_binary(k, e->kind == EXPR_DIV ? IR_DIV : IR_REM, a, b), WEIR_I64);
     }
     kir_value remainder = kir_binary(k, IR_REM, a, b);
     kir_value borrow = kir_with(k, IR_SHR, remainder, 63);

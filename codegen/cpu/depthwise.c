@@ -34,8 +34,8 @@ static void list_line(cpu_kernel *c, const conv_tap *tap, void *context)
     int64_t weight_bytes = d->slide->taps * d->channels * d->element_bytes;
     kir_store(k, entry, kir_advance(k, x, lower_index(l, tap->offset), d->element_bytes),
               KIR_NO_VALUE);
-    kir_store(k, kir_offset(k, entry, KIR_POINTER_BYTES),
-              kir_advance(k, weights, lower_index(l, tap->number), weight_bytes), KIR_NO_VALUE);
+    kir_value line = kir_advance(k, weights, lower_index(l, tap->number), weight_bytes);
+    kir_store(k, kir_offset(k, entry, KIR_POINTER_BYTES), line, KIR_NO_VALUE);
 
     /* A line in the padding is written over by the next. */
     kir_value added = tap->is_inside ? kir_convert(k, tap->is_inside, WEIR_I64) : kir_i64(k, 1);
@@ -175,8 +175,8 @@ void cpu_schedule_depthwise(cpu_kernel *c)
     }
 
     kir_value edge = kir_for(k, first, lower_index(l, expr_sub(p, length, inner)), 1);
-    kir_value skipped = kir_select(k, kir_binary(k, IR_LT, edge, lower_index(l, start)), first,
-                                   lower_index(l, inner));
+    kir_value is_before = kir_binary(k, IR_LT, edge, lower_index(l, start));
+    kir_value skipped = kir_select(k, is_before, first, lower_index(l, inner));
     d.column = lower_symbol(l, kir_binary(k, IR_ADD, edge, skipped), length);
     d.block = 1;
     d.tests_taps = true;

@@ -172,8 +172,8 @@ static void finish_rows(const void *context, kir_value first, kir_value count, k
 
     kir_value top = kir_binary(k, IR_ADD, lower_index(l, at->first_row), first);
     kir_value i = kir_for(k, zero, count, 1);
-    product_finish_row(s, at->batch, lower_symbol(l, kir_binary(k, IR_ADD, top, i), s->m),
-                       at->panel, kir_advance(k, sums, i, product_row_bytes(s)));
+    const expr *row = lower_symbol(l, kir_binary(k, IR_ADD, top, i), s->m);
+    product_finish_row(s, at->batch, row, at->panel, kir_advance(k, sums, i, product_row_bytes(s)));
     kir_end(k);
 }
 

@@ -47,8 +47,9 @@ static void multiply_steps(const register_tile *t, const kir_value *runs, const 
                 kir_load(k, s->vector, kir_offset(k, line, offset * size), KIR_NO_VALUE, false);
         }
         for (int row = 0; row < t->rows; row++) {
-            kir_value address = kir_advance(k, kir_advance(k, runs[row], start, size),
-                                            kir_with(k, IR_MUL, stride, (double)step), size);
+            kir_value run = kir_advance(k, runs[row], start, size);
+            kir_value address =
+                kir_advance(k, run, kir_with(k, IR_MUL, stride, (double)step), size);
             kir_value left =
                 kir_load(k, kir_vector(s->vector.dtype, 1), address, KIR_NO_VALUE, false);
             for (int i = 0; i < across; i++) {
@@ -126,8 +127,10 @@ static void multiply(const register_tile *t, const prefetcher *ahead)
     if (t->runs > 1)
         kir_end(k);
 
-    for (int i = 0; i < count; i++)
-        kir_store(k, kir_offset(k, t->sums, i * vector_bytes), kir_get(k, sums[i]), KIR_NO_VALUE);
+    for (int i = 0; i < count; i++) {
+        kir_value sum = kir_get(k, sums[i]);
+        kir_store(k, kir_offset(k, t->sums, i * vector_bytes), sum, KIR_NO_VALUE);
+    }
 }
 
 void tile_multiply(const register_tile *t)

@@ -135,8 +135,8 @@ static void gather_patch(const winograd *w, const expr *number, kir_value patch)
     pixel[2] = expr_add(p, expr_scale(p, corner[2], OUT), expr_sub(p, across, slides[1].low));
     for (int down = 0; down < IN; down++) {
         pixel[1] = expr_sub(p, expr_offset(p, expr_scale(p, corner[1], OUT), down), slides[0].low);
-        kir_value inside = kir_both(&l->k, lower_within(l, pixel[1], x->dims[1]),
-                                    lower_within(l, pixel[2], x->dims[2]));
+        kir_value inside = lower_within(l, pixel[1], x->dims[1]);
+        inside = kir_both(&l->k, inside, lower_within(l, pixel[2], x->dims[2]));
         kir_value address = lower_address(l, lower_buffer(l, ir_storage(x)),
                                           ir_position_at(l->g, x, pixel).flat, sizeof(float));
         at.from[down] = inside ? kir_select(&l->k, inside, address, w->zeros) : address;
@@ -304,9 +304,9 @@ void cpu_schedule_winograd(cpu_kernel *c)
     /* Rows past the end repeat the last, and are never stored. */
     int64_t patch_bytes = w.channels * (int64_t)sizeof(float);
     const expr *i = cpu_for_range(c, zero, block_rows, block_rows);
-    kir_store(&l->k, lower_address(l, w.table, i, KIR_POINTER_BYTES),
-              lower_address(l, w.inputs, expr_min(p, i, expr_offset(p, rows, -1)), patch_bytes),
-              KIR_NO_VALUE);
+    kir_value patch =
+        lower_address(l, w.inputs, expr_min(p, i, expr_offset(p, rows, -1)), patch_bytes);
+    kir_store(&l->k, lower_address(l, w.table, i, KIR_POINTER_BYTES), patch, KIR_NO_VALUE);
     kir_end(&l->k);
     i = cpu_for_range(c, zero, rows, block_rows);
     gather_patch(&w, cpu_named(c, expr_add(p, first_patch, i), patches),
