@@ -1,0 +1,31 @@
+"""Installs Weir once, moves the prefix, and runs each test in an empty folder of its own."""
+
+import pytest
+
+pytest.register_assert_rewrite("command", "toolchain")
+
+from command import WEIR  # noqa: E402
+from toolchain import ConvNet, shell  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WEIR_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    shell("cmake", "--install", WEIR.parent, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture(scope="session")
+def lib(prefix):
+    return next(prefix.rglob("libweir_rt.so")).parent
+
+
+@pytest.fixture(scope="session")
+def net(tmp_path_factory):
+    return ConvNet(tmp_path_factory.mktemp("net"))
