@@ -133,7 +133,8 @@ WEIR_API weir_value weir_concat(weir_graph *graph, const weir_value *pieces, siz
                                 int axis);
 
 /* NumPy's take: the axes of the i32 or i64 `indices` replace `axis`. A negative index counts from
- * the end, and one out of range fails the run with WEIR_OUT_OF_RANGE. */
+ * the end, and one out of range fails the run with WEIR_OUT_OF_RANGE. A lone constant index is
+ * checked as a size is, and so gives WEIR_INVALID_ARGUMENT. */
 WEIR_API weir_value weir_gather(weir_graph *graph, weir_value x, weir_value indices, int axis);
 
 /* ---- Computed sizes ----------------------------------------------------------------------- */

@@ -36,12 +36,13 @@ _OPAQUE_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 @functools.cache
 def _bfloat16() -> DType:
-    """NumPy has no such type. Failing that of ml_dtypes, a record stops the bits passing as ints."""
+    """NumPy has none. Failing that of ml_dtypes, a record stops the bits passing as integers."""
     try:
         import ml_dtypes
     except ImportError:
         return _OPAQUE_BFLOAT16
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def dtype_of(code: int) -> DType:

@@ -131,7 +131,7 @@ class Function(Generic[P, R]):
         return _flatten(arguments, leaves), leaves
 
     def _find_trace(self, layout: _Nest, leaves: list[Any]) -> _Trace:
-        key = layout, *(type(x) if is_weak(x) else (x.dtype, x.ndim) for x in leaves)
+        key: Any = layout, *(type(x) if is_weak(x) else (x.dtype, x.ndim) for x in leaves)
         try:
             trace = self._traces.get(key)
         except TypeError as error:

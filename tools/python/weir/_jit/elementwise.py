@@ -150,7 +150,7 @@ def _whole_power(x: Any, exponent: int) -> Any:
 def _power(base: Any, exponent: Any) -> Any:
     if not is_exact(base):
         return base.binary(Binary.POW, exponent)
-    result = 1
+    result: Any = 1
     for bit in range(8 * exponent.dtype.itemsize):
         result = _pick((exponent >> bit) & 1 != 0, result * base, result)
         base = base * base

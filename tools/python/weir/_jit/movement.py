@@ -50,7 +50,14 @@ def _broadcast_to(home: Traced, array: Any, shape: Any) -> Traced:
 
 
 @rule_for(np.full)
-def _full(home: Traced, shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Traced:
+def _full(
+    home: Traced,
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "C",
+    device: None = None,
+) -> Traced:
     return _broadcast_to(home, home.lift(fill_value, dtype), shape)
 
 
@@ -64,7 +71,9 @@ def _full_like(
 
 def _add_filled(value: int, of_shape: object, like: object) -> None:
     @rule_for(of_shape)
-    def filled(home: Traced, shape: Any, dtype: Any = None, order: str = "C") -> Traced:
+    def filled(
+        home: Traced, shape: Any, dtype: Any = None, order: str = "C", device: None = None
+    ) -> Traced:
         return _full(home, shape, value, np.dtype(dtype))
 
     @rule_for(like)
@@ -241,7 +250,7 @@ def _take_together(x: Traced, by_axis: dict[int, Any], place: int) -> Traced:
         x.shape[place + len(by_axis) :],
     )
     if len(by_axis) == 1:
-        return _take(x, x, *by_axis.values(), place)
+        return _take(x, x, next(iter(by_axis.values())), place)
     flat: Any = 0
     for size, indices in zip(sizes, by_axis.values(), strict=True):
         flat = flat * size + _take(x, iota(x, size), indices)  # which checks each one's range
