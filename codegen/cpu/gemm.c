@@ -152,7 +152,8 @@ static place locate_block(const blocking *b, const expr *number)
     const expr *i = cpu_for_range(
         c, ir_size(l->g, 0), expr_mul(p, expr_ceil_div(p, at.rows, tall), tall), b->block_rows);
     const expr *row = expr_min(p, expr_add(p, at.first_row, i), expr_offset(p, s->m, -1));
-    product_locate_row(s, at.batch, cpu_named(c, row, s->m),
+    row = cpu_named(c, row, s->m);
+    product_locate_row(s, at.batch, row,
                        lower_address(l, b->table, i, s->runs * KIR_POINTER_BYTES));
     kir_end(&l->k);
     return at;

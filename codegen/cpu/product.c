@@ -159,8 +159,8 @@ kir_value product_packed_panel(const product *s, const expr *batch, const expr *
     lowering *l = &s->c->l;
     expr_pool *p = l->g->exprs;
     const expr *number = expr_add(p, expr_mul(p, batch, s->panels), panel);
-    return lower_address(l, lower_buffer(l, ir_storage(s->anchor->inputs[1])),
-                         expr_mul(p, number, product_depth(s)), product_row_bytes(s));
+    kir_value panels = lower_buffer(l, ir_storage(s->anchor->inputs[1]));
+    return lower_address(l, panels, expr_mul(p, number, product_depth(s)), product_row_bytes(s));
 }
 
 /* ---- The result --------------------------------------------------------------------------- */

@@ -309,8 +309,8 @@ void cpu_schedule_winograd(cpu_kernel *c)
     kir_store(&l->k, lower_address(l, w.table, i, KIR_POINTER_BYTES), patch, KIR_NO_VALUE);
     kir_end(&l->k);
     i = cpu_for_range(c, zero, rows, block_rows);
-    gather_patch(&w, cpu_named(c, expr_add(p, first_patch, i), patches),
-                 lower_address(l, w.inputs, i, patch_bytes));
+    const expr *number = cpu_named(c, expr_add(p, first_patch, i), patches);
+    gather_patch(&w, number, lower_address(l, w.inputs, i, patch_bytes));
     kir_end(&l->k);
 
     const expr *first_panel = expr_scale(p, cpu_for_range(c, first, end, bundles), w.bundle);
