@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/schedule.h"
 #include "codegen/embed/embed.h"
+#include "codegen/share.h"
 #include "codegen/write.h"
 #include "ir/rewrite.h"
 #include "passes/isolate.h"
@@ -21,8 +22,7 @@ typedef struct compilation {
     const cpu_target *target;
     ir_graph *g;
     VEC(task) tasks;
-    VEC(kir_kernel) kernels;
-    map kernel_numbers; /* code -> uint32_t */
+    kernel_list kernels;
 } compilation;
 
 /* ---- Graph passes ------------------------------------------------------------------------- */
@@ -89,29 +89,13 @@ static weir_status prepare_graph(compilation *c)
 
 /* ---- Kernels ------------------------------------------------------------------------------ */
 
-/* Keeps a copy of the kernel unless it has an equal. */
-static uint32_t number_kernel(compilation *c, kir_kernel kernel)
-{
-    size_t bytes = kernel.code.count * sizeof(kir_instruction);
-    uint32_t *number = map_get(&c->kernel_numbers, kernel.code.items, bytes);
-    if (!number) {
-        number = ARENA_NEW(c->arena, uint32_t);
-        *number = (uint32_t)c->kernels.count;
-        map_put(c->arena, &c->kernel_numbers, kernel.code.items, bytes, number);
-        kernel.code.items =
-            ARENA_COPY(c->arena, kir_instruction, kernel.code.items, kernel.code.count);
-        kernel.code.capacity = kernel.code.count;
-        VEC_PUSH(c->arena, &c->kernels, kernel);
-    }
-    return *number;
-}
-
 /* Scheduling takes far more memory than its result, so each group has an arena of its own. */
-static void schedule_group(compilation *c, const fusion_group *group)
+static void schedule_group(compilation *c, const fusion_group *group, kernel_set *kernels)
 {
     arena *scratch = arena_new(c->arena);
     task t = {0};
-    t.kernel = number_kernel(c, cpu_schedule(scratch, c->g, group, c->target, &t));
+    kir_kernel kernel = cpu_schedule(scratch, c->g, group, c->target, &t);
+    kernel_set_add(kernels, &kernel, t.dims.count);
     t.dims.items = ARENA_COPY(c->arena, const expr *, (const void *)t.dims.items, t.dims.count);
     t.dims.capacity = t.dims.count;
     t.faults.items =
@@ -124,11 +108,13 @@ static void schedule_group(compilation *c, const fusion_group *group)
 static void schedule_groups(compilation *c)
 {
     fusion fused = fuse(c->arena, c->g);
+    kernel_set kernels = {.arena = c->arena};
     for (size_t i = 0; i < fused.groups.count; i++) {
         choose_winograd(c->arena, c->g, fused.groups.items[i]);
-        schedule_group(c, fused.groups.items[i]);
+        schedule_group(c, fused.groups.items[i], &kernels);
         options_report(c->options, "scheduling", i + 1, fused.groups.count);
     }
+    c->kernels = kernel_set_finish(&kernels, c->g, c->tasks.items);
 }
 
 static void report_kernels(void *context, size_t done, size_t total)

@@ -206,8 +206,13 @@ kir_value kir_both(kir_builder *k, kir_value a, kir_value b)
 
 static kir_value retype(kir_builder *k, kir_op op, kir_value x, weir_dtype dtype)
 {
-    kir_type from = kir_type_of(k, x);
-    return from.dtype == dtype ? x : emit(k, op, kir_vector(dtype, from.lanes), 0, x, 0, 0);
+    kir_instruction made = k->kernel.code.items[x];
+    kir_type type = kir_vector(dtype, made.type.lanes);
+    if (made.type.dtype == dtype)
+        return x;
+    if (op == KIR_BITCAST && made.op == KIR_CONSTANT)
+        return kir_bits(k, type, made.immediate);
+    return emit(k, op, type, 0, x, 0, 0);
 }
 
 kir_value kir_convert(kir_builder *k, kir_value x, weir_dtype dtype)
@@ -253,6 +258,10 @@ kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_
 {
     if (is_i64_constant(k, count, 0))
         return pointer;
+    /* A larger step is a size, and kernels that differ only in sizes can share their code. */
+    if (element_bytes > KIR_POINTER_BYTES)
+        return emit(k, KIR_ADVANCE, POINTER, 1, pointer,
+                    kir_binary(k, IR_MUL, count, kir_i64(k, element_bytes)), 0);
     return emit(k, KIR_ADVANCE, POINTER, element_bytes, pointer, count, 0);
 }
 

@@ -79,6 +79,7 @@ typedef struct kir_instruction {
 
 typedef struct kir_kernel {
     const char *name; /* the kind of schedule */
+    bool keeps_sizes; /* its speed depends on its sizes being constants */
     VEC(kir_instruction) code;
 } kir_kernel;
 

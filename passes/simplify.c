@@ -3,6 +3,7 @@
 #include "passes/simplify.h"
 
 #include "ir/rewrite.h"
+#include "passes/phases.h"
 
 #include <math.h>
 
@@ -154,11 +155,11 @@ static const struct {
     ir_op op;
     rule *apply;
 } rules[] = {
-    {IR_ADD, drop_identity},          {IR_SUB, drop_identity},  {IR_MUL, drop_identity},
-    {IR_DIV, drop_identity},          {IR_POW, drop_identity},  {IR_AND, drop_identity},
-    {IR_OR, drop_identity},           {IR_XOR, drop_identity},  {IR_POW, expand_power},
-    {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument}, {IR_TANH, scale_argument},
-    {IR_MATMUL, hoist_scales},
+    {IR_ADD, drop_identity},          {IR_SUB, drop_identity},      {IR_MUL, drop_identity},
+    {IR_DIV, drop_identity},          {IR_POW, drop_identity},      {IR_AND, drop_identity},
+    {IR_OR, drop_identity},           {IR_XOR, drop_identity},      {IR_POW, expand_power},
+    {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument},     {IR_TANH, scale_argument},
+    {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases},
 };
 
 static const ir_node *simplify_node(ir_rewriter *r, const ir_node *node,

@@ -139,6 +139,7 @@ void cpu_schedule_depthwise(cpu_kernel *c)
                    .slide = slide,
                    .channels = conv->product.groups,
                    .element_bytes = (int64_t)dtype_size(conv->dtype)};
+    k->kernel.keeps_sizes = true; /* the distance between pixels is part of every address */
     d.table = lower_scratch(l, ir_size(g, cpu_tap_count(conv, line_axis - 1) * ENTRY_BYTES));
 
     int lanes = c->target->vector_bytes / (int)max_i64(d.element_bytes, sizeof(float));
