@@ -1,6 +1,17 @@
 """Runs each test of the Python package in an empty folder, with a cache of the session's own."""
 
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
 import pytest
+
+# Unless the package is installed, it is the one built beside the command.
+if not importlib.util.find_spec("weir"):
+    command = Path(os.environ.get("WEIR", Path(__file__).parents[2] / "build/weir"))
+    os.environ["PYTHONPATH"] = str(command.resolve().with_name("python"))
+    sys.path.insert(0, os.environ["PYTHONPATH"])
 
 pytest.register_assert_rewrite("tracing")
 
