@@ -78,6 +78,9 @@ if(WEIR_COMPILER)
   add_executable(fma_peak tools/bench/fma_peak.c)
   target_compile_options(fma_peak PRIVATE -O2 -ffp-contract=fast)
 
+  add_executable(call_overhead tools/bench/call_overhead.c)
+  target_link_libraries(call_overhead PRIVATE layer_runtime)
+
   # The example sees only the public headers and the shared library, as a user's program does.
   add_executable(c_api tools/examples/c_api.c)
   target_link_libraries(c_api PRIVATE libweir Threads::Threads m)
