@@ -32,7 +32,7 @@ int64_t layout_panel_width(const layout_options *layout, weir_dtype dtype, const
 }
 
 /* [outer..., inner..., n] => [outer..., n / width, inner..., width] */
-static const ir_node *into_panels(ir_graph *g, const ir_node *x, int outer_rank, int64_t width)
+static const ir_node *pad_into_panels(ir_graph *g, const ir_node *x, int outer_rank, int64_t width)
 {
     int last = x->rank - 1;
     const expr *low[WEIR_MAX_RANK], *high[WEIR_MAX_RANK], *dims[WEIR_MAX_RANK];
@@ -49,6 +49,30 @@ static const ir_node *into_panels(ir_graph *g, const ir_node *x, int outer_rank,
     perm[last + 1] = last + 1;
     x = ir_pad(g, x, ir_scalar(g, x->dtype, 0), low, high);
     return ir_transpose(g, ir_reshape(g, x, last + 2, dims), perm);
+}
+
+static const ir_node *columns(ir_graph *g, const ir_node *x, int64_t first, int64_t end)
+{
+    const expr *starts[WEIR_MAX_RANK], *sizes[WEIR_MAX_RANK];
+    int64_t steps[WEIR_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++) {
+        bool is_last = axis == x->rank - 1;
+        starts[axis] = ir_size(g, is_last ? first : 0);
+        sizes[axis] = is_last ? ir_size(g, end - first) : x->dims[axis];
+        steps[axis] = 1;
+    }
+    return ir_slice(g, x, starts, sizes, steps);
+}
+
+/* The same. Padding only a constant's last panel saves a temporary copy of all the others. */
+static const ir_node *into_panels(ir_graph *g, const ir_node *x, int outer_rank, int64_t width)
+{
+    int64_t n = x->dims[x->rank - 1]->value, whole = n / width * width;
+    if (!x->constant || whole == 0 || whole == n)
+        return pad_into_panels(g, x, outer_rank, width);
+    const ir_node *body = pad_into_panels(g, columns(g, x, 0, whole), outer_rank, width);
+    const ir_node *tail = pad_into_panels(g, columns(g, x, whole, n), outer_rank, width);
+    return ir_concat(g, (const ir_node *[]){body, tail}, 2, outer_rank);
 }
 
 /* The right operand of an anchor that came packed, perhaps for another target, as a plain one. */
