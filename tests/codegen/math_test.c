@@ -316,14 +316,17 @@ TEST(casts_match_plain_c)
     check_every_type(*state, every_cast, check_casts);
 }
 
-/* The host may not run this level, but it must need no helper that the runtime lacks. */
-TEST(every_operation_links_for_avx512)
+/* The host may not run these targets, but they must need no helper that the runtime lacks. */
+TEST(every_operation_links_for_avx512_and_neon)
 {
-    cpu_target target = named_target("x86-64-v4");
-    kir_kernel kernels[2 * COUNT_OF(dtypes)];
-    for (size_t i = 0; i < COUNT_OF(kernels); i++)
-        kernels[i] = (i % 2 ? every_cast : every_operation)(*state, dtypes[i / 2], 16);
-    assert_non_null(load_kernels(*state, &target, kernels, COUNT_OF(kernels)));
+    const cpu_target targets[] = {named_target("x86-64-v4"), named_target("aarch64")};
+    for (size_t t = 0; t < COUNT_OF(targets); t++) {
+        int lanes = targets[t].vector_bytes / 4;
+        kir_kernel kernels[2 * COUNT_OF(dtypes)];
+        for (size_t i = 0; i < COUNT_OF(kernels); i++)
+            kernels[i] = (i % 2 ? every_cast : every_operation)(*state, dtypes[i / 2], lanes);
+        assert_non_null(load_kernels(*state, &targets[t], kernels, COUNT_OF(kernels)));
+    }
 }
 
 TEST(a_scalar_operand_goes_on_either_side)
@@ -430,7 +433,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ARENA_TEST(operations_match_plain_c),
         ARENA_TEST(casts_match_plain_c),
-        ARENA_TEST(every_operation_links_for_avx512),
+        ARENA_TEST(every_operation_links_for_avx512_and_neon),
         ARENA_TEST(a_scalar_operand_goes_on_either_side),
         ARENA_TEST(identities_change_nothing),
         ARENA_TEST(every_half_converts_exactly),

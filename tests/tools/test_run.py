@@ -38,7 +38,7 @@ def test_one_compile_serves_every_size_and_is_told_by_its_contents():
         np.testing.assert_allclose(y, dense(x), atol=1e-5, strict=True)
 
 
-@pytest.mark.parametrize("flags", ["--dim batch=5", "--target x86-64", "--threads 3"])
+@pytest.mark.parametrize("flags", ["--dim batch=5", "--target x86-64,aarch64", "--threads 3"])
 def test_compile_options(flags):
     dense, x = save_dense(), noise(5, 16)
     np.save("x.npy", x)

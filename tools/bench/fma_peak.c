@@ -5,15 +5,27 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* Enough independent chains to cover the latency, and few enough for sixteen registers. */
-#define EACH_CHAIN(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
-enum { CHAINS = 12, STEPS = 1 << 20 };
+/* Enough independent chains to cover the latency, and few enough for the registers. */
+#define TWELVE_CHAINS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
+#ifdef __x86_64__
+#define EACH_CHAIN TWELVE_CHAINS
+#define NEXT(x) ((x) * scale + offset)
+#define IN_REGISTER "+v"
+enum { CHAINS = 12 };
+#else
+#define EACH_CHAIN(X) TWELVE_CHAINS(X) X(12) X(13) X(14) X(15) X(16) X(17) X(18) X(19)
+/* NEON overwrites the addend, so that must be the chain. */
+#define NEXT(x) ((x) + (x) * (scale * 1e-9f))
+#define IN_REGISTER "+w"
+enum { CHAINS = 20 };
+#endif
+enum { STEPS = 1 << 20 };
 
-/* The empty asm hides the value from the optimiser. The chains converge, so none overflows. */
+/* The empty asm hides the value from the optimiser. No chain grows enough to overflow. */
 #define DECLARE(i) vector x##i = offset * (float)(i + 1);
-#define STEP(i)                   \
-    x##i = x##i * scale + offset; \
-    __asm__ volatile("" : "+v"(x##i));
+#define STEP(i)        \
+    x##i = NEXT(x##i); \
+    __asm__ volatile("" : IN_REGISTER(x##i));
 
 #define DEFINE_TRIAL(name, features, lanes)                                \
     __attribute__((target(features))) static double name(void)             \
@@ -28,9 +40,13 @@ enum { CHAINS = 12, STEPS = 1 << 20 };
     }
 
 /* Each returns the operations that it did. */
+#ifdef __x86_64__
 DEFINE_TRIAL(trial_avx512, "avx512f", 16)
 DEFINE_TRIAL(trial_avx2, "avx2,fma", 8)
 DEFINE_TRIAL(trial_sse2, "sse2", 4)
+#else
+DEFINE_TRIAL(trial_neon, "+simd", 4)
+#endif
 
 static double clock_seconds(void)
 {
@@ -47,6 +63,7 @@ int main(int argc, char **argv)
         return 2;
     }
 
+#ifdef __x86_64__
     const char *name = "SSE2";
     double (*trial)(void) = trial_sse2;
     if (__builtin_cpu_supports("avx512f")) {
@@ -56,6 +73,10 @@ int main(int argc, char **argv)
         name = "AVX2";
         trial = trial_avx2;
     }
+#else
+    const char *name = "NEON";
+    double (*trial)(void) = trial_neon;
+#endif
 
     printf("%s", name);
     double deadline = clock_seconds() + seconds;

@@ -35,6 +35,8 @@ def measure_peak(build: Path, seconds: float) -> Peak:
 def cpu_name() -> str:
     first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
     facts = dict(re.findall(r"^(.*?)\s*: (.*)$", first, re.MULTILINE))
+    if "CPU part" in facts:
+        return f"Arm (implementer {facts['CPU implementer']}, part {facts['CPU part']})"
     return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
