@@ -22,6 +22,10 @@ WEIR_API weir_status weir_options_set_dim(weir_options *options, const char *nam
  * With several, such as "x86-64-v3,aarch64", each machine loads the best one that it runs. */
 WEIR_API weir_status weir_options_set_target(weir_options *options, const char *target);
 
+/* The prefix of the C identifiers that weir_compile_to_file gives a model: a letter, then letters,
+ * digits and single underscores. The default is made from the stem of the file's name. */
+WEIR_API weir_status weir_options_set_name(weir_options *options, const char *name);
+
 /* How many threads compile; 0, the default, is as many as the process may use. */
 WEIR_API weir_status weir_options_set_thread_count(weir_options *options, int thread_count);
 
@@ -45,7 +49,9 @@ WEIR_API void weir_options_set_progress(weir_options *options,
 WEIR_API weir_status weir_compile(const weir_graph *graph, const weir_options *options,
                                   weir_program **out_program);
 
-/* Compiles to a `.weir` file for weir_program_load. A failure leaves `path` as it was. */
+/* Compiles to a `.weir` file for weir_program_load. If `path` ends in .o, .a or .so, it becomes
+ * that kind of file instead, and the same path with .h becomes a header that loads the model.
+ * A failure leaves both as they were, and a header that Weir did not generate is never replaced. */
 WEIR_API weir_status weir_compile_to_file(const weir_graph *graph, const weir_options *options,
                                           const char *path);
 
