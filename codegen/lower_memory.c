@@ -109,8 +109,11 @@ void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *of
 {
     access a = analyse(l, dtype, memory, offset);
     x = kir_splat(&l->k, math_to_memory(&l->k, dtype, x), l->lanes.count);
-    if (l->lanes.count == 1 || (a.stride && expr_is(a.stride, 1)))
-        kir_store(&l->k, a.first_lane, x, l->lanes.mask);
-    else
+    if (l->lanes.count > 1 && !(a.stride && expr_is(a.stride, 1))) {
         store_lane_by_lane(l, &a, x);
+        return;
+    }
+    kir_store(&l->k, a.first_lane, x, l->lanes.mask);
+    if (l->store_ahead)
+        kir_prefetch(&l->k, kir_offset(&l->k, a.first_lane, l->store_ahead), 2);
 }

@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+enum { MAX_PIECES_SEARCHED = 64 };
+
 typedef const ir_node *rule(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs);
 
 static bool splat_number(const ir_node *node, double *out_value)
@@ -125,6 +127,28 @@ static const ir_node *hoist_scales(ir_rewriter *r, const ir_node *node,
     return ir_binary(r->g, IR_MUL, product, ir_full_like(r->g, product, scale));
 }
 
+/* slice(concat(.., x, ..)) => slice(x), when it lies within that piece. */
+static const ir_node *slice_one_piece(ir_rewriter *r, const ir_node *node,
+                                      const ir_node *const *inputs)
+{
+    const ir_node *whole = ir_producer(inputs[0], IR_CONCAT);
+    if (!whole || node->slice.steps[whole->axis] != 1)
+        return NULL;
+    expr_pool *p = r->g->exprs;
+    const expr *starts[WEIR_MAX_RANK];
+    for (int axis = 0; axis < node->rank; axis++)
+        starts[axis] = node->slice.starts[axis];
+    const expr **start = &starts[whole->axis];
+    for (int i = 0; i < min_i64(whole->input_count, MAX_PIECES_SEARCHED) && (*start)->low >= 0;
+         i++) {
+        const expr *size = whole->inputs[i]->dims[whole->axis];
+        if (expr_proves_at_most(p, expr_add(p, *start, node->dims[whole->axis]), size))
+            return ir_slice(r->g, whole->inputs[i], starts, node->dims, node->slice.steps);
+        *start = expr_sub(p, *start, size);
+    }
+    return NULL;
+}
+
 /* f(broadcast(a), broadcast(b)) => broadcast(f(a, b)), along the axes where all are repeated. */
 static const ir_node *compute_before_broadcast(ir_rewriter *r, const ir_node *node,
                                                const ir_node *const *inputs)
@@ -159,7 +183,7 @@ static const struct {
     {IR_DIV, drop_identity},          {IR_POW, drop_identity},      {IR_AND, drop_identity},
     {IR_OR, drop_identity},           {IR_XOR, drop_identity},      {IR_POW, expand_power},
     {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument},     {IR_TANH, scale_argument},
-    {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases},
+    {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases}, {IR_SLICE, slice_one_piece},
 };
 
 static const ir_node *simplify_node(ir_rewriter *r, const ir_node *node,

@@ -1,8 +1,6 @@
 /* When Winograd's method pays, and its transform of the weights. */
 #include "passes/winograd.h"
 
-#include <stdlib.h>
-
 enum {
     TAPS = 3,
     FEWEST_CHANNELS = 32, /* on either side: below this the transforms take the time saved */
@@ -55,7 +53,7 @@ static double filter_coefficient(int point, int tap)
 void choose_winograd(arena *a, ir_graph *g, fusion_group *group)
 {
     const ir_node *conv = group->anchor;
-    if (!conv || !is_plain_3x3(conv) || !pays(conv) || getenv("NOWINO"))
+    if (!conv || !is_plain_3x3(conv) || !pays(conv))
         return;
 
     enum { POINTS = WINOGRAD_INPUT * WINOGRAD_INPUT, ALL_TAPS = TAPS * TAPS };

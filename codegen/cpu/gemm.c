@@ -5,20 +5,12 @@
  * that, it is cut into slices, and the sums of a few panels wait in scratch between slices. */
 #include "codegen/cpu/tile.h"
 
-#include <stdlib.h>
-
 enum {
     SINGLE_ROW_SUMS = 8, /* enough independent chains to fill two FMA pipes */
     FEWEST_TILES = 5,    /* in a block: below this, streaming the panels is the limit */
     MOST_TILES = 32,
     BUNDLE_BYTES = 512, /* across the panels that are packed, or whose sums wait, together */
 };
-
-static int64_t knob(const char *name, int64_t value)
-{
-    const char *text = getenv(name);
-    return text ? atol(text) : value;
-}
 
 /* ---- One row: as fast as the weights can be read ------------------------------------------ */
 
@@ -96,14 +88,14 @@ static void choose_slices(blocking *b)
      * until a packed panel takes a good part of L2. */
     b->slice_depth = s->run_length;
     b->slices = ir_size(g, 1);
-    int64_t deepest = fills_cache / (is_packed ? knob("SD", 16) : knob("SDD", 32));
-    if (s->runs == 1 && s->run_length->high > (is_packed ? fills_cache / knob("ST", 4) : deepest)) {
+    int64_t deepest = fills_cache / (is_packed ? 16 : 32);
+    if (s->runs == 1 && s->run_length->high > (is_packed ? fills_cache / 4 : deepest)) {
         b->slices = expr_max(p, expr_ceil_div(p, s->run_length, ir_size(g, deepest)), b->slices);
         b->slice_depth =
             expr_scale(p, expr_ceil_div(p, s->run_length, expr_scale(p, b->slices, 16)), 16);
     }
     if (!is_packed || !expr_is(b->slices, 1))
-        b->bundle = clamp_i64(knob("BB", BUNDLE_BYTES) / product_row_bytes(s), 1, s->panels->high);
+        b->bundle = clamp_i64(BUNDLE_BYTES / product_row_bytes(s), 1, s->panels->high);
 }
 
 static blocking choose_blocking(const product *s)
@@ -116,11 +108,10 @@ static blocking choose_blocking(const product *s)
 
     /* Packing at run time is paid again for each block, so those blocks are larger. */
     bool is_packed = s->anchor->product.panel;
-    int64_t room =
-        s->c->target->l2_bytes / (is_packed ? knob("AD", 4) : knob("ADD", 2)) / b.heights.tall;
+    int64_t room = s->c->target->l2_bytes / (is_packed ? 4 : 2) / b.heights.tall;
     const expr *fitting = expr_div(p, ir_size(g, room), bytes_for_each_row(s, b.slice_depth));
-    const expr *most = expr_min(p, expr_max(p, fitting, ir_size(g, knob("MINT", FEWEST_TILES))),
-                                ir_size(g, knob("MAXT", MOST_TILES)));
+    const expr *most =
+        expr_min(p, expr_max(p, fitting, ir_size(g, FEWEST_TILES)), ir_size(g, MOST_TILES));
     b.block_rows = tile_block_rows(s, b.heights, s->m, most);
     b.blocks = expr_ceil_div(p, s->m, b.block_rows);
 

@@ -201,5 +201,8 @@ void product_finish_row(const product *s, const expr *batch, const expr *row, co
     int lanes = s->vector.lanes;
     if (lanes <= 8 && s->width % (2 * (int64_t)lanes) == 0)
         lanes *= 2;
+    /* Results are written down a column of panels, which no hardware prefetcher follows. */
+    s->c->l.store_ahead = 2 * product_row_bytes(s);
     cpu_vector_chunk(s->c, s->n, lanes, panel, s->width / lanes, finish_vector, &finish);
+    s->c->l.store_ahead = 0;
 }

@@ -8,8 +8,6 @@
 
 #include "codegen/cpu/tile.h"
 
-#include <stdlib.h>
-
 enum {
     IN = WINOGRAD_INPUT,
     OUT = WINOGRAD_OUTPUT,
@@ -18,12 +16,6 @@ enum {
     FEWEST_TILES = 3,
     MOST_TILES = 8,
 };
-
-static int64_t knob(const char *name, int64_t value)
-{
-    const char *text = getenv(name);
-    return text ? atol(text) : value;
-}
 
 typedef struct {
     product s;
@@ -231,7 +223,7 @@ static void multiply_points(const winograd *w, const expr *rows, const expr *fir
     t.panels[0] = lower_address(l, lower_buffer(l, l->group->transformed_weights),
                                 expr_add(p, expr_scale(p, panel, POINTS), point), bytes);
     t.upcoming = lower_address(l, t.panels[0], ahead, bytes);
-    t.is_short = knob("WSHORT", 1);
+    t.is_short = true;
     tile_multiply_rows(t, w->heights, rows, true, NULL, NULL);
     kir_end(&l->k);
     kir_end(&l->k);
@@ -261,8 +253,8 @@ static int64_t allocate(winograd *w, const expr *patches)
     lowering *l = &s->c->l;
     const int64_t size = sizeof(float), spacing = CPU_CACHE_LINE / size;
     int64_t tall = w->heights.tall,
-            fitting = s->c->target->l2_bytes / knob("WD", 2) / (POINTS * w->channels * size);
-    int64_t most = tall * min_i64(clamp_i64(fitting / tall, knob("WMIN", FEWEST_TILES), MOST_TILES),
+            fitting = s->c->target->l2_bytes / 2 / (POINTS * w->channels * size);
+    int64_t most = tall * min_i64(clamp_i64(fitting / tall, FEWEST_TILES, MOST_TILES),
                                   ceil_div(patches->high, tall));
 
     w->input_pitch = (int64_t)align_up((size_t)(most * w->channels), (size_t)spacing) + spacing;
@@ -288,7 +280,7 @@ void cpu_schedule_winograd(cpu_kernel *c)
     w.grid[1] = expr_ceil_div(p, conv->dims[1], side);
     w.grid[2] = expr_ceil_div(p, conv->dims[2], side);
     w.channels = winograd_channels(conv);
-    w.bundle = clamp_i64(knob("WB", BUNDLE_BYTES) / product_row_bytes(&w.s), 1, w.s.panels->value);
+    w.bundle = clamp_i64(BUNDLE_BYTES / product_row_bytes(&w.s), 1, w.s.panels->value);
     const expr *patches = expr_product(p, w.grid, 3);
     w.heights = tile_heights_for(&w.s, patches);
     int64_t most = allocate(&w, patches);

@@ -1,10 +1,12 @@
 /* Matrix products and convolutions that are large or odd enough to reach every path of their
- * schedules. The elements are small whole numbers, so the results must be exact. */
+ * schedules. The elements are small whole numbers, so a direct sum of products must be exact. */
 #include "ir/eval.h"
 #include "ir/nn.h"
 #include "tests/codegen/example.h"
 #include "tests/codegen/host_targets.h"
 #include "tests/runtime/test.h"
+
+#include <math.h>
 
 enum { MAX_INPUTS = 3 };
 
@@ -14,6 +16,7 @@ typedef struct {
     uint64_t seed;
     weir_tensor *inputs[MAX_INPUTS];
     size_t input_count;
+    float tolerance; /* of the largest finite magnitude */
 } trial;
 
 /* An input, whose sizes are symbols along the axes in `may_vary`, or else a constant. */
@@ -42,7 +45,21 @@ static const ir_node *operand(trial *t, int rank, const int64_t *sizes, uint32_t
                     dims);
 }
 
-static void expect_exact(trial *t, const ir_node *product, const char *why)
+static bool agrees(const weir_tensor *got, const weir_tensor *expected, float tolerance)
+{
+    size_t count = weir_tensor_byte_count(expected) / sizeof(float);
+    const float *a = weir_tensor_data(got), *b = weir_tensor_data(expected);
+    float largest = 0;
+    for (size_t i = 0; i < count; i++)
+        largest = isfinite(b[i]) ? fmaxf(largest, b[i]) : largest;
+    bool same = weir_tensor_byte_count(got) == weir_tensor_byte_count(expected);
+    for (size_t i = 0; i < count && same; i++)
+        same = a[i] == b[i] || (isnan(a[i]) && isnan(b[i])) ||
+               fabsf(a[i] - b[i]) <= tolerance * largest;
+    return same;
+}
+
+static void expect_evaluated(trial *t, const ir_node *product, const char *why)
 {
     int64_t columns = expr_is_constant(product->dims[product->rank - 1])
                           ? product->dims[product->rank - 1]->value
@@ -58,9 +75,7 @@ static void expect_exact(trial *t, const ir_node *product, const char *why)
         weir_tensor *got;
         ASSERT_OK(load_for_target(t->g, &targets[i], &program));
         ASSERT_OK(weir_call(NULL, program, t->inputs, t->input_count, &got, 1));
-        size_t bytes = weir_tensor_byte_count(expected);
-        if (weir_tensor_byte_count(got) != bytes ||
-            memcmp(weir_tensor_data(got), weir_tensor_data(expected), bytes) != 0)
+        if (!agrees(got, expected, t->tolerance))
             fail_msg("%s, with %s sizes and %d-byte vectors", why,
                      t->symbolic ? "symbolic" : "fixed", targets[i].vector_bytes);
         weir_tensor_release(got);
@@ -96,6 +111,7 @@ static void matrix_products_are_exact(void **state)
         {"packing at run time", 2, 263, 37, 83, PLAIN},
         {"packing a deep operand at run time", 1, 13, 5003, 19, PLAIN},
         {"transposing at run time", 3, 29, 35, 67, TRANSPOSED},
+        {"transposing in slices", 1, 9, 1301, 150, TRANSPOSED},
         {"transposing less than a square", 2, 5, 3, 2, TRANSPOSED},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
@@ -108,7 +124,7 @@ static void matrix_products_are_exact(void **state)
             kind == TRANSPOSED
                 ? nn_move_axis(t.g, operand(&t, 3, (int64_t[]){batch, n, k}, 7, false), 1, 2)
                 : operand(&t, 3, (int64_t[]){batch, k, n}, 7, kind == WEIGHTS);
-        expect_exact(&t, ir_matmul(t.g, a, b), cases[i / 2].why);
+        expect_evaluated(&t, ir_matmul(t.g, a, b), cases[i / 2].why);
     }
 }
 
@@ -126,6 +142,7 @@ static void convolutions_are_exact(void **state)
         {"one output pixel", 1, 3, 3, 17, 100, 1, 3, 1, 1, 1, 0, 0},
         {"groups, dilated", 1, 11, 13, 12, 27, 3, 3, 1, 2, 1, 2, 1},
         {"transposed", 1, 5, 7, 17, 9, 1, 4, 1, 1, 2, 2, 2},
+        {"transposed, with phases of unequal length", 2, 4, 5, 6, 10, 2, 5, 1, 1, 3, 3, 5},
         {"cropped", 1, 12, 13, 5, 8, 1, 3, 2, 1, 1, -1, -2},
         {"depthwise, with overlapping blocks", 2, 5, 31, 19, 19, 19, 3, 1, 1, 1, 1, 1},
         {"depthwise, strided and dilated", 1, 13, 37, 32, 32, 32, 5, 2, 2, 1, 4, 3},
@@ -145,7 +162,48 @@ static void convolutions_are_exact(void **state)
                              c.input_dilation,
                              ir_size(t.g, c.low),
                              ir_size(t.g, c.high)};
-        expect_exact(&t, ir_conv(t.g, x, weights, (ir_conv_axis[]){axis, axis}, c.groups), c.why);
+        expect_evaluated(&t, ir_conv(t.g, x, weights, (ir_conv_axis[]){axis, axis}, c.groups),
+                         c.why);
+    }
+}
+
+static void winograd_is_close_and_confines_nan(void **state)
+{
+    static const struct {
+        const char *why;
+        int64_t batch, height, width, channels, filters, low, high;
+        float poison;
+    } cases[] = {
+        {"whole patches", 1, 12, 12, 32, 32, 1, 1, 0},
+        {"tails everywhere, in several blocks and bundles", 2, 23, 26, 37, 83, 1, 1, 0},
+        {"no padding", 1, 13, 15, 32, 40, 0, 0, 0},
+        {"padded on one side and cropped on the other", 1, 13, 14, 33, 32, 2, -1, 0},
+        {"a NaN reaches only the outputs around it", 1, 14, 13, 32, 35, 1, 1, NAN},
+        {"an infinity stays one", 1, 14, 13, 32, 35, 0, 0, INFINITY},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        __typeof__(cases[0]) c = cases[i / 2];
+        trial t = new_trial(state, i % 2);
+        t.tolerance = 1e-5f;
+        const ir_node *x =
+            operand(&t, 4, (int64_t[]){c.batch, c.height, c.width, c.channels}, 7, false);
+        ((float *)weir_tensor_data(t.inputs[0]))[(5 * c.width + 4) * c.channels + 7] = c.poison;
+        const ir_node *weights = operand(&t, 4, (int64_t[]){3, 3, c.channels, c.filters}, 0, true);
+        ir_conv_axis axis = {3, 1, 1, 1, ir_size(t.g, c.low), ir_size(t.g, c.high)};
+        expect_evaluated(&t, ir_conv(t.g, x, weights, (ir_conv_axis[]){axis, axis}, 1), c.why);
+    }
+}
+
+/* They differ only in sizes, so they share code, and each must still get its own. */
+static void layers_that_share_a_kernel_are_exact(void **state)
+{
+    static const int64_t widths[] = {32, 64, 96, 64, 128};
+    for (int symbolic = 0; symbolic < 2; symbolic++) {
+        trial t = new_trial(state, symbolic);
+        const ir_node *x = operand(&t, 2, (int64_t[]){18, widths[0]}, 1, false);
+        for (size_t i = 1; i < COUNT_OF(widths); i++)
+            x = ir_matmul(t.g, nn_clamp(t.g, x, -5, 9), operand(&t, 2, widths + i - 1, 0, true));
+        expect_evaluated(&t, x, "a stack of layers");
     }
 }
 
@@ -154,6 +212,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         EXAMPLE_TEST(matrix_products_are_exact),
         EXAMPLE_TEST(convolutions_are_exact),
+        EXAMPLE_TEST(winograd_is_close_and_confines_nan),
+        EXAMPLE_TEST(layers_that_share_a_kernel_are_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -81,8 +81,7 @@ static int coordinate_count(onnx_node *node, const ir_node *x, const ir_node *in
     return (int)count->value;
 }
 
-/* The row-major place of each index within `count` axes of `x`. If any one coordinate is out of
- * range, so is the place. */
+/* The row-major place of each index within `count` axes of `x`. */
 static const ir_node *linear_places(ir_graph *g, const ir_node *x, const ir_node *indices,
                                     int first, int count)
 {
@@ -92,18 +91,15 @@ static const ir_node *linear_places(ir_graph *g, const ir_node *x, const ir_node
     indices = ir_cast(g, indices, WEIR_I64);
     if (count == 1)
         return nn_pick(g, indices, last, ir_size(g, 0));
-    const ir_node *place = NULL, *inside = NULL;
+    const ir_node *place = NULL;
     for (int i = 0; i < count; i++) {
         const ir_node *size = nn_size_value(g, WEIR_I64, x->dims[first + i]);
         const ir_node *at = nn_pick(g, indices, last, ir_size(g, i));
-        const ir_node *wrapped = nn_binary(g, IR_ADD, at, size);
-        at = ir_select(g, nn_with_scalar(g, IR_LT, at, 0), wrapped, at);
-        const ir_node *fits = nn_scalar_with(g, IR_LE, 0, at);
-        fits = ir_binary(g, IR_AND, fits, nn_binary(g, IR_LT, at, size));
-        inside = inside ? ir_binary(g, IR_AND, inside, fits) : fits;
+        /* Taking from a count wraps the coordinate, and reports it against its own axis. */
+        at = nn_take(g, ir_iota(g, x->dims[first + i]), at, 0);
         place = place ? ir_binary(g, IR_ADD, nn_binary(g, IR_MUL, place, size), at) : at;
     }
-    return nn_select(g, inside, place, ir_integer(g, WEIR_I64, FORMAT_MAX_SIZE));
+    return place;
 }
 
 static void import_gather_nd(onnx_node *node)

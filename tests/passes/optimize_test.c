@@ -1,0 +1,128 @@
+/* The graph passes keep a graph's meaning, and leave what the schedules expect. */
+#include "passes/optimize.h"
+
+#include "ir/rewrite.h"
+#include "passes/fuse.h"
+#include "passes/winograd.h"
+#include "tests/ir/parse_graph.h"
+#include "tests/ir/random_graph.h"
+
+static const layout_options layouts[] = {{16, 2}, {32, 2}, {64, 4}};
+
+TEST(random_graphs_keep_their_values)
+{
+    for (uint64_t seed = 1000; seed < 1150; seed++) {
+        random_graph *r = random_graph_new(seed);
+        const random_case *c = random_graph_case(r, (int)(seed % 3));
+        arena *a = arena_new_root();
+        ir_graph *g = ir_clone(a, seed % 2 ? c->fixed : random_graph_symbolic(r), NULL);
+
+        /* The second round takes weights that are already packed, as IR text may hold them. */
+        for (uint64_t round = 0; round < 2; round++) {
+            g = optimize(g, &layouts[(seed + round) % COUNT_OF(layouts)]);
+            ASSERT_OK(status_copy(g->error));
+            ASSERT_OK(ir_verify(g));
+            ASSERT_OK(random_case_check(c, g));
+        }
+        arena_free(a);
+        random_graph_free(r);
+    }
+}
+
+/* Each group as the ops that it computes at run time, but for reshapes, broadcasts and literals. */
+static const char *describe_kernels(ir_graph *source)
+{
+    arena *a = source->shared;
+    ir_graph *g = optimize(ir_clone(a, source, NULL), &layouts[1]);
+    ASSERT_OK(status_copy(g->error));
+    fusion fused = fuse(a, g);
+    buffer text = {.arena = a};
+    for (size_t i = 0; i < fused.groups.count; i++) {
+        fusion_group *group = fused.groups.items[i];
+        choose_winograd(a, g, group);
+        buffer_printf(&text, "%s%s:", i ? "; " : "",
+                      group->transformed_weights    ? "winograd"
+                      : group->kind == GROUP_ROW    ? "rows"
+                      : group->kind == GROUP_ANCHOR ? "anchor"
+                                                    : "map");
+        for (size_t j = 0; j < group->members.count; j++) {
+            const ir_node *node = group->members.items[j];
+            if (!node->constant && node->op != IR_RESHAPE && node->op != IR_BROADCAST)
+                buffer_printf(&text, " %s", ir_op_name(node->op));
+        }
+    }
+    return buffer_text(&text);
+}
+
+/* Weights that differ from element to element, without spelling them out. */
+#define WEIGHTS(count, dims) "reshape(cast(iota(" #count "), f32), " dims ")"
+
+TEST(patterns_become_the_fewest_kernels)
+{
+    static const struct {
+        const char *why, *text, *kernels;
+    } cases[] = {
+        {"a chain of maps", "input x: f32[n, 8] output y = mul(exp(neg(x)), x)",
+         "map: neg exp mul"},
+        {"a value that two kernels need is stored once",
+         "input x: f32[n] e = exp(x) output a = neg(e), b = abs(e)",
+         "map: exp; map: neg; map: abs"},
+        {"a broadcast does not repeat its operand's work",
+         "input x: f32[n, 8], b: f32[8] output y = add(x, broadcast(exp(b), [n, 8]))",
+         "map: exp; map: add"},
+        {"softmax is one pass over each row",
+         "input x: f32[n, m] e = exp(sub(x, broadcast(reshape(reduce(x, max, [1]), [n, 1]), [n, "
+         "m])))"
+         "output y = div(e, broadcast(reshape(reduce(e, add, [1]), [n, 1]), [n, m]))",
+         "rows: reduce sub exp reduce div"},
+        {"a sum of rows that is spread over columns is no row pattern",
+         "input x: f32[n, n] output y = sub(x, broadcast(reduce(x, add, [1]), [n, n]))",
+         "map: reduce; map: sub"},
+        {"an epilogue may use the product twice",
+         "input x: f32[n, 8], r: f32[n, 40] p = matmul(x, " WEIGHTS(
+             320, "[8, 40]") ")"
+                             "output y = add(mul(p, logistic(p)), r)",
+         "anchor: matmul logistic mul add"},
+        {"attention reads its operands in place and scales afterwards",
+         "input q: f32[s, 4, 16], k: f32[s, 4, 16]"
+         "output y = matmul(mul(transpose(q, [1, 0, 2]), 0.3), mul(transpose(k, [1, 2, 0]), 0.3))",
+         "anchor: transpose transpose matmul mul"},
+        {"heads are merged by the store",
+         "input p: f32[4, s, s], v: f32[4, s, 16]"
+         "output y = reshape(transpose(matmul(p, v), [1, 0, 2]), [s, 64])",
+         "anchor: matmul"},
+        {"the pieces of a concat are written in place",
+         "input x: f32[n, 8], w: f32[8, 8] output y = concat([abs(matmul(x, w)), neg(x)], 1)",
+         "map: neg; anchor: matmul abs"},
+        {"transposes cancel across an activation and a pool",
+         "input x: f32[1, 9, 9, 16] w = " WEIGHTS(
+             2304,
+             "[3, 3, 16, 16]") "a = max(transpose(conv(x, w), [0, 3, 1, 2]), 0)"
+                               "p = reduce(window(window(a, 2, 3, 1, 1), 3, 3, 1, 1), max, [4, 5])"
+                               "output y = conv(transpose(p, [0, 2, 3, 1]), w)",
+         "anchor: conv max; map: window window reduce; anchor: conv"},
+        {"a wide 3x3 convolution",
+         "input x: f32[1, h, w, 32] output y = abs(conv(x, " WEIGHTS(9216, "[3, 3, 32, 32]") "))",
+         "winograd: conv abs"},
+        {"a transposed convolution multiplies no inserted zeros",
+         "input x: f32[1, 50, 16] output y = conv(x, " WEIGHTS(
+             1024, "[4, 16, 16]") ", input_dilation = [2], low = [2], high = [2])",
+         "anchor: conv; anchor: conv"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ir_graph *g = test_parse_graph("%s", cases[i].text);
+        const char *kernels = describe_kernels(g);
+        if (strcmp(kernels, cases[i].kernels) != 0)
+            fail_msg("%s: got \"%s\"", cases[i].why, kernels);
+        weir_graph_free(g);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_graphs_keep_their_values),
+        cmocka_unit_test(patterns_become_the_fewest_kernels),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
