@@ -13,15 +13,18 @@ typedef struct loop_choice {
     bool scalar;     /* one result at a time, which leaves the lanes to a reduction inside */
 } loop_choice;
 
-typedef struct cpu_kernel {
+typedef struct cpu_kernel cpu_kernel;
+
+typedef void index_body(cpu_kernel *c, const expr *index, void *context);
+typedef void position_body(cpu_kernel *c, const ir_position *at, void *context);
+
+struct cpu_kernel {
     lowering l; /* first, so that its callback can find the rest */
     const cpu_target *target;
     loop_choice choice;
     map trips; /* kir_value of a loop -> its typical number of iterations, as an int64_t */
-} cpu_kernel;
-
-typedef void index_body(cpu_kernel *c, const expr *index, void *context);
-typedef void position_body(cpu_kernel *c, const ir_position *at, void *context);
+    position_body *meanwhile; /* if set, runs beside each step of a reduction */
+};
 
 /* Opens a loop that typically runs `trips` times, and that the caller closes with kir_end. */
 kir_value cpu_for(cpu_kernel *c, kir_value first, kir_value end, const expr *trips);

@@ -16,6 +16,8 @@ static void accumulate(cpu_kernel *c, const ir_position *at, void *context)
     kir_builder *k = &l->k;
     ir_op combine = r->node->reduce.combine;
     kir_value element = lower_value_at(l, r->node->inputs[0], at);
+    if (r->owns_lanes && c->meanwhile)
+        c->meanwhile(c, at, NULL);
     if (r->owns_lanes && l->lanes.mask)
         element = kir_select(k, l->lanes.mask, element,
                              math_identity(k, combine, kir_type_of(k, element)));

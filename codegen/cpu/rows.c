@@ -59,6 +59,33 @@ static void finish_pass(const row_plan *plan, size_t pass)
     }
 }
 
+static void fetch_lines(lowering *l, const ir_node *node, const expr *first)
+{
+    int64_t size = (int64_t)dtype_size(node->dtype);
+    if (ir_element_count(l->g, node) != ir_element_count(l->g, l->group->value))
+        return;
+    kir_value start = lower_address(l, lower_buffer(l, node), first, size);
+    for (int64_t byte = 0; byte < l->lanes.count * size; byte += CPU_CACHE_LINE)
+        kir_prefetch(&l->k, kir_offset(&l->k, start, byte), 2);
+}
+
+/* Only the first and last passes over a row touch memory, so the one before the last keeps it busy:
+ * with the next row of each operand, and this row of the target. */
+static void fetch_ahead(cpu_kernel *c, const ir_position *at, void *context)
+{
+    (void)context;
+    lowering *l = &c->l;
+    expr_pool *p = l->g->exprs;
+    if (l->lanes.mask || l->lanes.count == 1)
+        return;
+    const expr *first = expr_sub(p, lower_expand(l, at->flat), l->lanes.lane);
+    if (lower_is_varying(l, first))
+        return;
+    for (size_t i = 0; i < l->group->reads.count; i++)
+        fetch_lines(l, l->group->reads.items[i], expr_add(p, first, l->group->row_size));
+    fetch_lines(l, l->group->target, first);
+}
+
 static void store_from_flat(cpu_kernel *c, const expr *index, void *context)
 {
     lowering *l = &c->l;
@@ -95,15 +122,21 @@ void cpu_schedule_rows(cpu_kernel *c)
         lower_index(l, nest.axes[axis]);
 
     row_plan plan = {c, expr_mul(g->exprs, row, group->row_size), {0}};
-    for (size_t pass = 0; pass < row_values->count; pass++)
-        if (row_values->items[pass]->op == IR_REDUCE)
-            plan_caches(&plan, row_values->items[pass]->inputs[0], pass);
+    const ir_node *last_reduction = NULL;
+    for (size_t pass = 0; pass < row_values->count; pass++) {
+        if (row_values->items[pass]->op == IR_REDUCE) {
+            last_reduction = row_values->items[pass];
+            plan_caches(&plan, last_reduction->inputs[0], pass);
+        }
+    }
     plan_caches(&plan, group->value, row_values->count);
 
     for (size_t pass = 0; pass < row_values->count; pass++) {
         const ir_node *node = row_values->items[pass];
         ir_position at = ir_position_from_flat(g, node, row);
+        c->meanwhile = node == last_reduction ? fetch_ahead : NULL;
         lower_pin(l, node, lower_value_at(l, node, &at));
+        c->meanwhile = NULL;
         finish_pass(&plan, pass);
     }
 

@@ -141,8 +141,11 @@ void tile_multiply(const register_tile *t)
 tile_heights tile_heights_for(const product *s, const expr *rows)
 {
     const cpu_target *target = s->c->target;
-    int64_t tall =
-        clamp_i64(target->tile_rows * target->tile_vectors / vectors_across(s), 2, MAX_ROWS);
+    /* Beside the sums live a row of the panel and two elements of the left operand. */
+    int64_t vectors = vectors_across(s);
+    int64_t sums = min_i64((int64_t)target->tile_rows * target->tile_vectors,
+                           target->vector_registers - vectors - 2);
+    int64_t tall = clamp_i64(sums / vectors, 2, MAX_ROWS);
     tall = clamp_i64(rows->high, 1, tall);
     bool is_whole = expr_is_constant(rows) && rows->value % tall == 0;
     return (tile_heights){(int)tall, (int)(is_whole ? tall : ceil_div(2 * tall, 3))};
