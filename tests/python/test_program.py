@@ -177,6 +177,7 @@ def test_calls_leak_nothing():
         for end in settled:
             os.close(end)
         gc.collect()
+        sys._clear_type_cache()  # which keeps names alive
         return sys.getallocatedblocks(), [sys.getrefcount(x) for x in (strided, table, far, lookup)]
 
     for _ in range(50):

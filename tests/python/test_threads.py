@@ -101,6 +101,16 @@ def test_ctrl_c_interrupts_and_the_inputs_stay_alive(wait):
     """)
 
 
+def test_ctrl_c_interrupts_a_short_run_that_waits_behind_long_ones():
+    run_script(f"""{INTERRUPT}
+        other = weir.compile(COUNT, threads=2)
+        def queue_up(x, steps):
+            other.submit([1], FOR_EVER), other.submit([1], FOR_EVER)
+            program.run(x, steps)
+        assert interrupt(queue_up, 1)() is not None
+    """)
+
+
 def test_an_abandoned_run_lets_go_of_its_inputs_when_it_ends():
     run_script(f"""{INTERRUPT}
         steps, freed = 10**6, threading.Event()

@@ -1,6 +1,7 @@
 """What is true only of an installed wheel: its command, its metadata and its libraries."""
 
 import importlib.metadata
+import json
 import re
 import subprocess
 import sys
@@ -28,13 +29,18 @@ def test_it_is_typed_and_needs_only_numpy():
     assert (PACKAGE / "py.typed").exists() and (PACKAGE / "_native.pyi").exists()
 
 
-def test_the_command_reads_zip_and_writes_json():
+def test_the_command_has_its_zip_and_json_libraries():
     command, a = Path(sys.executable).with_name("weir"), np.ones((2, 3), np.float32)
     Path("model.txt").write_bytes(SUBTRACT)
-    np.savez_compressed("in.npz", a=3 * a, b=a)
+    header = json.dumps({"a": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}}).encode()
+    Path("a.safetensors").write_bytes(
+        len(header).to_bytes(8, "little") + header + (3 * a).tobytes()
+    )
+    np.savez_compressed("b.npz", b=a)
     output_of(command, "compile", "model.txt", "-o", "model.weir")
-    output_of(command, "run", "model.weir", "--input", "in.npz", "-o", "out.safetensors")
-    assert (2 * a).tobytes() in Path("out.safetensors").read_bytes()
+    inputs = "--inputs", "a.safetensors", "--inputs", "b.npz"
+    output_of(command, "run", "model.weir", *inputs, "--outputs", "out.npz")
+    assert np.array_equal(np.load("out.npz")["difference"], 2 * a)
     assert weir.load("model.weir").run(a, a)["total"] == 6
     assert subprocess.run([command, "nonsense"], capture_output=True).returncode == 2
 

@@ -22,6 +22,7 @@ struct run_object {
 
 static PyTypeObject *run_type;
 static unsigned long main_thread; /* the only one on which Python handles signals */
+static long runs_in_flight;       /* on all pools; the GIL guards it */
 
 static double now(void)
 {
@@ -60,6 +61,7 @@ static run_object *take_finished_oldest_first(void)
 
 static void settle(run_object *self)
 {
+    runs_in_flight--;
     inputs_release(&self->in);
     if (self->on_finish) {
         PyObject *result = PyObject_CallFunctionObjArgs(self->on_finish, self, NULL);
@@ -101,6 +103,7 @@ static bool start_settling_thread(void)
 /* Keeps the run, and so its inputs, alive until it has ended. */
 static void settle_when_finished(run_object *self)
 {
+    runs_in_flight++;
     Py_INCREF(&self->base);
     weir_status_free(weir_run_on_finish(self->run, list_finished, self)); /* only a second fails */
 }
@@ -108,6 +111,7 @@ static void settle_when_finished(run_object *self)
 static void reset_in_child(void)
 {
     main_thread = PyThread_get_thread_ident();
+    runs_in_flight = 0;
     has_settling_thread = false;
     sem_init(&finished_signal, 0, 0);
 }
@@ -203,12 +207,14 @@ static PyObject *run_here(program_object *p, inputs *in, double *out_seconds)
     weir_tensor **outputs = PyMem_Calloc(p->output_count, sizeof(weir_tensor *));
     PyObject *arrays = NULL;
     if (outputs) {
+        runs_in_flight++;
         PyThreadState *thread = PyEval_SaveThread();
         double start = now();
         weir_status status =
             weir_call(p->pool, p->program, in->tensors, in->count, outputs, p->output_count);
         *out_seconds = now() - start;
         PyEval_RestoreThread(thread);
+        runs_in_flight--;
         arrays = succeeded(status) ? arrays_over(p, outputs) : NULL;
         for (size_t i = 0; i < p->output_count; i++)
             weir_tensor_release(outputs[i]);
@@ -286,7 +292,8 @@ PyObject *run_now(program_object *p, inputs *in)
     double seconds = INFINITY;
     if (PyThread_get_thread_ident() != main_thread)
         return run_here(p, in, &seconds);
-    bool is_short = longest_likely(p, in) < PATIENCE_SECONDS;
+    bool may_queue = runs_in_flight && runs_in_flight >= weir_pool_thread_count(p->pool);
+    bool is_short = longest_likely(p, in) < PATIENCE_SECONDS && !may_queue;
     PyObject *arrays = is_short ? run_here(p, in, &seconds) : run_interruptibly(p, in, &seconds);
     p->last.seconds = arrays ? seconds : INFINITY;
     return arrays;
