@@ -1,6 +1,8 @@
 /* Trees of bump allocators, and the jump that reports exhaustion. */
 #include "runtime/base/arena.h"
 
+#include "runtime/base/float_mode.h"
+
 #include <assert.h>
 #include <setjmp.h>
 #include <stdalign.h>
@@ -44,7 +46,7 @@ struct arena {
 
 static _Thread_local jmp_buf *innermost_guard;
 
-weir_status arena_guard(weir_status (*body)(void *context), void *context)
+static weir_status catch_exhaustion(weir_status (*body)(void *context), void *context)
 {
     jmp_buf guard;
     jmp_buf *outer = innermost_guard;
@@ -55,6 +57,14 @@ weir_status arena_guard(weir_status (*body)(void *context), void *context)
     innermost_guard = &guard;
     weir_status status = body(context);
     innermost_guard = outer;
+    return status;
+}
+
+weir_status arena_guard(weir_status (*body)(void *context), void *context)
+{
+    unsigned mode = host_reset_float_mode();
+    weir_status status = catch_exhaustion(body, context);
+    host_restore_float_mode(mode);
     return status;
 }
 

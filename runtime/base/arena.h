@@ -11,7 +11,8 @@
 typedef struct arena arena;
 
 /* Runs `body`, and returns its status or WEIR_OUT_OF_MEMORY. Every public entry that uses an
- * arena goes through this. */
+ * arena goes through this, so it also sets the default floating-point mode for the time being: the
+ * caller's must not change how constants fold. */
 weir_status arena_guard(weir_status (*body)(void *context), void *context);
 
 /* Jumps to the innermost guard, for an allocation that failed elsewhere. */

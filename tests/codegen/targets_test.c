@@ -9,6 +9,7 @@
 #include "tests/runtime/stored.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
@@ -136,6 +137,30 @@ TEST(a_target_gives_the_same_bits_alone_and_after_others)
     weir_graph_free(g);
 }
 
+static mapping compile_inexact_constants(void)
+{
+    ir_graph *g = test_parse_graph("input x: f32[1000]\n"
+                                   "thirds = div(cast(iota(1000), f32), 3)\n"
+                                   "output y = mul(add(x, thirds), 0.7), z = div(f32(1), 3)");
+    mapping bytes = compile(g, "native");
+    weir_graph_free(g);
+    return bytes;
+}
+
+TEST(the_callers_rounding_mode_is_kept_and_changes_no_byte)
+{
+    mapping usual = compile_inexact_constants();
+    fesetround(FE_DOWNWARD);
+    mapping rounded_down = compile_inexact_constants();
+    int afterwards = fegetround();
+    fesetround(FE_TONEAREST);
+    assert_int_equal(afterwards, FE_DOWNWARD);
+    assert_int_equal(usual.size, rounded_down.size);
+    assert_true(memcmp(usual.bytes, rounded_down.bytes, usual.size) == 0);
+    mapping_close(&usual);
+    mapping_close(&rounded_down);
+}
+
 TEST(the_stored_text_compiles_for_every_target_and_the_best_is_loaded)
 {
     mapping text;
@@ -224,13 +249,13 @@ TEST(the_neon_tile_stays_in_registers)
 static void expect_mapping(const void *address, const char *permissions, const char *ending)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
-    char line[4096], *cursor = NULL;
-    for (bool holds = false; !holds;) {
-        assert_non_null(fgets(line, sizeof line, maps));
+    char line[4096] = "", *cursor = line;
+    bool holds = false;
+    while (maps && !holds && fgets(line, sizeof line, maps)) {
         uintptr_t start = strtoull(line, &cursor, 16), end = strtoull(cursor + 1, &cursor, 16);
         holds = start <= (uintptr_t)address && (uintptr_t)address < end;
     }
-    fclose(maps);
+    assert_true(maps && fclose(maps) == 0 && holds);
     assert_memory_equal(cursor + 1, permissions, strlen(permissions));
     assert_string_equal(line + strlen(line) - strlen(ending), ending);
 }
@@ -278,6 +303,7 @@ int main(void)
         TEST_IN_FOLDER(a_foreign_target_compiles_to_a_file_but_not_to_a_program),
         cmocka_unit_test(equal_weights_are_stored_once_for_all_targets_that_pack_alike),
         cmocka_unit_test(a_target_gives_the_same_bits_alone_and_after_others),
+        cmocka_unit_test(the_callers_rounding_mode_is_kept_and_changes_no_byte),
         cmocka_unit_test(the_stored_text_compiles_for_every_target_and_the_best_is_loaded),
         cmocka_unit_test(the_neon_tile_stays_in_registers),
         TEST_IN_FOLDER(weights_are_mapped_from_the_file_and_code_is_never_writable),

@@ -31,6 +31,14 @@ static const machine nehalem = {false, "Nehalem", 4096}, haswell = {false, "Hasw
                      first_aarch64 = {true, "cortex-a53", 4096},
                      large_pages = {true, "neoverse-n1", 65536};
 
+static FILE *open_stream(const char *path, const char *mode)
+{
+    FILE *stream = fopen(path, mode);
+    if (!stream)
+        abort();
+    return stream;
+}
+
 static void compile(const ir_graph *g, const char *targets)
 {
     weir_options *options;
@@ -87,7 +95,7 @@ static ir_graph *fusion_detector(void)
     static const float x[] = {1, 1 + 0x1p-12f};
     weir_tensor *input;
     ASSERT_OK(weir_tensor_wrap(WEIR_F32, 2, (int64_t[]){1, 2}, (void *)x, &input));
-    FILE *inputs = fopen("inputs", "we");
+    FILE *inputs = open_stream("inputs", "we");
     stream_write(inputs, input);
     assert_int_equal(fclose(inputs), 0);
     weir_tensor_release(input);
@@ -97,7 +105,7 @@ static ir_graph *fusion_detector(void)
 
 static float first_output(void)
 {
-    FILE *outputs = fopen("outputs", "re");
+    FILE *outputs = open_stream("outputs", "re");
     weir_tensor *y = stream_read(outputs);
     fclose(outputs);
     assert_non_null(y);
@@ -164,7 +172,7 @@ static weir_status check_graph(random_graph *r, uint64_t seed, const machine *m)
     int case_count = seed % 2 ? SIZE_VARIANTS : 1;
     compile(seed % 2 ? random_graph_symbolic(r) : random_graph_case(r, 0)->fixed,
             m->is_aarch64 ? "aarch64" : "x86-64");
-    FILE *stream = fopen("inputs", "we");
+    FILE *stream = open_stream("inputs", "we");
     for (int i = 0; i < case_count; i++) {
         const random_case *c = random_graph_case(r, i);
         for (size_t input = 0; input < c->input_count; input++)
@@ -174,7 +182,7 @@ static weir_status check_graph(random_graph *r, uint64_t seed, const machine *m)
     TRY(emulate(m, case_count));
 
     weir_status status = NULL;
-    stream = fopen("outputs", "re");
+    stream = open_stream("outputs", "re");
     for (int i = 0; i < case_count && !status; i++)
         status = compare_next(stream, random_graph_case(r, i));
     fclose(stream);

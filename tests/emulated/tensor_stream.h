@@ -17,7 +17,7 @@ static inline void stream_write(FILE *stream, const weir_tensor *tensor)
 
 static inline bool stream_read_bytes(FILE *stream, void *bytes, size_t size)
 {
-    return fread(bytes, 1, size, stream) == size;
+    return !feof(stream) && !ferror(stream) && fread(bytes, 1, size, stream) == size;
 }
 
 /* NULL unless the stream holds a whole tensor. */

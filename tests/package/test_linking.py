@@ -170,6 +170,7 @@ def test_names_inside_the_static_runtime_are_free_for_the_host(prefix, net):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names that architecture's loader")
 def test_a_model_runs_in_a_root_with_only_the_c_library(prefix, lib, net):
     weir("compile", net.onnx, "-o", "model.o", "--target", "x86-64,x86-64-v3,x86-64-v4")
     build(prefix, "-DLINKED", RUNNER, "model.o", "-lweir_rt")

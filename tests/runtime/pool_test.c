@@ -1,5 +1,6 @@
 /* What a pool promises about its threads. A broken promise to make progress shows as a hang, which
  * an alarm turns into a failure. */
+#include "runtime/base/float_mode.h"
 #include "runtime/host.h"
 #include "runtime/pool/internal.h"
 #include "tests/runtime/samples.h"

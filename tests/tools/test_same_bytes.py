@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from command import ENVIRONMENT, WEIR, node, noise, port, save_model
 
 TARGETS = "x86-64,x86-64-v3,x86-64-v4,aarch64"
