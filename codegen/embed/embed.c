@@ -114,11 +114,6 @@ static weir_status check_architecture(const request *r, const format_variant *va
 static weir_status save_linkable(const request *r, const file_kind *kind, const executable *e)
 {
     arena *a = r->arena;
-    if (r->size > kind->max_bytes)
-        return status_new(WEIR_UNSUPPORTED,
-                          "the model has %zu bytes, but linkers cannot be relied on for more than "
-                          "%zu in a %s file; write a .so or .weir file, which have no limit",
-                          r->size, kind->max_bytes, kind->extension);
     char header_path[PATH_MAX];
     TRY(find_header(r->path, header_path));
     TRY(check_architecture(r, e->variant));
@@ -140,9 +135,14 @@ static weir_status save_linkable(const request *r, const file_kind *kind, const 
 static weir_status save(void *context)
 {
     const request *r = context;
+    const file_kind *kind = kind_of(r->path);
+    if (kind && r->size > kind->max_bytes)
+        return status_new(WEIR_UNSUPPORTED,
+                          "the model has %zu bytes, but linkers cannot be relied on for more than "
+                          "%zu in a %s file; write a .so or .weir file, which have no limit",
+                          r->size, kind->max_bytes, kind->extension);
     executable e;
     TRY(open_variants(r, &e));
-    const file_kind *kind = kind_of(r->path);
     return kind ? save_linkable(r, kind, &e) : file_replace(r->path, r->bytes, r->size);
 }
 

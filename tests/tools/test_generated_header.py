@@ -1,5 +1,6 @@
 """`weir compile` to a .o, .a or .so: the header, the names, and what a failure leaves behind."""
 
+import os
 import re
 import resource
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from command import ROOT, node, port, refused, save_dense, save_difference, save_model, weir
+from command import ROOT, call, node, port, refused, save_dense, save_difference, save_model, weir
 
 KINDS = ["o", "a", "so"]
 LANGUAGES = [("gcc", "c", "c99"), ("g++", "c++", "c++11"), ("clang-19", "c++", "c++20")]
@@ -160,6 +161,17 @@ def test_a_damaged_file_is_not_embedded():
     damaged[len(damaged) // 2] ^= 1
     Path("m.weir").write_bytes(damaged)
     refused("compile m.weir -o m.o", "damaged", "m.weir")
+
+
+@pytest.mark.parametrize("kind", ["o", "a"])
+def test_a_model_too_big_to_link_is_refused(kind):
+    save_dense()
+    weir("compile", "model.onnx", "-o", "m.weir")
+    os.truncate("m.weir", 2**31)
+    result = call("compile", "m.weir", "-o", f"m.{kind}")
+    assert result.returncode == 1
+    assert "write a .so or .weir file" in result.stderr
+    assert sorted(os.listdir()) == ["m.weir", "model.onnx"]
 
 
 def test_an_object_has_one_architecture():

@@ -15,7 +15,13 @@ def test_version():
 
 def test_help_names_every_command():
     text = weir("--help")
-    assert re.findall(r"^  ([a-z]+) ", text, re.MULTILINE) == ["run", "compile", "test", "bench"]
+    assert re.findall(r"^  ([a-z]+) ", text, re.MULTILINE) == [
+        "run",
+        "compile",
+        "test",
+        "bench",
+        "cache",
+    ]
     assert weir("-h") == weir("help") == text
 
 
@@ -48,7 +54,7 @@ def test_each_command_has_its_own_help(command, own, foreign):
         ("run m --json", 'weir run has no option "--json"'),
         ("run", "needs MODEL"),
         ("test", "needs DIR"),
-        ("compile m", "-o OUT.weir"),
+        ("compile m", "-o OUT"),
         ("run m n", '"n" is one too many'),
         ("run m --threads", "needs a value"),
         ("bench m --inputs --json", "--inputs needs a value"),
@@ -63,8 +69,8 @@ def test_each_command_has_its_own_help(command, own, foreign):
         ("run m --dim n=1 --dim n=2", '"n" twice'),
         ("run m --input x.npy", "NAME=FILE"),
         ("run m --outputs y.npy", "writes a .npz file"),
-        ("compile m -o m.so", "writes a .weir file"),
-        ("compile m.onnx -o m.onnx", "writes a .weir file"),
+        ("compile m -o m.dll", "writes a .weir, .o, .a or .so file"),
+        ("compile m.onnx -o m.onnx", "writes a .weir, .o, .a or .so file"),
         ("test d --rtol nan", "0 or more"),
         ("test d --atol=-1", "0 or more"),
         ("bench m --json=yes", "takes no value"),

@@ -63,6 +63,13 @@ if(WEIR_COMPILER)
   target_link_libraries(emulated_test PRIVATE testing_codegen)
 endif()
 
+# Scripts build these against an installed Weir. The target gives the linter their flags.
+if(WEIR_COMPILER)
+  file(GLOB user_programs tests/package/*.c tools/bench/first_result/*.c)
+  add_library(user_programs OBJECT EXCLUDE_FROM_ALL ${user_programs})
+  target_link_libraries(user_programs PRIVATE libweir)
+endif()
+
 # No test reads or fills the user's cache. This stays last, so that it covers them all.
 get_directory_property(all_tests TESTS)
 set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT WEIR_CACHE=off)
