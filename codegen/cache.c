@@ -1,6 +1,7 @@
 /* Finds the cache's folder, and reads and writes its entries. */
 #include "codegen/cache.h"
 
+#include "codegen/image.h"
 #include "runtime/base/sync.h"
 
 #include <errno.h>
@@ -85,7 +86,7 @@ static const char *find_exposure(const struct stat *facts)
 /* Everything later goes through the descriptor, so the folder that is checked is the one used. */
 weir_status cache_open(cache *c, bool may_create)
 {
-    TRY(cache_key_check_build());
+    TRY(image_check_build_ids());
     int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
     c->descriptor = open(c->path, flags);
     if (c->descriptor < 0 && errno == ENOENT) {

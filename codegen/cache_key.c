@@ -1,83 +1,17 @@
 /* Hashes the weights in pieces on all cores, then those hashes with a description of the rest. */
 #include "codegen/cache_key.h"
 
-#include "codegen/cpu/llvm.h"
+#include "codegen/image.h"
 #include "codegen/source_pages.h"
 #include "ir/describe.h"
 #include "runtime/base/hash.h"
 #include "runtime/base/parallel.h"
 
 #include <inttypes.h>
-#include <link.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { PIECE_BYTES = 2 << 20, BYTES_PER_THREAD = 4 << 20 };
-
-/* ---- The compiler's build ----------------------------------------------------------------- */
-
-/* The GNU build id of the program or library in which some code lies. */
-typedef struct build_id {
-    uintptr_t code;
-    ir_span id;
-} build_id;
-
-static ir_span find_id_note(const char *notes, size_t size, size_t alignment)
-{
-    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
-        const ElfW(Nhdr) *note = (const void *)(notes + at);
-        size_t contents = align_up(at + sizeof *note + note->n_namesz, alignment);
-        if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == sizeof ELF_NOTE_GNU &&
-            memcmp(note + 1, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
-            return (ir_span){notes + contents, note->n_descsz};
-        at = align_up(contents + note->n_descsz, alignment);
-    }
-    return (ir_span){0};
-}
-
-static int search_object(struct dl_phdr_info *object, __attribute__((unused)) size_t size,
-                         void *context)
-{
-    build_id *wanted = context;
-    const ElfW(Phdr) *first = object->dlpi_phdr, *end = first + object->dlpi_phnum;
-    bool has_code = false;
-    for (const ElfW(Phdr) *s = first; s < end; s++)
-        has_code |=
-            s->p_type == PT_LOAD && wanted->code - (object->dlpi_addr + s->p_vaddr) < s->p_memsz;
-    for (const ElfW(Phdr) *s = first; has_code && s < end && !wanted->id.size; s++)
-        if (s->p_type == PT_NOTE)
-            wanted->id = find_id_note((const char *)(object->dlpi_addr + s->p_vaddr), s->p_memsz,
-                                      s->p_align == 8 ? 8 : 4);
-    return has_code;
-}
-
-static build_id builds[2]; /* Weir's and LLVM's, which are one if it is linked statically */
-
-static void find_builds(void)
-{
-    builds[0].code = (uintptr_t)find_builds;
-    builds[1].code = llvm_code_address();
-    for (size_t i = 0; i < COUNT_OF(builds); i++)
-        dl_iterate_phdr(search_object, &builds[i]);
-}
-
-static const build_id *known_builds(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_builds);
-    return builds;
-}
-
-weir_status cache_key_check_build(void)
-{
-    for (size_t i = 0; i < COUNT_OF(builds); i++)
-        if (!known_builds()[i].id.size)
-            return status_new(
-                WEIR_UNSUPPORTED,
-                "%s was linked without --build-id, so its builds cannot be told apart",
-                i ? "LLVM" : "Weir");
-    return NULL;
-}
 
 /* ---- Settings ----------------------------------------------------------------------------- */
 
@@ -107,8 +41,11 @@ static void put_targets(buffer *out, const target_list *targets)
 
 static void put_settings(buffer *out, const weir_options *options)
 {
-    for (size_t i = 0; i < COUNT_OF(builds); i++)
-        put_bytes(out, known_builds()[i].id.bytes, known_builds()[i].id.size);
+    for (image_part part = 0; part < IMAGE_PART_COUNT; part++) {
+        size_t size;
+        const void *id = image_build_id(part, &size);
+        put_bytes(out, id, size);
+    }
     target_list targets = options_targets(options);
     put_targets(out, &targets);
     for (const fixed_dim *dim = options->dims; dim; dim = dim->next) {

@@ -16,8 +16,4 @@ typedef struct cache_key {
 weir_status cache_key_compute(const weir_graph *graph, const weir_options *options,
                               cache_key *out_key);
 
-/* Fails if Weir or LLVM was linked without a build id. Keys then mean nothing to other processes.
- */
-weir_status cache_key_check_build(void);
-
 #endif

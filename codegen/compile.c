@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/schedule.h"
 #include "codegen/embed/embed.h"
+#include "codegen/image.h"
 #include "codegen/share.h"
 #include "codegen/write.h"
 #include "ir/rewrite.h"
@@ -13,7 +14,7 @@
 
 #include <string.h>
 
-enum { MAX_NAMES_LISTED = 20 };
+enum { MAX_NAMES_LISTED = 20, LARGE_WEIGHTS = 2 << 20 };
 
 typedef struct compilation {
     arena *arena;
@@ -157,6 +158,8 @@ static weir_status compile_variants(void *context)
                          .target = &targets.items[i]};
         TRY(compile_variant(&c, &variants[i]));
     }
+    if (variants[0].tables->constant_bytes >= LARGE_WEIGHTS)
+        image_release_memory(); /* so that the weights take LLVM's place, rather than add to it */
     return write_executable(r->arena, r->source, variants, targets.count, r->options, r->out_bytes);
 }
 

@@ -2,9 +2,9 @@
 #include "codegen/cache.h"
 #include "codegen/compile.h"
 #include "codegen/flight.h"
+#include "codegen/image.h"
 #include "runtime/program.h"
 
-#include <malloc.h>
 #include <stdio.h>
 
 typedef struct jit_request {
@@ -31,21 +31,11 @@ static bool load_entry(const jit_request *r, mapping bytes, weir_program **out_p
     return has_loaded;
 }
 
-/* LLVM leaves megabytes free in the middle of each thread's heap, where they would stay. */
-static void return_free_memory(void)
-{
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
-}
-
 /* If it `may_store`, the program comes from the stored file, whose pages processes share. */
 static weir_status compile_and_load(jit_request *r, bool may_store, weir_program **out_program)
 {
     mapping bytes, stored;
-    weir_status status = compile_to_bytes(r->graph, r->options, &bytes);
-    return_free_memory();
-    TRY(status);
+    TRY(compile_to_bytes(r->graph, r->options, &bytes));
     if (!may_store || !went_well(cache_store(&r->cache, &r->key, bytes)) ||
         !cache_map(&r->cache, &r->key, &stored))
         return program_from_bytes(bytes, out_program);
@@ -63,6 +53,7 @@ static weir_status find_or_compile(void *context, weir_program **out_program)
         has_cache && cache_map(&r->cache, &r->key, &stored) && load_entry(r, stored, out_program);
     weir_status status = r->was_cached ? NULL : compile_and_load(r, has_cache, out_program);
     cache_close(&r->cache);
+    (r->was_cached ? image_drop_code : image_release_memory)();
     return status;
 }
 

@@ -118,7 +118,6 @@ TEST(every_part_of_a_weight_counts_and_the_number_of_threads_does_not)
 
 TEST(sizes_targets_and_tuning_count)
 {
-    ASSERT_OK(cache_key_check_build());
     ir_graph *g = test_parse_graph("input x: f32[n, m] output x");
     weir_options *options;
     ASSERT_OK(weir_options_create(&options));

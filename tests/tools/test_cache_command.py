@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from command import ENVIRONMENT, WEIR, noise, refused, run, save_dense, save_lookup, weir
 
 KEY = "0123456789abcdef" * 2
