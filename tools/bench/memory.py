@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measures the peak resident memory of a Python process that serves a model's data sets.
 
-Weir is measured with an empty cache, and again with a warm one. Each cell is the peak over the whole
-process, then the peak once the model is open, in MiB. The exit status is 1 if Weir needs more than
-ONNX Runtime while serving.
+Weir is measured with an empty cache, and again with a warm one. Each cell is the peak over the
+whole process, then the peak once the model is open, in MiB. The exit status is 1 if Weir needs more
+than ONNX Runtime while serving.
 """
 
 from __future__ import annotations
