@@ -156,12 +156,12 @@ def test_calls_leak_nothing():
     def exercise():
         program.run(A, b=strided)
         program.run({"a": A.tolist(), "b": OnlyDLPack(B)})
-        program.submit(A, B).result()
+        program.submit(A, OnlyDLPack(table.reshape(2, 3))).result()
         lookup.submit(table, far).exception()
         for call in (
             lambda: program.run(A, c=B),
             lambda: program.run(b=B),
-            lambda: program.submit(A, far),
+            lambda: program.submit(A, OnlyDLPack(far)),
             lambda: lookup.run(table, far),
             lambda: weir.compile(b"weir 1 ?"),
         ):

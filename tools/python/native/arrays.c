@@ -81,8 +81,6 @@ static weir_dtype dtype_of(const Py_buffer *view)
 /* The type of `value` if Weir can read it where it is, and otherwise 0, with no exception. */
 static weir_dtype view_in_place(PyObject *value, Py_buffer *view)
 {
-    if (!PyObject_CheckBuffer(value))
-        return 0;
     if (PyObject_GetBuffer(value, view, PyBUF_RECORDS_RO) < 0) {
         PyErr_Clear();
         return 0;
@@ -93,6 +91,23 @@ static weir_dtype view_in_place(PyObject *value, Py_buffer *view)
         return dtype;
     PyBuffer_Release(view);
     return 0;
+}
+
+/* NULL if Weir cannot read `value` where it is, with an exception only if that is Ctrl-C or the
+ * like. The tensor's last release is ours, so its deleter runs under the GIL. */
+static weir_tensor *take_dlpack(PyObject *value)
+{
+    PyObject *capsule = PyObject_CallMethod(value, "__dlpack__", NULL);
+    DLManagedTensor *managed = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
+    weir_tensor *tensor = NULL;
+    if (managed)
+        weir_status_free(weir_tensor_from_dlpack(managed, &tensor));
+    else if (PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
+    if (tensor)
+        PyCapsule_SetName(capsule, "used_dltensor");
+    Py_XDECREF(capsule);
+    return tensor;
 }
 
 static weir_dtype view_adapted(const program_object *p, size_t index, PyObject *value,
@@ -118,10 +133,16 @@ static bool wrap_input(const program_object *p, inputs *in, size_t index)
         return refuse("input %R is missing; the program's inputs are %R",
                       PyTuple_GetItem(p->input_names, (Py_ssize_t)index), p->input_names);
     view->obj = NULL;
-    weir_dtype dtype = view_in_place(value, view);
-    if (!dtype)
+    weir_dtype dtype = 0;
+    if (PyObject_CheckBuffer(value))
+        dtype = view_in_place(value, view);
+    else
+        in->tensors[index] = take_dlpack(value);
+    if (!dtype && !in->tensors[index] && !PyErr_Occurred())
         dtype = view_adapted(p, index, value, view);
     Py_DECREF(value);
+    if (in->tensors[index])
+        return true;
     return dtype && succeeded(weir_tensor_wrap(dtype, view->ndim, (const int64_t *)view->shape,
                                                view->len ? view->buf : NULL, &in->tensors[index]));
 }
@@ -150,11 +171,14 @@ void inputs_release(inputs *in)
 {
     inputs taken = *in; /* Releasing a view may run any Python code, and so come here again. */
     *in = (inputs){0};
+    PyObject *type, *value, *traceback; /* Nor does a foreign deleter expect an exception. */
+    PyErr_Fetch(&type, &value, &traceback);
     for (size_t i = 0; i < taken.count; i++) {
         weir_tensor_release(taken.tensors[i]);
         PyBuffer_Release(&taken.views[i]);
     }
     PyMem_Free(taken.views);
+    PyErr_Restore(type, value, traceback);
 }
 
 /* ---- Results ------------------------------------------------------------------------------- */

@@ -62,7 +62,7 @@ PyObject *program_capsule(weir_program *program);
 
 /* ---- arrays.c ------------------------------------------------------------------------------ */
 
-/* A run's inputs: tensors over memory that the views keep in place. */
+/* A run's inputs: tensors over memory that the views, or else DLPack, keep in place. */
 typedef struct inputs {
     size_t count;
     Py_buffer *views;
