@@ -228,8 +228,8 @@ TEST(the_neon_tile_stays_in_registers)
         "input a: f32[m, 64] output y = matmul(a, cast(reshape(iota(4096), [64, 64]), f32))",
         "input a: f32[m, 64] output y = matmul(a, cast(reshape(iota(768), [64, 12]), f32))",
         "input a: f32[m, k], b: f32[k, n] output y = tanh(matmul(a, b))",
-        "input a: f32[1, h, w, 32] output y = conv(a, cast(reshape(iota(9216), [3, 3, 32, 32]), "
-        "f32), stride = [2, 2], low = [1, 1])",
+        ("input a: f32[1, h, w, 32] output y = conv(a, cast(reshape(iota(9216), [3, 3, 32, 32]), "
+         "f32), stride = [2, 2], low = [1, 1])"),
     };
     for (size_t i = 0; i < COUNT_OF(products); i++) {
         ir_graph *g = test_parse_graph("%s", products[i]);

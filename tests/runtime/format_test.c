@@ -3,6 +3,7 @@
 #include "runtime/loaded.h"
 #include "runtime/program.h"
 #include "tests/runtime/samples.h"
+#include "tests/runtime/stored.h"
 
 #include <stdlib.h>
 
@@ -106,6 +107,13 @@ TEST(the_blocks_of_used_weights_are_checked_and_no_others)
     free(file.bytes);
 }
 
+TEST(a_file_of_version_1_still_runs)
+{
+    weir_program *program;
+    ASSERT_OK(weir_program_load("tests/runtime/stored/version1.weir", &program));
+    stored_check_version1(program);
+}
+
 TEST(the_fast_hash_is_xxh3)
 {
     static uint64_t words[FORMAT_BLOCK / 8 + 1];
@@ -123,6 +131,7 @@ int main(void)
         cmocka_unit_test(unknown_variants_and_tables_are_passed_over),
         cmocka_unit_test(tables_that_a_file_does_not_list_are_empty),
         cmocka_unit_test(the_blocks_of_used_weights_are_checked_and_no_others),
+        cmocka_unit_test(a_file_of_version_1_still_runs),
         cmocka_unit_test(the_fast_hash_is_xxh3),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
