@@ -168,9 +168,9 @@ static bool is_mapped(const char *words)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
     bool is_found = false;
-    for (char line[PATH_MAX]; fgets(line, sizeof line, maps);)
+    for (char line[PATH_MAX]; maps && fgets(line, sizeof line, maps);)
         is_found |= strstr(line, words) != NULL;
-    fclose(maps);
+    assert_true(maps && fclose(maps) == 0);
     return is_found;
 }
 

@@ -320,6 +320,34 @@ TEST(a_hugging_face_snapshot_links_into_its_blobs)
                  "outside the model's folder");
 }
 
+/* ---- Models in memory --------------------------------------------------------------------- */
+
+TEST(a_model_in_memory_has_metadata_but_no_folder)
+{
+    message property = bytes_field(14, JOIN(text_field(1, "version"), text_field(2, "%s")));
+    message file = JOIN(model_with(JOIN(node("Neg", "x", "y"), text_field(2, "net"))), property,
+                        text_field(2, "maker"), integer_field(5, -7));
+    static const char *const expected[][2] = {
+        {"producer", "maker"}, {"version", "-7"}, {"graph_name", "net"}, {"custom.version", "%s"}};
+    weir_graph *g;
+    const char *value;
+    ASSERT_OK(weir_import_memory(file.bytes, file.size, &g));
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        assert_string_equal(weir_graph_metadata(g, i, &value), expected[i][0]);
+        assert_string_equal(value, expected[i][1]);
+    }
+    assert_null(weir_graph_metadata(g, COUNT_OF(expected), &value));
+    expect_result(g, -1, -2);
+
+    folder_write("w", (float[]){1}, sizeof(float));
+    message location = bytes_field(13, JOIN(text_field(1, "location"), text_field(2, "w")));
+    message weight = JOIN(tensor_header("w", WEIR_F32, "1"), location, integer_field(14, 1));
+    file = model_with(JOIN(bytes_field(5, weight), node("Add", "x w", "y")));
+    ASSERT_FAILS(weir_import_memory(file.bytes, file.size, &g), WEIR_UNSUPPORTED, "by its path");
+    ASSERT_FAILS(weir_import_memory(NULL, 0, &g), WEIR_BAD_FILE, "empty");
+    ASSERT_FAILS(weir_import_memory(NULL, 1, &g), WEIR_INVALID_ARGUMENT, "bytes is NULL");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -334,6 +362,7 @@ int main(void)
         TEST_IN_FOLDER(shape_arithmetic_leaves_only_a_reshape),
         TEST_IN_FOLDER(external_data_stays_inside_its_file_and_folder),
         TEST_IN_FOLDER(a_hugging_face_snapshot_links_into_its_blobs),
+        TEST_IN_FOLDER(a_model_in_memory_has_metadata_but_no_folder),
     };
     return cmocka_run_group_tests(tests, NULL, writer_clear);
 }
