@@ -106,16 +106,24 @@ static void schedule_group(compilation *c, const fusion_group *group, kernel_set
     arena_free(scratch);
 }
 
-static void schedule_groups(compilation *c)
+static weir_status schedule_groups(compilation *c)
 {
     fusion fused = fuse(c->arena, c->g);
     kernel_set kernels = {.arena = c->arena};
     for (size_t i = 0; i < fused.groups.count; i++) {
-        choose_winograd(c->arena, c->g, fused.groups.items[i]);
-        schedule_group(c, fused.groups.items[i], &kernels);
+        fusion_group *group = fused.groups.items[i];
+        choose_winograd(c->arena, c->g, group);
+        schedule_group(c, group, &kernels);
+        c->g->origin = group->origin;
+        if (expr_take_overflow(c->g->exprs))
+            ir_fail(
+                c->g, WEIR_UNSUPPORTED,
+                "the sizes are too large or too complex to index; fixing some of them may help");
+        TRY(status_copy(c->g->error));
         options_report(c->options, "scheduling", i + 1, fused.groups.count);
     }
     c->kernels = kernel_set_finish(&kernels, c->g, c->tasks.items);
+    return NULL;
 }
 
 static void report_kernels(void *context, size_t done, size_t total)
@@ -129,7 +137,7 @@ static void report_kernels(void *context, size_t done, size_t total)
 static weir_status compile_variant(compilation *c, compiled_variant *out_variant)
 {
     TRY(prepare_graph(c));
-    schedule_groups(c);
+    TRY(schedule_groups(c));
 
     *out_variant = (compiled_variant){.target = c->target, .tables = tables_new(c->arena)};
     TRY(plan(out_variant->tables, c->g, c->tasks.items, c->tasks.count));

@@ -187,7 +187,6 @@ static kir_value compute(lowering *l, const ir_node *node, const ir_position *at
     case IR_GATHER:
         return gather_at(l, node, at);
     case IR_REDUCE:
-    case IR_ARGREDUCE:
         return l->reduce(l, node, at);
     default:
         assert(ir_op_family(node->op) == IR_ELEMENTWISE);

@@ -32,7 +32,7 @@ struct lowering {
     task task;
     lane_state lanes;
     int64_t store_ahead; /* if not 0, each vector stored fetches the memory this many bytes on */
-    /* A reduce or argreduce is a loop, so the schedule emits it. */
+    /* A reduction is a loop, so the schedule emits it. */
     kir_value (*reduce)(lowering *l, const ir_node *node, const ir_position *at);
     map pinned;     /* node -> the kir_value that it has wherever it is asked for */
     map caches;     /* node -> row_cache */

@@ -73,8 +73,7 @@ const expr *estimate_flops(const ir_graph *g, const fusion_group *group)
     const expr *total = ir_size(g, 0);
     for (size_t i = 0; i < group->members.count; i++) {
         const ir_node *node = group->members.items[i];
-        bool reduces = node->op == IR_REDUCE || node->op == IR_ARGREDUCE;
-        const expr *count = ir_element_count(g, reduces ? node->inputs[0] : node);
+        const expr *count = ir_element_count(g, node->op == IR_REDUCE ? node->inputs[0] : node);
         if (node == group->anchor)
             count = expr_mul(p, count, expr_scale(p, anchor_depth(g, node), 2));
         if (estimate_instructions(node) && node->op != IR_GATHER && node->op != IR_COPY)

@@ -263,6 +263,16 @@ static void request_factors(fuser *f, const ir_node *anchor, fusion_group *group
     request(f, right, d);
 }
 
+/* Sizes that differ only in name are nearly always equal, so a broadcast between them is taken to
+ * repeat nothing. If it does, its operand's work is repeated, which is slower but still right. */
+static bool surely_repeats(const ir_node *broadcast)
+{
+    for (int axis = 0; axis < broadcast->rank; axis++)
+        if (expr_is(broadcast->inputs[0]->dims[axis], 1) && !expr_is(broadcast->dims[axis], 1))
+            return true;
+    return false;
+}
+
 static demand through_broadcast(const fuser *f, const ir_node *node, demand d)
 {
     const expr *row_size = state_of(f, node->inputs[0])->row_size;
@@ -270,7 +280,7 @@ static demand through_broadcast(const fuser *f, const ir_node *node, demand d)
                      row_size == broadcast_row_size(f->g, node) &&
                      (d.group->kind == GROUP_MAP || d.group->row_size == row_size);
     if (!joins_row)
-        return reordered(d, REPEATEDLY, node);
+        return reordered(d, surely_repeats(node) ? REPEATEDLY : ONCE, node);
     d.group->kind = GROUP_ROW;
     d.group->row_size = row_size;
     d.order = PER_ROW;
@@ -346,8 +356,6 @@ static bool can_absorb(const fuser *f, const ir_node *node)
     case IR_REDUCE:
         if (d->order == PER_ROW)
             return state->row_size == d->group->row_size;
-        return d->order == IN_ORDER && d->group->kind == GROUP_MAP;
-    case IR_ARGREDUCE:
         return d->order == IN_ORDER && d->group->kind == GROUP_MAP;
     default:
         return node->op != IR_SCATTER && node->op != IR_CUMULATE;

@@ -2,6 +2,7 @@
  */
 #include "passes/simplify.h"
 
+#include "ir/nn.h"
 #include "ir/rewrite.h"
 #include "passes/phases.h"
 
@@ -149,6 +150,30 @@ static const ir_node *slice_one_piece(ir_rewriter *r, const ir_node *node,
     return NULL;
 }
 
+/* argreduce(x) => the least, or greatest, index at which x equals reduce(x) or is NaN. Plain
+ * reductions run across vector lanes, so code generation need not know this op. */
+static const ir_node *find_by_reducing(ir_rewriter *r, const ir_node *node,
+                                       const ir_node *const *inputs)
+{
+    ir_graph *g = r->g;
+    const ir_node *x = inputs[0];
+    int axis = node->along.axis;
+    uint32_t axes = 1u << axis;
+    const ir_node *best =
+        nn_broadcast_reduced(g, ir_reduce(g, x, node->along.combine, axes), axes, x);
+    const ir_node *wins = ir_binary(g, IR_EQ, x, best);
+    if (dtype_is_float(x->dtype))
+        wins = ir_binary(g, IR_OR, wins, nn_not(g, ir_binary(g, IR_EQ, x, x)));
+
+    const ir_node *places = nn_broadcast_along(g, ir_iota(g, x->dims[axis]), axis, x);
+    const expr *zero = ir_size(g, 0),
+               *end = expr_max(g->exprs, expr_offset(g->exprs, x->dims[axis], -1), zero);
+    const ir_node *worst = nn_size_value(g, WEIR_I64, node->along.last ? zero : end);
+    ir_op choose = node->along.last ? IR_MAX : IR_MIN;
+    const ir_node *place = ir_reduce(g, nn_select(g, wins, places, worst), choose, axes);
+    return nn_binary(g, choose, place, worst); /* for an empty axis */
+}
+
 /* f(broadcast(a), broadcast(b)) => broadcast(f(a, b)), along the axes where all are repeated. */
 static const ir_node *compute_before_broadcast(ir_rewriter *r, const ir_node *node,
                                                const ir_node *const *inputs)
@@ -184,6 +209,7 @@ static const struct {
     {IR_OR, drop_identity},           {IR_XOR, drop_identity},      {IR_POW, expand_power},
     {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument},     {IR_TANH, scale_argument},
     {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases}, {IR_SLICE, slice_one_piece},
+    {IR_ARGREDUCE, find_by_reducing},
 };
 
 static const ir_node *simplify_node(ir_rewriter *r, const ir_node *node,

@@ -133,7 +133,7 @@ static const ir_node *sink_below_window(ir_graph *g, const ir_node *node, const 
 /* reduce(transpose(x, p)) => transpose(reduce(x), what is left of p) */
 static const ir_node *sink_below_reduce(ir_graph *g, const ir_node *node, const ir_node *transpose)
 {
-    uint32_t outer = node->op == IR_REDUCE ? node->reduce.axes : 1u << node->along.axis, inner = 0;
+    uint32_t outer = node->reduce.axes, inner = 0;
     for (int axis = 0; axis < transpose->rank; axis++)
         inner |= (outer >> axis & 1) << transpose->perm[axis];
 
@@ -142,11 +142,7 @@ static const ir_node *sink_below_reduce(ir_graph *g, const ir_node *node, const 
         if (!(outer >> axis & 1))
             perm[kept++] = __builtin_popcount(~inner & ((1u << transpose->perm[axis]) - 1));
 
-    const ir_node *x = transpose->inputs[0];
-    x = node->op == IR_REDUCE
-            ? ir_reduce(g, x, node->reduce.combine, inner)
-            : ir_argreduce(g, x, node->along.combine, __builtin_ctz(inner), node->along.last);
-    return ir_transpose(g, x, perm);
+    return ir_transpose(g, ir_reduce(g, transpose->inputs[0], node->reduce.combine, inner), perm);
 }
 
 /* Axes [first, end) of a reshape's result, which together are neighbouring axes of the inner x. */
@@ -212,7 +208,6 @@ static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
     case IR_WINDOW:
         return transpose ? sink_below_window(r->g, node, transpose) : NULL;
     case IR_REDUCE:
-    case IR_ARGREDUCE:
         return transpose ? sink_below_reduce(r->g, node, transpose) : NULL;
     case IR_BROADCAST: /* it takes its users' order instead */
     case IR_SCATTER:

@@ -70,6 +70,10 @@ TEST(patterns_become_the_fewest_kernels)
         {"a broadcast does not repeat its operand's work",
          "input x: f32[n, 8], b: f32[8] output y = add(x, broadcast(exp(b), [n, 8]))",
          "map: exp; map: add"},
+        {"a broadcast between named sizes does not end a kernel",
+         "input x: f32[n], y: f32[m] size both = broadcast(n, m)"
+         " output z = add(broadcast(neg(x), [both]), broadcast(y, [both]))",
+         "map: neg add"},
         {"softmax is one pass over each row",
          "input x: f32[n, m] e = exp(sub(x, broadcast(reshape(reduce(x, max, [1]), [n, 1]), [n, "
          "m])))"

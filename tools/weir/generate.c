@@ -14,11 +14,14 @@ typedef struct guess {
     int64_t integer;
 } guess;
 
-static const guess guesses[] = {{64, 1}, {1, 1}, {64, 0}, {1, 0}};
+static const guess guesses[] = {{64, 1}, {8, 1}, {1, 1}, {64, 0}, {8, 0}, {1, 0}};
 
 /* One size may have to be the sum of two others, as a decoder's mask spans its past and its new
  * tokens. So each of the first few open sizes is also tried doubled. */
 enum { MOST_DOUBLINGS = 8 };
+
+/* A guess must not fill the machine's memory. */
+enum { MOST_GUESSED_ELEMENTS = 1 << 26 };
 
 typedef struct generator {
     arena *arena;
@@ -82,8 +85,13 @@ static weir_status try_guess(generator *g, const model *m, weir_tensor **inputs)
     for (size_t i = 0; i < m->input_count; i++) {
         const weir_port *port = weir_program_input(m->program, i);
         int64_t dims[WEIR_MAX_RANK];
-        for (int axis = 0; axis < weir_port_rank(port); axis++)
+        double count = 1;
+        for (int axis = 0; axis < weir_port_rank(port); axis++) {
             dims[axis] = size_of_axis(g, port, axis);
+            count *= (double)dims[axis];
+        }
+        if (count > MOST_GUESSED_ELEMENTS && g->sizes.count && g->guess.open_size > 1)
+            return status_new(WEIR_UNSUPPORTED, "an input would have %.0f elements", count);
         TRY(weir_tensor_create(weir_port_dtype(port), weir_port_rank(port), dims, &inputs[i]));
         keep_tensor(g->arena, inputs[i]);
         fill(g, inputs[i]);
