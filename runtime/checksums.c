@@ -38,12 +38,24 @@ uint64_t format_sealed_size(uint64_t body_size)
     return body_size + count_blocks(body_size) * sizeof(uint64_t);
 }
 
-void format_seal(void *bytes)
+static int count_threads(int64_t block_count)
+{
+    int64_t useful = min_i64(block_count / BLOCKS_PER_THREAD, MAX_THREADS);
+    return useful > 1 ? (int)min_i64(useful, host_thread_count()) : 1;
+}
+
+static weir_status seal_block(void *bytes, size_t block, __attribute__((unused)) int thread)
 {
     uint64_t body_size = ((const format_header *)bytes)->body_size;
     uint64_t *stored = (void *)((char *)bytes + body_size);
-    for (size_t block = 0; block < count_blocks(body_size); block++)
-        stored[block] = sum_block(bytes, body_size, block);
+    stored[block] = sum_block(bytes, body_size, block);
+    return NULL;
+}
+
+void format_seal(void *bytes)
+{
+    size_t count = count_blocks(((const format_header *)bytes)->body_size);
+    parallel_run(&(parallel_work){count, count_threads((int64_t)count), seal_block, NULL, bytes});
 }
 
 weir_status checksums_open(const void *bytes, uint64_t body_size, checksums *out_sums)
@@ -93,10 +105,9 @@ weir_status checksums_check(checksums *sums)
     int64_t block_count = (int64_t)count_blocks(sums->body_size), wanted = 0;
     for (int64_t block = 0; block < block_count; block++)
         wanted += sums->states[block] == WANTED;
-    int64_t useful_threads = min_i64(wanted / BLOCKS_PER_THREAD, MAX_THREADS);
     return parallel_run(&(parallel_work){
         .item_count = (size_t)ceil_div(block_count, GROUP_BLOCKS),
-        .thread_count = useful_threads > 1 ? (int)min_i64(useful_threads, host_thread_count()) : 1,
+        .thread_count = count_threads(wanted),
         .run = check_group,
         .context = sums,
     });
