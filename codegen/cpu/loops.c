@@ -5,13 +5,18 @@
 
 enum { MAX_UNROLLED_TRIPS = 3, MAX_UNROLLED_CODE = 2000, MAX_LANES = 64 };
 
-kir_value cpu_for(cpu_kernel *c, kir_value first, kir_value end, const expr *trips)
+/* Notes how often the block that has just been opened typically runs. */
+static void note_trips(cpu_kernel *c, double trips)
 {
     kir_builder *k = &c->l.k;
-    kir_value counter = kir_for(k, first, end, 1);
-    int64_t typical = estimate_size(k->arena, trips);
-    map_put(k->arena, &c->trips, &counter, sizeof counter,
-            ARENA_COPY(k->arena, int64_t, &typical, 1));
+    kir_value opener = (kir_value)(k->kernel.code.count - 1);
+    map_put(k->arena, &c->trips, &opener, sizeof opener, ARENA_COPY(k->arena, double, &trips, 1));
+}
+
+kir_value cpu_for(cpu_kernel *c, kir_value first, kir_value end, const expr *trips)
+{
+    kir_value counter = kir_for(&c->l.k, first, end, 1);
+    note_trips(c, (double)estimate_size(c->l.k.arena, trips));
     return counter;
 }
 
@@ -127,6 +132,8 @@ static void run_vectors(cpu_kernel *c, const expr *extent, int lanes, const expr
         return;
     kir_value last = lower_index(l, whole);
     kir_if(k, kir_binary(k, IR_LT, last, lower_index(l, end)));
+    note_trips(c, (double)(estimate_size(k->arena, trips) + 1) /
+                      (double)(estimate_size(k->arena, whole) + 1));
     run_vector(c, extent, last, lanes, true, body, context);
     kir_end(k);
 }

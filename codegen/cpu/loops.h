@@ -7,10 +7,16 @@
 
 enum { CPU_CACHE_LINE = 64 };
 
+typedef enum lane_use {
+    LANES_ALONG,  /* the last axes of the result */
+    LANES_INSIDE, /* one result at a time, which leaves the lanes to any reduction */
+    LANES_ACROSS, /* the axis before those, until the store */
+} lane_use;
+
 /* One way to run a map or row group. Each is built, and the cheapest is kept. */
 typedef struct loop_choice {
     int merged_axes; /* how many of the last axes one loop walks */
-    bool scalar;     /* one result at a time, which leaves the lanes to a reduction inside */
+    lane_use lanes;
 } loop_choice;
 
 typedef struct cpu_kernel cpu_kernel;
@@ -22,7 +28,7 @@ struct cpu_kernel {
     lowering l; /* first, so that its callback can find the rest */
     const cpu_target *target;
     loop_choice choice;
-    map trips; /* kir_value of a loop -> its typical number of iterations, as an int64_t */
+    map trips; /* kir_value of a `for` or `if` -> how often it typically runs, as a double */
     position_body *meanwhile; /* if set, runs beside each step of a reduction */
 };
 
@@ -86,6 +92,7 @@ void cpu_store_result(cpu_kernel *c, const ir_position *at, void *context);
 kir_value cpu_reduce(lowering *l, const ir_node *node, const ir_position *at);
 
 void cpu_schedule_map(cpu_kernel *c);
+void cpu_schedule_squares(cpu_kernel *c);
 void cpu_schedule_serial(cpu_kernel *c);
 void cpu_schedule_rows(cpu_kernel *c);
 void cpu_schedule_product(cpu_kernel *c);

@@ -44,7 +44,7 @@ static void run_map(cpu_kernel *c, int whole_axis, position_body *body)
     if (whole_axis >= 0)
         nest.axes[whole_axis] = ir_size(g, 0);
     cpu_plan_nest(c, &nest, whole_axis < 0 || !expr_is(node->dims[whole_axis], 1));
-    int first = nest.first_merged, lanes = c->choice.scalar ? 1 : nest.lanes;
+    int first = nest.first_merged, lanes = c->choice.lanes == LANES_INSIDE ? 1 : nest.lanes;
 
     /* The tile's index splits into the outer axes, the last in steps of `lines`, and a chunk. */
     const expr *dims[WEIR_MAX_RANK + 1];

@@ -5,7 +5,14 @@
 #include "passes/estimate.h"
 
 /* Rough costs, in simple instructions. */
-enum { LOOP_COST = 4, MASKED_STORE_COST = 16, DIVISION_COST = 20, LANE_COST = 5, CALL_COST = 60 };
+enum {
+    LOOP_COST = 4,
+    SCALAR_LOAD_COST = 2,
+    MASKED_STORE_COST = 16,
+    DIVISION_COST = 20,
+    LANE_COST = 5,
+    CALL_COST = 60
+};
 
 static double cost_of(const cpu_kernel *c, const kir_instruction *instruction)
 {
@@ -20,6 +27,9 @@ static double cost_of(const cpu_kernel *c, const kir_instruction *instruction)
         return CALL_COST * type.lanes;
     case KIR_STORE:
         return instruction->c ? MASKED_STORE_COST * registers : registers;
+    case KIR_LOAD:
+        /* One element at a time, its neighbours are often far apart. */
+        return type.lanes == 1 ? SCALAR_LOAD_COST : registers;
     case KIR_FOR:
         return LOOP_COST;
     case KIR_ARITHMETIC:
@@ -31,8 +41,9 @@ static double cost_of(const cpu_kernel *c, const kir_instruction *instruction)
     case KIR_SELECT:
     case KIR_CONVERT:
     case KIR_EXTRACT:
+    case KIR_EXCHANGE_LOW:
+    case KIR_EXCHANGE_HIGH:
     case KIR_ANY:
-    case KIR_LOAD:
     case KIR_IF:
         return registers;
     default:
@@ -51,8 +62,8 @@ static double estimate_cost(const cpu_kernel *c)
         double times = repeats.items[repeats.count - 1];
         total += times * cost_of(c, instruction);
         if (instruction->op == KIR_FOR || instruction->op == KIR_IF) {
-            const int64_t *trips = map_get(&c->trips, &i, sizeof i);
-            VEC_PUSH(k->arena, &repeats, trips ? times * (double)*trips : times);
+            const double *trips = map_get(&c->trips, &i, sizeof i);
+            VEC_PUSH(k->arena, &repeats, trips ? times * *trips : times);
         } else if (instruction->op == KIR_END) {
             repeats.count--;
         }
@@ -78,7 +89,7 @@ static bool has_member(const fusion_group *group, ir_op op)
     return false;
 }
 
-static schedule schedule_for(const ir_graph *g, const fusion_group *group)
+static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_choice choice)
 {
     if (ir_element_count(g, group->value)->high <= 0)
         return (schedule){"empty", schedule_nothing};
@@ -95,6 +106,8 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group)
             return (schedule){"depthwise", cpu_schedule_depthwise};
         return (schedule){ir_op_name(group->anchor->op), cpu_schedule_product};
     default:
+        if (choice.lanes == LANES_ACROSS)
+            return (schedule){"transpose", cpu_schedule_squares};
         return (schedule){has_member(group, IR_REDUCE) ? "reduce" : "map", cpu_schedule_map};
     }
 }
@@ -130,7 +143,7 @@ static bool is_irregular(const kir_kernel *kernel)
 static cpu_kernel *build(arena *a, const ir_graph *g, const fusion_group *group,
                          const cpu_target *target, loop_choice choice)
 {
-    schedule chosen = schedule_for(g, group);
+    schedule chosen = schedule_for(g, group, choice);
     arena *own = arena_new(a);
     cpu_kernel *c = ARENA_NEW(own, cpu_kernel);
     lower_begin(&c->l, own, g, group, chosen.name);
@@ -145,15 +158,18 @@ static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_grou
                                   const cpu_target *target)
 {
     int axes = most_axes(group);
-    cpu_kernel *best = build(a, g, group, target, (loop_choice){axes, false});
+    cpu_kernel *best = build(a, g, group, target, (loop_choice){axes, LANES_ALONG});
     if (group->kind == GROUP_ANCHOR ||
         (!has_member(group, IR_REDUCE) && !is_irregular(&best->l.k.kernel)))
         return best;
 
     double least = estimate_cost(best);
-    for (int scalar = 0; scalar <= (group->kind != GROUP_ROW); scalar++) {
-        for (int merged = axes - !scalar; merged >= 1; merged--) {
-            cpu_kernel *other = build(a, g, group, target, (loop_choice){merged, scalar});
+    lane_use last = group->kind == GROUP_ROW   ? LANES_ALONG
+                    : group->kind == GROUP_MAP ? LANES_ACROSS
+                                               : LANES_INSIDE;
+    for (lane_use lanes = LANES_ALONG; lanes <= last; lanes++) {
+        for (int merged = axes - (lanes != LANES_INSIDE); merged >= 1; merged--) {
+            cpu_kernel *other = build(a, g, group, target, (loop_choice){merged, lanes});
             double cost = estimate_cost(other);
             arena_free(cost < least ? best->l.k.arena : other->l.k.arena);
             if (cost < least) {

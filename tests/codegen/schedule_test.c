@@ -1,0 +1,81 @@
+/* Maps and reductions at sizes that the random graphs do not reach. */
+#include "ir/eval.h"
+#include "tests/codegen/host_targets.h"
+#include "tests/ir/parse_graph.h"
+
+#include <math.h>
+
+/* Runs a graph of one f32 input, filled by `element`, and compares its f32 output. */
+static void expect_close(const char *text, int rank, const int64_t *dims,
+                         float (*element)(size_t i), float tolerance)
+{
+    ir_graph *g = test_parse_graph("%s", text);
+    weir_tensor *x, *expected;
+    ASSERT_OK(weir_tensor_create(WEIR_F32, rank, dims, &x));
+    for (size_t i = 0; i < weir_tensor_byte_count(x) / sizeof(float); i++)
+        ((float *)weir_tensor_data(x))[i] = element(i);
+    ASSERT_OK(ir_evaluate(g, &x, 1, &expected));
+
+    cpu_target targets[MAX_HOST_TARGETS];
+    for (size_t t = 0, count = host_targets(targets); t < count; t++) {
+        weir_program *program;
+        weir_tensor *got;
+        ASSERT_OK(load_for_target(g, &targets[t], &program));
+        ASSERT_OK(weir_call(NULL, program, &x, 1, &got, 1));
+        const float *a = weir_tensor_data(got), *b = weir_tensor_data(expected);
+        for (size_t i = 0; i < weir_tensor_byte_count(expected) / sizeof(float); i++)
+            if (!(fabsf(a[i] - b[i]) <= tolerance * fabsf(b[i])))
+                fail_msg("%s: element %zu is %.9g, not %.9g, with %d-byte vectors", text, i, a[i],
+                         b[i], targets[t].vector_bytes);
+        weir_tensor_release(got);
+        weir_program_release(program);
+    }
+    weir_tensor_release(expected);
+    weir_tensor_release(x);
+    weir_graph_free(g);
+}
+
+static float own_index(size_t i)
+{
+    return (float)i;
+}
+
+static float one_tenth(__attribute__((unused)) size_t i)
+{
+    return 0.1f;
+}
+
+TEST(transposes_put_every_element_in_place)
+{
+    static const char *const texts[] = {
+        "input x: f32[2, 139, 11, 13] output y = neg(transpose(x, [0, 2, 3, 1]))",
+        "input x: f32[2, 139, 11, 13] output y = transpose(x, [0, 3, 1, 2])",
+        "input x: f32[n, c, h, w] output y = transpose(x, [0, 2, 3, 1])",
+        "input x: f32[n, h, w, c] t = transpose(x, [0, 3, 1, 2]) output y = concat([t, neg(t)], 1)",
+        "input x: f32[n, c, h, w] output y = cast(copy(transpose(cast(x, i16), [0, 3, 1, 2])), "
+        "f32)",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        expect_close(texts[i], 4, (int64_t[]){2, 139, 11, 13}, own_index, 0);
+}
+
+/* One running total in f32 would be off by 1e-3 or more. */
+TEST(long_sums_keep_their_small_terms)
+{
+    static const char *const texts[] = {
+        "input x: f32[200000, 9] output y = reduce(x, add, [0])",
+        "input x: f32[n, m] output y = reduce(x, add, [0])",
+        "input x: f32[n, m] output y = reduce(x, add, [0, 1])",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        expect_close(texts[i], 2, (int64_t[]){200000, 9}, one_tenth, 5e-5f);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(transposes_put_every_element_in_place),
+        cmocka_unit_test(long_sums_keep_their_small_terms),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
