@@ -159,14 +159,16 @@ static weir_status compile_variants(void *context)
     const request *r = context;
     target_list targets = options_targets(r->options);
     compiled_variant variants[MAX_TARGETS];
+    bool has_large_weights = false;
     for (size_t i = 0; i < targets.count; i++) {
         compilation c = {.arena = r->arena,
                          .source = r->source,
                          .options = r->options,
                          .target = &targets.items[i]};
         TRY(compile_variant(&c, &variants[i]));
+        has_large_weights |= variants[i].tables->constant_bytes >= LARGE_WEIGHTS;
     }
-    if (variants[0].tables->constant_bytes >= LARGE_WEIGHTS)
+    if (has_large_weights)
         image_release_memory(); /* so that the weights take LLVM's place, rather than add to it */
     return write_executable(r->arena, r->source, variants, targets.count, r->options, r->out_bytes);
 }

@@ -5,8 +5,11 @@ enum {
     TAPS = 3,
     FEWEST_CHANNELS = 32, /* on either side: below this the transforms take the time saved */
     FEWEST_PIXELS = 100,  /* below this, reading four times the weights takes it */
-    /* When an image's size is unknown, wider layers are likely to be the small last ones. */
-    MOST_WEIGHTS_FOR_ANY_SIZE = 256 * 256,
+    /* Wide layers are mostly the small last ones, and their transformed weights are tens of
+     * megabytes. So they must be known to have a large image, and the widest are left alone. */
+    WIDE = 256 * 256,
+    WIDEST = 512 * 512,
+    FEWEST_PIXELS_IF_WIDE = 400,
 };
 
 static bool is_plain_3x3(const ir_node *conv)
@@ -32,8 +35,9 @@ static bool pays(const ir_node *conv)
         min_i64(height->high, width->high) < WINOGRAD_OUTPUT)
         return false;
     if (!expr_is_constant(height) || !expr_is_constant(width))
-        return channels * filters <= MOST_WEIGHTS_FOR_ANY_SIZE;
-    return height->value * width->value >= FEWEST_PIXELS;
+        return channels * filters <= WIDE;
+    int64_t fewest = channels * filters > WIDE ? FEWEST_PIXELS_IF_WIDE : FEWEST_PIXELS;
+    return channels * filters <= WIDEST && height->value * width->value >= fewest;
 }
 
 /* The weight of a tap at a point: its power of the point, over the point's distances to the rest.

@@ -52,8 +52,7 @@ TEST(transposes_put_every_element_in_place)
         "input x: f32[2, 139, 11, 13] output y = transpose(x, [0, 3, 1, 2])",
         "input x: f32[n, c, h, w] output y = transpose(x, [0, 2, 3, 1])",
         "input x: f32[n, h, w, c] t = transpose(x, [0, 3, 1, 2]) output y = concat([t, neg(t)], 1)",
-        "input x: f32[n, c, h, w] output y = cast(copy(transpose(cast(x, i16), [0, 3, 1, 2])), "
-        "f32)",
+        "input x: f32[n,c,h,w] output y = cast(copy(transpose(cast(x, i16), [0,3,1,2])), f32)",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         expect_close(texts[i], 4, (int64_t[]){2, 139, 11, 13}, own_index, 0);
