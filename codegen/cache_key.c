@@ -34,7 +34,7 @@ static void put_targets(buffer *out, const target_list *targets)
     for (const cpu_target *t = targets->items; t < targets->items + targets->count; t++) {
         put_text(out, t->name);
         put_text(out, t->tune);
-        const int64_t tuning[] = {t->tile_rows, t->tile_vectors, t->l1_bytes, t->l2_bytes};
+        const int64_t tuning[] = {t->tile_rows, t->tile_vectors, t->l2_bytes};
         put_bytes(out, tuning, sizeof tuning);
     }
 }

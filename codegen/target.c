@@ -12,14 +12,14 @@
 
 enum { V3 = FORMAT_FEATURE_X86_64_V3, V4 = V3 | FORMAT_FEATURE_X86_64_V4 };
 
-/* Best first. The caches are those of a typical CPU of the level. Targets whose tiles are equally
+/* Best first. The cache is that of a typical CPU of the level. Targets whose tiles are equally
  * wide pack weights alike, and so share them in a file. With a sixth row, NEON's tile spills. */
 static const cpu_target targets[MAX_TARGETS] = {
-    /* name, tune, arch, features, vector bytes and registers, tile rows and vectors, L1, L2 */
-    {"x86-64-v4", "generic", FORMAT_ARCH_X86_64, V4, 64, 32, 6, 4, 32 * KIB, 1024 * KIB},
-    {"x86-64-v3", "generic", FORMAT_ARCH_X86_64, V3, 32, 16, 6, 2, 32 * KIB, 512 * KIB},
-    {"x86-64", "generic", FORMAT_ARCH_X86_64, 0, 16, 16, 2, 4, 32 * KIB, 256 * KIB},
-    {"aarch64", "generic", FORMAT_ARCH_AARCH64, 0, 16, 32, 5, 4, 64 * KIB, 1024 * KIB},
+    /* name, tune, arch, features, vector bytes and registers, tile rows and vectors, L2 */
+    {"x86-64-v4", "generic", FORMAT_ARCH_X86_64, V4, 64, 32, 6, 4, 1024 * KIB},
+    {"x86-64-v3", "generic", FORMAT_ARCH_X86_64, V3, 32, 16, 6, 2, 512 * KIB},
+    {"x86-64", "generic", FORMAT_ARCH_X86_64, 0, 16, 16, 2, 4, 256 * KIB},
+    {"aarch64", "generic", FORMAT_ARCH_AARCH64, 0, 16, 32, 5, 4, 1024 * KIB},
 };
 
 /* Virtual machines report no cache, or an absurd one. */
@@ -42,8 +42,7 @@ cpu_target target_native(void)
 {
     cpu_target target = targets[native_row()];
     target.tune = llvm_host_cpu();
-#ifdef _SC_LEVEL1_DCACHE_SIZE
-    target.l1_bytes = plausible_or(sysconf(_SC_LEVEL1_DCACHE_SIZE), target.l1_bytes);
+#ifdef _SC_LEVEL2_CACHE_SIZE
     target.l2_bytes = plausible_or(sysconf(_SC_LEVEL2_CACHE_SIZE), target.l2_bytes);
 #endif
     return target;

@@ -13,7 +13,7 @@ typedef struct cpu_target {
     int vector_bytes;
     int vector_registers;
     int tile_rows, tile_vectors; /* the register tile of a matrix product */
-    int64_t l1_bytes, l2_bytes;  /* data cache for one core */
+    int64_t l2_bytes;            /* for one core */
 } cpu_target;
 
 enum { MAX_TARGETS = 4 };

@@ -1,6 +1,7 @@
-"""Keeps every test, and every process that one starts, out of the user's cache."""
+"""Keeps every test, and every process that one starts, out of the user's cache and offline."""
 
 import os
 
 os.environ["WEIR_CACHE"] = "off"
 os.environ.pop("WEIR_CACHE_MIB", None)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

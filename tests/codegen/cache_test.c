@@ -133,7 +133,7 @@ TEST(sizes_targets_and_tuning_count)
     }
     options->targets.items[0].tune = "another";
     *next++ = key_of(g, options);
-    options->targets.items[0].l1_bytes++;
+    options->targets.items[0].l2_bytes++;
     *next++ = key_of(g, options);
     options->targets.items[1].l2_bytes++;
     *next++ = key_of(g, options);

@@ -20,4 +20,3 @@ pytest.register_assert_rewrite("tracing")
 def in_empty_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WEIR_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
