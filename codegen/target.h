@@ -24,7 +24,7 @@ typedef struct target_list {
     size_t count;
 } target_list;
 
-/* The best instruction set that the host runs, with its tuning and cache sizes. */
+/* The best instruction set that the host runs, with its tuning and cache size. */
 cpu_target target_native(void);
 
 /* The name of an instruction set, or "native". */
