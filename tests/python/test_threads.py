@@ -54,13 +54,17 @@ def test_many_threads_compile_run_and_submit():
 
 def test_equal_thread_counts_share_a_pool():
     run_script("""
-        import os
+        import os, time
         before = len(os.listdir("/proc/self/task"))
         options = weir.SessionOptions()
         options.intra_op_num_threads = 3
         sessions = [weir.InferenceSession(COUNT, options) for _ in range(10)]
         for session in sessions:
             session.run(None, {"x": [1], "steps": 1})
+        for _ in range(1000):  # a compile's thread is still listed for a moment after its join
+            if len(os.listdir("/proc/self/task")) <= before + 3:
+                break
+            time.sleep(0.01)
         assert before < len(os.listdir("/proc/self/task")) <= before + 3
     """)
 

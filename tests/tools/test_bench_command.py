@@ -41,8 +41,8 @@ def test_json_report():
 def test_peak_memory_counts_the_tensors():
     save_difference()
     weir("compile", "model.onnx", "-o", "model.weir")  # a compile has a peak of its own
-    small, large = (bench("model.weir", "--dim", f"batch={n}") for n in (1, 2_000_000))
-    assert large["peak_memory_bytes"] - small["peak_memory_bytes"] > 2 * 2_000_000 * 3 * 4
+    small, large = (bench("model.weir", "--dim", f"batch={n}") for n in (1, 8_000_000))
+    assert large["peak_memory_bytes"] - small["peak_memory_bytes"] > 2 * 8_000_000 * 3 * 4
 
 
 def test_profile_counts_the_work():
