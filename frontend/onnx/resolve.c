@@ -5,18 +5,32 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum {
-    NEWEST_OPSET = 29,
-    MAX_NODES = 4000000, /* with functions inlined */
-};
+enum { MAX_NODES = 4000000 }; /* with functions inlined */
 
-static const onnx_op *const tables[] = {
+static const onnx_op *const standard_tables[] = {
     onnx_activation_ops, onnx_arithmetic_ops, onnx_control_ops, onnx_filter_ops,
     onnx_index_ops,      onnx_norm_ops,       onnx_product_ops, onnx_recurrent_ops,
     onnx_reduce_ops,     onnx_shape_ops,      onnx_slice_ops,   onnx_source_ops,
     onnx_attention_ops,  onnx_quantize_ops,   onnx_resize_ops,  onnx_sample_ops,
     onnx_signal_ops,
 };
+
+typedef struct op_set {
+    const char *name;
+    int newest_opset;
+    const onnx_op *const *tables;
+    size_t table_count;
+} op_set;
+
+static const op_set domains[] = {
+    {"", 29, standard_tables, COUNT_OF(standard_tables)},
+};
+
+/* The rows of one name, the last first. */
+typedef struct version {
+    const onnx_op *op;
+    const struct version *earlier;
+} version;
 
 typedef struct callee {
     onnx_function *function;
@@ -32,6 +46,7 @@ typedef struct missing_op {
 typedef struct resolver {
     arena *arena;
     const onnx_model *model;
+    map versions[COUNT_OF(domains)]; /* by the operator's name */
     map callees, missing_by_key;
     VEC(const missing_op *) missing;
 } resolver;
@@ -39,14 +54,23 @@ typedef struct resolver {
 static weir_status resolve_graph(resolver *r, onnx_graph *graph, int64_t opset, int depth,
                                  int64_t *node_count);
 
-static const onnx_op *find_op(const char *name, int opset)
+static void index_domain(arena *a, const op_set *d, map *versions)
 {
-    const onnx_op *found = NULL;
-    for (size_t i = 0; i < COUNT_OF(tables) && !found; i++)
-        for (const onnx_op *op = tables[i]; op->name; op++)
-            if (op->name[0] == name[0] && op->since <= opset && strcmp(op->name, name) == 0)
-                found = op;
-    return found;
+    for (size_t i = 0; i < d->table_count; i++) {
+        for (const onnx_op *op = d->tables[i]; op->name; op++) {
+            size_t length = strlen(op->name);
+            version row = {op, map_get(versions, op->name, length)};
+            map_put(a, versions, op->name, length, ARENA_COPY(a, version, &row, 1));
+        }
+    }
+}
+
+static const onnx_op *find_op(const map *versions, const char *name, int opset)
+{
+    const version *row = map_get(versions, name, strlen(name));
+    while (row && row->op->since > opset)
+        row = row->earlier;
+    return row ? row->op : NULL;
 }
 
 static buffer make_key(arena *a, const char *domain, const char *name, const char *overload)
@@ -83,25 +107,27 @@ static weir_status resolve_callee(resolver *r, callee *c, int depth)
     return NULL;
 }
 
-static weir_status check_opset(int64_t opset)
+static weir_status check_opset(const op_set *d, int64_t opset)
 {
     if (opset < 1)
         return status_new(WEIR_BAD_FILE,
                           "the model does not say which ONNX opset it uses; it may be truncated");
-    if (opset > NEWEST_OPSET)
+    if (opset > d->newest_opset)
         return status_new(WEIR_UNSUPPORTED,
                           "the model uses opset %" PRId64 ", but the newest supported is %d", opset,
-                          NEWEST_OPSET);
+                          d->newest_opset);
     return NULL;
 }
 
 static weir_status resolve_node(resolver *r, onnx_node_proto *node, int64_t opset, int depth,
                                 int64_t *node_count)
 {
-    if (!node->domain[0]) {
-        TRY(check_opset(opset));
+    for (size_t i = 0; i < COUNT_OF(domains); i++) {
+        if (strcmp(node->domain, domains[i].name) != 0)
+            continue;
+        TRY(check_opset(&domains[i], opset));
         node->opset = (int)opset;
-        node->op = find_op(node->op_type, node->opset);
+        node->op = find_op(&r->versions[i], node->op_type, node->opset);
         if (node->op)
             return NULL;
     }
@@ -160,6 +186,8 @@ static weir_status report_missing(const resolver *r)
 weir_status onnx_resolve(arena *a, onnx_model *model)
 {
     resolver r = {.arena = a, .model = model};
+    for (size_t i = 0; i < COUNT_OF(domains); i++)
+        index_domain(a, &domains[i], &r.versions[i]);
     for (size_t i = 0; i < model->functions.count; i++) {
         callee *c = ARENA_NEW(a, callee);
         c->function = model->functions.items[i];
