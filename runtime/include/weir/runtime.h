@@ -36,6 +36,7 @@ typedef enum weir_code {
     WEIR_SYSTEM_ERROR = 6, /* the operating system refused a file, thread or mapping */
     WEIR_INTERNAL = 7,     /* a fault in Weir */
     WEIR_TIMED_OUT = 8,    /* a wait reached its limit; the run goes on */
+    WEIR_CANCELLED = 9,    /* the run, or one whose result it needed, was cancelled */
 } weir_code;
 
 WEIR_API weir_code weir_status_code(weir_status status);
@@ -167,6 +168,11 @@ WEIR_API void weir_pool_release(weir_pool *pool);
 
 WEIR_API int weir_pool_thread_count(const weir_pool *pool);
 
+/* Waits until this thread may submit without being held back, or gives WEIR_TIMED_OUT after
+ * `nanoseconds`; 0 only asks. A thread that has 1,024 unfinished runs, or 256 MiB of inputs in
+ * them, is held back in its next submission until half have finished. */
+WEIR_API weir_status weir_wait_for_room(int64_t nanoseconds);
+
 /* Starts one run of `program` and returns without waiting for it.
  *
  * Ownership: the run retains `program` and each input, so the caller may release them at once,
@@ -188,20 +194,28 @@ WEIR_API weir_status weir_submit_into(weir_pool *pool, weir_program *program,
                                       weir_run **out_run);
 
 /* Works on the run until it has finished, and returns how it ended. May be called again, and
- * from several threads. */
+ * from several threads.
+ *
+ * A custom operator may use weir_call, and wait for what it gave to weir_submit itself. Any other
+ * unfinished run might be waiting for the operator, so that wait gives WEIR_UNSUPPORTED. */
 WEIR_API weir_status weir_run_wait(weir_run *run);
 
 /* Like weir_run_wait, but gives WEIR_TIMED_OUT if the run is unfinished after `nanoseconds`; 0 only
  * asks. It sleeps rather than works, so that it can return on time. */
 WEIR_API weir_status weir_run_wait_for(weir_run *run, int64_t nanoseconds);
 
+/* Asks the run to stop, and returns at once. Unless it finishes first, it ends with WEIR_CANCELLED:
+ * within milliseconds if it has started, and otherwise when its turn comes. A custom operator is
+ * not interrupted. */
+WEIR_API void weir_run_cancel(weir_run *run);
+
 /* Has callback(context, run) called exactly once when the run has finished or failed: before this
  * returns if it already has, and otherwise on the thread that ends it. A run takes one callback.
  *
  * During the callback `run` is valid even if the caller has released it, and weir_run_wait tells at
  * once how it ended. The callback may release the caller's reference and submit other runs. It
- * holds up one of the pool's threads, so it may not release the pool, and weir_call or a wait for
- * an unfinished run may fail there with WEIR_UNSUPPORTED. */
+ * holds up one of the pool's threads, unless it waits for a run, when another takes its place; if
+ * none can, the wait gives WEIR_UNSUPPORTED. It may not release the pool. */
 WEIR_API weir_status weir_run_on_finish(weir_run *run,
                                         void (*callback)(void *context, weir_run *run),
                                         void *context);
