@@ -1,5 +1,6 @@
 /* Tells what kind of file a model is, and hands it to that kind's reader. */
 #include "frontend/file_kind.h"
+#include "frontend/job.h"
 #include "frontend/onnx/onnx.h"
 #include "ir/text.h"
 #include "runtime/base/file.h"
@@ -7,71 +8,95 @@
 #include <sys/stat.h>
 #include <weir/import.h>
 
-typedef struct import_request {
-    const char *path; /* NULL for a model in memory */
-    const void *bytes;
-    size_t size;
-    ir_graph *graph;
-} import_request;
-
 static weir_status read_bytes(void *context)
 {
-    const import_request *request = context;
-    ir_graph *g = request->graph;
-    const char *kind = file_foreign_kind(request->bytes, request->size);
-    if (kind)
+    import_job *job = context;
+    ir_graph *g = job->graph;
+    const char *kind = file_foreign_kind(job->bytes, job->size);
+    if (kind) {
         ir_fail(g, WEIR_BAD_FILE, "not an ONNX model or Weir IR text: the file is %s", kind);
-    else if (ir_is_text(request->bytes, request->size))
-        ir_parse(g, request->bytes, request->size);
-    else
-        onnx_import(g, request->path, request->bytes, request->size);
-    return status_copy(g->error);
+    } else if (ir_is_text(job->bytes, job->size)) {
+        ir_parse(g, job->bytes, job->size);
+        import_declare_graph(job);
+    } else {
+        onnx_import(job);
+    }
+    return import_finish(job);
 }
 
 static weir_status read_file(void *context)
 {
-    import_request *request = context;
+    import_job *job = context;
     struct stat info;
-    if (stat(request->path, &info) == 0 && S_ISDIR(info.st_mode))
+    if (stat(job->path, &info) == 0 && S_ISDIR(info.st_mode))
         return status_new(WEIR_BAD_FILE, "%s is a folder: name the model file inside it",
-                          request->path);
-    const mapping *file;
-    TRY(file_map_into(request->graph, request->path, &file));
-    request->bytes = file->bytes;
-    request->size = file->size;
-    return status_context(read_bytes(request), "in %s", request->path);
+                          job->path);
+    if (!job->bytes) {
+        const mapping *file;
+        TRY(file_map_into(job->graph, job->path, &file));
+        job->bytes = file->bytes;
+        job->size = file->size;
+    }
+    return status_context(read_bytes(job), "in %s", job->path);
 }
 
-static weir_status import(weir_status (*read)(void *context), import_request request,
-                          weir_graph **out_graph)
+weir_status import_model(import_job job, weir_graph **out_graph, weir_interface **out_interface)
 {
-    TRY(weir_graph_create(&request.graph));
-    weir_status status = arena_guard(read, &request);
-    if (status)
-        weir_graph_free(request.graph);
+    static const weir_import_options defaults;
+    job.options = job.options ? job.options : &defaults;
+    job.only_declares = !out_graph;
+    TRY(weir_graph_create(&job.graph));
+    job.interface.arena = arena_new_root();
+    weir_status status = job.interface.arena ? arena_guard(job.path ? read_file : read_bytes, &job)
+                                             : status_out_of_memory();
+    if (out_graph && !status)
+        *out_graph = job.graph;
     else
-        *out_graph = request.graph;
+        weir_graph_free(job.graph);
+    if (out_interface && job.finished_interface)
+        *out_interface = job.finished_interface;
+    else
+        arena_free(job.interface.arena);
     return status;
+}
+
+/* `missing` is the name of an argument that must not be NULL, but is. */
+static weir_status begin(const char *function, const char *missing, weir_graph **out_graph,
+                         weir_interface **out_interface)
+{
+    if (out_graph)
+        *out_graph = NULL;
+    if (out_interface)
+        *out_interface = NULL;
+    if (!out_graph && !out_interface)
+        missing = "out_graph";
+    return missing ? status_new(WEIR_INVALID_ARGUMENT, "%s: %s is NULL", function, missing) : NULL;
+}
+
+weir_status weir_import_with(const char *path, const weir_import_options *options,
+                             weir_graph **out_graph, weir_interface **out_interface)
+{
+    TRY(begin("weir_import", path ? NULL : "path", out_graph, out_interface));
+    return import_model((import_job){.path = path, .options = options}, out_graph, out_interface);
+}
+
+weir_status weir_import_memory_with(const void *bytes, size_t size,
+                                    const weir_import_options *options, weir_graph **out_graph,
+                                    weir_interface **out_interface)
+{
+    TRY(begin("weir_import_memory", size && !bytes ? "bytes" : NULL, out_graph, out_interface));
+    return import_model((import_job){.bytes = bytes, .size = size, .options = options}, out_graph,
+                        out_interface);
 }
 
 weir_status weir_import(const char *path, weir_graph **out_graph)
 {
-    if (out_graph)
-        *out_graph = NULL;
-    if (!path || !out_graph)
-        return status_new(WEIR_INVALID_ARGUMENT, "weir_import: %s is NULL",
-                          path ? "out_graph" : "path");
-    return import(read_file, (import_request){.path = path}, out_graph);
+    return weir_import_with(path, NULL, out_graph, NULL);
 }
 
 weir_status weir_import_memory(const void *bytes, size_t size, weir_graph **out_graph)
 {
-    if (out_graph)
-        *out_graph = NULL;
-    if ((size && !bytes) || !out_graph)
-        return status_new(WEIR_INVALID_ARGUMENT, "weir_import_memory: %s is NULL",
-                          out_graph ? "bytes" : "out_graph");
-    return import(read_bytes, (import_request){.bytes = bytes, .size = size}, out_graph);
+    return weir_import_memory_with(bytes, size, NULL, out_graph, NULL);
 }
 
 const char *weir_graph_metadata(const weir_graph *graph, size_t index, const char **out_value)

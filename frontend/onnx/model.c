@@ -99,18 +99,33 @@ static void parse_tensor_type(arena *a, pb_cursor message, onnx_value_info *info
     }
 }
 
+/* A sequence or an optional has its element's type in field 1. Other nestings are no tensors. */
+static void parse_type(arena *a, pb_cursor message, onnx_value_info *info)
+{
+    enum { TENSOR = 1, SEQUENCE = 4, SPARSE_TENSOR = 8, OPTIONAL = 9 };
+    for (pb_field f; pb_next(&message, &f);) {
+        if (f.number == TENSOR || f.number == SPARSE_TENSOR) {
+            parse_tensor_type(a, pb_message(&f), info);
+        } else if (!info->is_sequence &&
+                   (f.number == SEQUENCE || (f.number == OPTIONAL && !info->is_optional))) {
+            info->is_sequence = f.number == SEQUENCE;
+            info->is_optional |= f.number == OPTIONAL;
+            pb_cursor wrapper = pb_message(&f);
+            for (pb_field element; pb_next(&wrapper, &element);)
+                if (element.number == 1)
+                    parse_type(a, pb_message(&element), info);
+        }
+    }
+}
+
 static onnx_value_info parse_value_info(arena *a, pb_cursor message)
 {
     onnx_value_info info = {.name = ""};
     for (pb_field f; pb_next(&message, &f);) {
-        if (f.number == 1) {
+        if (f.number == 1)
             info.name = parse_name(a, &f);
-        } else if (f.number == 2) {
-            pb_cursor type = pb_message(&f);
-            for (pb_field kind; pb_next(&type, &kind);)
-                if (kind.number == 1)
-                    parse_tensor_type(a, pb_message(&kind), &info);
-        }
+        else if (f.number == 2)
+            parse_type(a, pb_message(&f), &info);
     }
     return info;
 }
@@ -223,7 +238,7 @@ static void parse_graph(arena *a, pb_cursor message, onnx_graph *graph)
 
 /* ---- Functions and models ----------------------------------------------------------------- */
 
-static void parse_opset(arena *a, pb_cursor message, int64_t *default_version)
+static void parse_opset(arena *a, pb_cursor message, onnx_opsets *opsets, int64_t *default_version)
 {
     const char *domain = "";
     int64_t version = 0;
@@ -233,6 +248,7 @@ static void parse_opset(arena *a, pb_cursor message, int64_t *default_version)
         else if (f.number == 2)
             version = pb_integer(&f);
     }
+    VEC_PUSH(a, opsets, (onnx_opset){domain, version});
     if (!domain[0])
         *default_version = version;
 }
@@ -252,7 +268,7 @@ static onnx_function *parse_function(arena *a, pb_cursor message)
         else if (f.number == 7)
             VEC_PUSH(a, &body->nodes, parse_node(a, pb_message(&f)));
         else if (f.number == 9)
-            parse_opset(a, pb_message(&f), &function->opset);
+            parse_opset(a, pb_message(&f), &function->opsets, &function->opset);
         else if (f.number == 10)
             function->domain = parse_domain(a, &f);
         else if (f.number == 11)
@@ -298,7 +314,7 @@ onnx_model *onnx_parse_model(arena *a, pb_cursor message)
                 model->graph = ARENA_NEW(a, onnx_graph);
             parse_graph(a, pb_message(&f), model->graph);
         } else if (f.number == 8) {
-            parse_opset(a, pb_message(&f), &model->opset);
+            parse_opset(a, pb_message(&f), &model->opsets, &model->opset);
         } else if (f.number == 2 && f.wire == PB_VARINT && !model->graph) {
             model->is_tensor = true;
             break;

@@ -64,11 +64,14 @@ typedef struct onnx_dim {
     const char *name; /* may be empty */
 } onnx_dim;
 
+/* The type and dims are those of the tensors inside any sequence or optional. */
 typedef struct onnx_value_info {
     const char *name;
     bool is_tensor, has_shape;
+    bool is_optional, is_sequence; /* with both, an optional sequence */
     int64_t type;
     VEC(onnx_dim) dims;
+    size_t port; /* set by onnx_declare_ports: its first entry in the interface */
 } onnx_value_info;
 
 struct onnx_graph {
@@ -80,9 +83,17 @@ struct onnx_graph {
     onnx_names captures; /* set by onnx_sort: the names that it uses but does not define */
 };
 
+typedef struct onnx_opset {
+    const char *domain;
+    int64_t version;
+} onnx_opset;
+
+typedef VEC(onnx_opset) onnx_opsets;
+
 struct onnx_function {
     const char *name, *domain, *overload;
     int64_t opset; /* of the default domain; 0 if there is none */
+    onnx_opsets opsets;
     onnx_graph body;
     onnx_attributes defaults;
 };
@@ -93,6 +104,7 @@ typedef struct onnx_property {
 
 typedef struct onnx_model {
     int64_t opset; /* of the default domain; 0 if there is none */
+    onnx_opsets opsets;
     onnx_graph *graph;
     VEC(onnx_function *) functions;
     bool is_tensor; /* the file starts as a TensorProto does, so the rest was not read */

@@ -170,8 +170,9 @@ static bool is_list(onnx_node *node, const ir_node *value, const char *name)
     if (!dtype_is_integer(value->dtype))
         onnx_invalid(node, "\"%s\" must hold integers, but is %s", name, ir_type_text(g, value));
     else if (!expr_is_constant(ir_element_count(g, value)))
-        onnx_unsupported(node, "the length of \"%s\" must be fixed, but it is %s", name,
-                         ir_type_text(g, value));
+        onnx_needs_size(node, ir_element_count(g, value),
+                        "the length of \"%s\" must be fixed, but it is %s", name,
+                        ir_type_text(g, value));
     return !ir_failed(g);
 }
 
@@ -217,7 +218,7 @@ onnx_ints onnx_fixed_operand(onnx_node *node, int index, const char *name)
     int64_t *items = ARENA_ARRAY(node->arena, int64_t, values.count);
     for (size_t i = 0; i < values.count; i++) {
         if (!expr_is_constant(values.items[i])) {
-            onnx_unsupported(node,
+            onnx_needs_value(node, onnx_input(node, index),
                              "\"%s\" must be a constant, but \"%s\" is known only at run time",
                              name, node->proto->inputs.items[index]);
             return (onnx_ints){0};

@@ -5,6 +5,7 @@
 #ifndef WEIR_FRONTEND_ONNX_NODE_H
 #define WEIR_FRONTEND_ONNX_NODE_H
 
+#include "frontend/job.h"
 #include "frontend/onnx/model.h"
 #include "ir/nn.h"
 
@@ -13,6 +14,7 @@
 typedef struct onnx_node {
     ir_graph *graph;
     arena *arena; /* lasts for the whole import */
+    import_job *job;
     onnx_node_proto *proto;
     const onnx_op *op;
     int opset;
@@ -61,6 +63,13 @@ typedef struct onnx_exprs {
 
 #define onnx_invalid(node, ...) ir_fail((node)->graph, WEIR_INVALID_ARGUMENT, __VA_ARGS__)
 #define onnx_unsupported(node, ...) ir_fail((node)->graph, WEIR_UNSUPPORTED, __VA_ARGS__)
+
+/* onnx_unsupported, for a tensor or a size that had to be a constant. The inputs that decide it are
+ * reported, so that the model can be imported again with those fixed. */
+#define onnx_needs_value(node, value, ...) \
+    (import_need_value((node)->job, value), onnx_unsupported(node, __VA_ARGS__))
+#define onnx_needs_size(node, size, ...) \
+    (import_need_size((node)->job, size), onnx_unsupported(node, __VA_ARGS__))
 
 /* Each gives false if it fails, or the graph has failed. `what` names the thing for the user. */
 bool onnx_has_rank(onnx_node *node, const ir_node *x, const char *what, int low, int high);

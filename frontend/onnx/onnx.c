@@ -3,10 +3,12 @@
 
 #include "frontend/onnx/elements.h"
 #include "frontend/onnx/node.h"
+#include "frontend/onnx/ports.h"
 
 #include <string.h>
 
 typedef struct importer {
+    import_job *job;
     ir_graph *graph;
     arena *arena;
     onnx_files files;
@@ -181,6 +183,7 @@ static void import_node(onnx_scope *scope, onnx_node_proto *proto)
     onnx_node node = {
         .graph = g,
         .arena = a,
+        .job = scope->importer->job,
         .proto = proto,
         .op = proto->op,
         .opset = proto->opset,
@@ -244,70 +247,16 @@ void onnx_import_subgraph(onnx_node *node, const onnx_graph *subgraph, const ir_
     import_body(&scope, subgraph, out_outputs);
 }
 
-/* Exporters write these for a size that they do not know, and two of them need not be equal. */
-static bool is_placeholder(const char *dim_name)
-{
-    static const char *const placeholders[] = {"", "?", "*", "-1", "None"};
-    for (size_t i = 0; i < COUNT_OF(placeholders); i++)
-        if (strcmp(dim_name, placeholders[i]) == 0)
-            return true;
-    return false;
-}
-
-static const expr *input_dim(importer *im, const onnx_value_info *input, size_t axis, map *taken)
-{
-    onnx_dim dim = input->dims.items[axis];
-    /* Some exporters write 0 for "any", but an integer vector of that size is an empty list. */
-    bool is_list = input->dims.count == 1 && input->type == WEIR_I64;
-    if (dim.size > 0 || (dim.size == 0 && is_list))
-        return ir_size(im->graph, dim.size);
-    if (!is_placeholder(dim.name))
-        return ir_named_dim(im->graph, dim.name);
-    const char *name = arena_printf(im->arena, "%s_dim%zu", input->name, axis);
-    while (map_get(taken, name, strlen(name)))
-        name = arena_printf(im->arena, "%s_", name);
-    map_put(im->arena, taken, name, strlen(name), name);
-    return ir_named_dim(im->graph, name);
-}
-
-static const ir_node *import_input(importer *im, const onnx_value_info *input, map *dim_names)
-{
-    ir_graph *g = im->graph;
-    if (!input->is_tensor)
-        return ir_fail(g, WEIR_UNSUPPORTED,
-                       "only tensors are supported, not sequences, maps or optionals");
-    weir_dtype dtype;
-    weir_status status = onnx_dtype(input->type, &dtype);
-    if (status)
-        return fail_with(g, status);
-    if (!input->has_shape)
-        return ir_fail(g, WEIR_UNSUPPORTED, "the input's rank is not stated, but must be fixed");
-    int rank = nn_rank_fits(g, (int64_t)input->dims.count) ? (int)input->dims.count : 0;
-    const expr *dims[WEIR_MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        dims[axis] = input_dim(im, input, (size_t)axis, dim_names);
-    return ir_input(g, input->name, dtype, rank, dims);
-}
-
 static void import_inputs(onnx_scope *scope, const onnx_graph *body)
 {
-    importer *im = scope->importer;
-    ir_graph *g = im->graph;
-    map dim_names = {0};
-    for (size_t i = 0; i < body->inputs.count; i++) {
-        for (size_t axis = 0; axis < body->inputs.items[i].dims.count; axis++) {
-            const char *name = body->inputs.items[i].dims.items[axis].name;
-            map_put(im->arena, &dim_names, name, strlen(name), name);
-        }
-    }
+    import_job *job = scope->importer->job;
+    ir_graph *g = job->graph;
     for (size_t i = 0; i < body->inputs.count && !ir_failed(g); i++) {
         const onnx_value_info *input = &body->inputs.items[i];
         g->origin = arena_printf(g->shared, "input \"%s\"", input->name);
-        const binding *earlier = map_get(&scope->bindings, input->name, strlen(input->name));
-        if (!earlier)
-            define(scope, input->name, (binding){.value = import_input(im, input, &dim_names)});
-        else if (!earlier->initializer)
-            ir_fail(g, WEIR_BAD_FILE, "two inputs have this name");
+        const ir_node *value = onnx_import_input(job, input);
+        if (value)
+            define(scope, input->name, (binding){.value = value});
     }
     g->origin = NULL;
 }
@@ -371,19 +320,26 @@ static weir_status read_model(arena *a, const void *bytes, size_t size, onnx_mod
                           size);
     if (!model->graph->outputs.count)
         return status_new(WEIR_BAD_FILE, "the model has no outputs");
-    return onnx_resolve(a, model);
+    return NULL;
 }
 
-void onnx_import(ir_graph *g, const char *path, const void *bytes, size_t size)
+void onnx_import(import_job *job)
 {
-    importer im = {g, arena_new(g->shared), .files = {.graph = g, .model_path = path}};
+    ir_graph *g = job->graph;
+    importer im = {job, g, arena_new(g->shared), .files = {.graph = g, .model_path = job->path}};
     onnx_model *model;
-    weir_status status = read_model(im.arena, bytes, size, &model);
-    if (status) {
-        fail_with(g, status);
-    } else {
+    weir_status status = read_model(im.arena, job->bytes, job->size, &model);
+    if (!status && job->options->params)
+        status = status_new(WEIR_INVALID_ARGUMENT, "an ONNX model has no parameters file");
+    if (!status) {
+        onnx_declare_ports(job, im.arena, model->graph);
         import_metadata(g, model);
-        import_main_graph(&im, model->graph);
     }
+    if (!status && !job->only_declares)
+        status = onnx_resolve(im.arena, model);
+    if (status)
+        fail_with(g, status);
+    else if (!job->only_declares)
+        import_main_graph(&im, model->graph);
     arena_free(im.arena);
 }

@@ -52,6 +52,13 @@ static void import_if(onnx_node *node)
     const ir_region *otherwise_region = ir_begin_branch(g);
     const ir_node **otherwise_values = import_branch(node, otherwise);
     ir_end_branch(g);
+    for (int i = 0; i < node->output_count; i++)
+        if (then_values[i]->rank != otherwise_values[i]->rank)
+            onnx_needs_value(node, condition,
+                             "result %d is %s in one branch and %s in the other, so the condition "
+                             "must be a constant",
+                             i, ir_type_text(g, then_values[i]),
+                             ir_type_text(g, otherwise_values[i]));
     ir_if(g, condition, then_region, then_values, otherwise_region, otherwise_values,
           node->output_count, node->outputs);
 }

@@ -1,0 +1,161 @@
+/* A model's declared ports, and what the caller's options make of its inputs. */
+#include "frontend/job.h"
+
+#include <string.h>
+
+static weir_declared *declare(arena *a, import_ports *ports, weir_declared port)
+{
+    port.name = arena_printf(a, "%s", port.name);
+    port.dims = import_copy_dims(a, port.rank, port.dims);
+    weir_declared *copy = ARENA_COPY(a, weir_declared, &port, 1);
+    VEC_PUSH(a, ports, copy);
+    return copy;
+}
+
+weir_declared *import_declare_input(import_job *job, weir_declared port)
+{
+    return declare(job->interface.arena, &job->interface.inputs, port);
+}
+
+weir_declared *import_declare_output(import_job *job, weir_declared port)
+{
+    return declare(job->interface.arena, &job->interface.outputs, port);
+}
+
+static void declare_value(arena *a, import_ports *ports, const char *name, const ir_node *value)
+{
+    weir_dim dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < value->rank; axis++) {
+        const expr *dim = value->dims[axis];
+        dims[axis] = (weir_dim){expr_is_constant(dim) ? dim->value : -1, dim->name};
+    }
+    declare(a, ports, (weir_declared){name, 0, value->dtype, value->rank, .dims = dims});
+}
+
+void import_declare_graph(import_job *job)
+{
+    ir_graph *g = job->graph;
+    weir_interface *interface = &job->interface;
+    for (size_t i = 0; i < g->inputs.count; i++)
+        declare_value(interface->arena, &interface->inputs, g->inputs.items[i]->name,
+                      g->inputs.items[i]);
+    for (size_t i = 0; i < g->outputs.count; i++)
+        declare_value(interface->arena, &interface->outputs, g->outputs.items[i].name,
+                      g->outputs.items[i].value);
+    if (job->options->settings.count || job->options->params)
+        ir_fail(g, WEIR_UNSUPPORTED, "IR text takes no import options: edit its inputs instead");
+}
+
+static const ir_node *pinned_value(ir_graph *g, const weir_declared *port,
+                                   const import_setting *setting)
+{
+    if (port->dtype && port->dtype != setting->dtype)
+        return ir_fail(g, WEIR_INVALID_ARGUMENT, "the pinned value is %s, but must be %s",
+                       weir_dtype_name(setting->dtype), weir_dtype_name(port->dtype));
+    int64_t dims[WEIR_MAX_RANK];
+    if (port->rank >= 0 && port->rank != setting->rank)
+        return ir_fail(g, WEIR_INVALID_ARGUMENT, "the pinned value has %d axes, but must have %d",
+                       setting->rank, port->rank);
+    for (int axis = 0; axis < setting->rank; axis++) {
+        dims[axis] = setting->dims[axis].size;
+        if (port->rank >= 0 && port->dims[axis].size >= 0)
+            ir_require(g, IR_EQUAL, ir_size(g, dims[axis]), ir_size(g, port->dims[axis].size),
+                       "axis %d of the pinned value has size {a}, but must have size {b}", axis);
+    }
+    return ir_const(g, setting->dtype, setting->rank, dims, setting->data);
+}
+
+const ir_node *import_input(import_job *job, weir_declared *port)
+{
+    ir_graph *g = job->graph;
+    const import_setting *setting = import_setting_of(job, port->name);
+    if (setting->dtype)
+        return pinned_value(g, port, setting);
+    if (port->flags & WEIR_HAS_DEFAULT && !setting->exposed)
+        return NULL;
+
+    int rank = setting->rank < 0 ? port->rank : setting->rank;
+    const weir_dim *given = setting->rank < 0 ? port->dims : setting->dims;
+    if (rank < 0) {
+        port->flags |= WEIR_NEEDS_SHAPE;
+        return ir_fail(g, WEIR_UNSUPPORTED, "the input's rank is not stated, but must be fixed");
+    }
+    const expr *dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) {
+        weir_dim dim = given[axis];
+        if (!dim.name && dim.size < 0 && port->rank == rank)
+            dim = port->dims[axis];
+        if (!dim.name && dim.size < 0)
+            dim.name = arena_printf(g->arena, "%s_dim%d", port->name, axis);
+        dims[axis] = dim.name ? ir_named_dim(g, dim.name) : ir_size(g, dim.size);
+    }
+    const ir_node *input = ir_input(g, port->name, port->dtype, rank, dims);
+    map_put_pointer(job->interface.arena, &job->ports_by_input, input, port);
+    return input;
+}
+
+static weir_status check_names(const import_job *job)
+{
+    const weir_interface *interface = &job->interface;
+    const weir_import_options *options = job->options;
+    map names = {0};
+    for (size_t i = 0; i < interface->inputs.count && options->settings.count; i++) {
+        const char *name = interface->inputs.items[i]->name;
+        map_put(interface->arena, &names, name, strlen(name), name);
+    }
+    for (size_t i = 0; i < options->settings.count; i++) {
+        const char *name = options->settings.items[i]->name;
+        if (!map_get(&names, name, strlen(name)))
+            return status_new(WEIR_INVALID_ARGUMENT, "the model has no input named \"%s\"", name);
+    }
+    return NULL;
+}
+
+static weir_status add_advice(weir_status status, const weir_interface *interface)
+{
+    enum { MOST_LINES = 8 };
+    for (size_t i = 0, lines = 0; i < interface->inputs.count && lines < MOST_LINES; i++) {
+        const weir_declared *port = interface->inputs.items[i];
+        if (port->flags & WEIR_NEEDS_VALUE)
+            status = status_context(
+                status, "this depends on an input: give its value with --pin %s=...", port->name);
+        else if (port->flags & WEIR_NEEDS_SHAPE)
+            status = status_context(
+                status, "this depends on an input: fix its sizes with --shape %s=...", port->name);
+        lines += (port->flags & (WEIR_NEEDS_VALUE | WEIR_NEEDS_SHAPE)) != 0;
+    }
+    return status;
+}
+
+weir_status import_finish(import_job *job)
+{
+    weir_interface *interface = &job->interface;
+    weir_status error = job->graph->error;
+    if (!interface->inputs.count && !interface->outputs.count && error)
+        return status_copy(error);
+    import_trace_needs(job);
+    job->finished_interface = ARENA_COPY(interface->arena, weir_interface, interface, 1);
+    TRY(check_names(job));
+    return error ? add_advice(status_copy(error), interface) : NULL;
+}
+
+static const weir_declared *port_at(const import_ports *ports, size_t index)
+{
+    return index < ports->count ? ports->items[index] : NULL;
+}
+
+const weir_declared *weir_interface_input(const weir_interface *interface, size_t index)
+{
+    return interface ? port_at(&interface->inputs, index) : NULL;
+}
+
+const weir_declared *weir_interface_output(const weir_interface *interface, size_t index)
+{
+    return interface ? port_at(&interface->outputs, index) : NULL;
+}
+
+void weir_interface_free(weir_interface *interface)
+{
+    if (interface)
+        arena_free(interface->arena);
+}

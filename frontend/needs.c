@@ -1,0 +1,96 @@
+/* Traces what had to be a constant back to the inputs whose values or sizes decide it. */
+#include "frontend/job.h"
+
+typedef struct tracer {
+    const import_job *job;
+    arena *arena;
+    map seen; /* nodes and expressions */
+    VEC(const ir_node *) pending;
+} tracer;
+
+void import_need_value(import_job *job, const ir_node *value)
+{
+    if (!ir_failed(job->graph))
+        VEC_PUSH(job->interface.arena, &job->needed_values, value);
+}
+
+void import_need_size(import_job *job, const expr *size)
+{
+    if (!ir_failed(job->graph))
+        VEC_PUSH(job->interface.arena, &job->needed_sizes, size);
+}
+
+void import_assume(import_job *job, ir_relation relation, const expr *a, const expr *b,
+                   const char *message)
+{
+    ir_graph *g = job->graph;
+    size_t check_count = g->checks.count;
+    ir_require(g, relation, a, b, "%s; " WEIR_SPECIALISE_HINT, message);
+    if (g->checks.count > check_count) {
+        VEC_PUSH(job->interface.arena, &job->assumptions, a);
+        VEC_PUSH(job->interface.arena, &job->assumptions, b);
+    }
+}
+
+static bool is_new(tracer *t, const void *key)
+{
+    if (map_get_pointer(&t->seen, key))
+        return false;
+    map_put_pointer(t->arena, &t->seen, key, key);
+    return true;
+}
+
+static void reach_value(tracer *t, const ir_node *node)
+{
+    if (node && !node->constant && is_new(t, node))
+        VEC_PUSH(t->arena, &t->pending, node);
+}
+
+static void reach_size(void *context, const expr *e)
+{
+    tracer *t = context;
+    if (expr_is_constant(e) || !is_new(t, e))
+        return;
+    if (e->kind == EXPR_SYMBOL)
+        reach_value(t, ir_symbol_definition(t->job->graph, e));
+    for (int i = 0; i < e->count; i++)
+        reach_size(t, e->operands[i]);
+}
+
+static void mark_input(const tracer *t, const ir_node *input)
+{
+    weir_declared *port = map_get_pointer(&t->job->ports_by_input, input);
+    if (port && map_get_pointer(&t->seen, input))
+        port->flags |= WEIR_NEEDS_VALUE;
+    for (int axis = 0; axis < input->rank && port; axis++) {
+        if (!(port->flags & WEIR_NEEDS_VALUE) && map_get_pointer(&t->seen, input->dims[axis])) {
+            port->flags |= WEIR_NEEDS_SHAPE;
+            port->needed_axes |= 1u << axis;
+        }
+    }
+}
+
+void import_trace_needs(import_job *job)
+{
+    const ir_graph *g = job->graph;
+    tracer t = {job, .arena = arena_new(g->shared)};
+    if (ir_failed(g)) {
+        for (size_t i = 0; i < job->needed_values.count; i++)
+            reach_value(&t, job->needed_values.items[i]);
+        for (size_t i = 0; i < job->needed_sizes.count; i++)
+            reach_size(&t, job->needed_sizes.items[i]);
+    } else {
+        for (size_t i = 0; i < job->assumptions.count; i++)
+            reach_size(&t, job->assumptions.items[i]);
+    }
+    while (t.pending.count) {
+        const ir_node *node = t.pending.items[--t.pending.count];
+        for (int i = 0; i < node->input_count; i++)
+            reach_value(&t, node->inputs[i]);
+        if (node->op != IR_INPUT) /* pinning it fixes its sizes */
+            ir_visit_exprs(node, reach_size, &t);
+    }
+    for (size_t i = 0; i < g->inputs.count; i++)
+        mark_input(&t, g->inputs.items[i]);
+    arena_free(t.arena);
+}
