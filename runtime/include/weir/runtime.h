@@ -63,6 +63,21 @@ typedef enum weir_dtype {
     WEIR_U32 = 12,
     WEIR_U64 = 13,
     WEIR_BF16 = 16,
+
+    /* The narrow types, which are stored, moved and cast, but not computed on. An element takes one
+     * byte, as in NumPy: one of fewer than 8 bits lies in the low bits, and the rest are 0. */
+    WEIR_F8E4M3FN = 17,
+    WEIR_F8E4M3FNUZ = 18,
+    WEIR_F8E5M2 = 19,
+    WEIR_F8E5M2FNUZ = 20,
+    WEIR_U4 = 21,
+    WEIR_I4 = 22,
+    WEIR_F4E2M1 = 23,
+    WEIR_F8E8M0 = 24,
+    WEIR_U2 = 25,
+    WEIR_I2 = 26,
+    WEIR_F6E2M3 = 27,
+    WEIR_F6E3M2 = 28,
 } weir_dtype;
 
 /* Such as "f32"; NULL if `dtype` is not a type. */
