@@ -24,6 +24,15 @@ static void output_running(onnx_node *node, int index, const ir_node *batch, flo
     onnx_output(node, index, ir_cast(g, after, before->dtype));
 }
 
+/* Before opset 14, asking for statistics is what says so. */
+static bool is_training(onnx_node *node)
+{
+    bool wants_statistics = false;
+    for (int i = 1; i <= 4 && node->opset < 14; i++)
+        wants_statistics |= onnx_wants_output(node, i);
+    return onnx_attr_flag(node, "training_mode", wants_statistics);
+}
+
 static const ir_node *batch_norm(onnx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
@@ -36,7 +45,7 @@ static const ir_node *batch_norm(onnx_node *node, const ir_node *x)
     if (x->rank == 1 || (x->rank > 2 && node->inputs[1]->rank > 1))
         y = nn_merge_axes(g, x, 1, x->rank - 1);
 
-    if (onnx_attr_flag(node, "training_mode", false)) {
+    if (is_training(node)) {
         uint32_t axes = nn_axis_range(0, y->rank) & ~(1u << 1);
         parameters[2] = nn_mean(g, y, axes);
         const ir_node *centred =
@@ -44,6 +53,8 @@ static const ir_node *batch_norm(onnx_node *node, const ir_node *x)
         parameters[3] = nn_mean(g, ir_binary(g, IR_MUL, centred, centred), axes);
         output_running(node, 1, parameters[2], momentum);
         output_running(node, 2, parameters[3], momentum);
+        for (int i = 3; i <= 4 && node->opset < 14; i++)
+            onnx_output(node, i, ir_cast(g, parameters[i - 1], node->inputs[i]->dtype));
     }
     y = nn_batch_norm(g, y, parameters[0], parameters[1], parameters[2], parameters[3],
                       epsilon_of(node));
@@ -77,7 +88,8 @@ static const ir_node *group_norm(onnx_node *node, const ir_node *x)
     const expr *split[] = {groups, expr_div(g->exprs, x->dims[1], groups)};
     const ir_node *y = nn_reshape_axes(g, stashed(node, x), 1, 1, split, 2);
     y = nn_standardize(g, y, nn_axis_range(2, y->rank), epsilon_of(node), NULL, NULL);
-    if (onnx_input(node, 1)->rank == 1 && onnx_input(node, 1)->dims[0] == groups)
+    const expr *count = ir_element_count(g, onnx_input(node, 1));
+    if (count == groups || (node->opset < 21 && !expr_is_constant(count) && count != x->dims[1]))
         return ir_reshape(g, channel_affine(node, y), x->rank, x->dims);
     return channel_affine(node, ir_reshape(g, y, x->rank, x->dims));
 }

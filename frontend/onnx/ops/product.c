@@ -9,11 +9,10 @@ static void import_matmul(onnx_node *node)
     onnx_output(node, 0, nn_matmul(node->graph, onnx_input(node, 0), onnx_input(node, 1)));
 }
 
-static const ir_node *scaled(onnx_node *node, const ir_node *x, float factor)
+static const ir_node *scaled(ir_graph *g, const ir_node *x, weir_dtype dtype, float factor)
 {
-    if (dtype_is_integer(x->dtype) && factor != truncf(factor))
-        return onnx_unsupported(node, "\"alpha\" and \"beta\" must be whole to scale integers");
-    return factor == 1 ? x : nn_with_scalar(node->graph, IR_MUL, x, factor);
+    x = ir_cast(g, x, dtype);
+    return factor == 1 ? x : nn_with_scalar(g, IR_MUL, x, factor);
 }
 
 static void import_gemm(onnx_node *node)
@@ -27,11 +26,13 @@ static void import_gemm(onnx_node *node)
         a = nn_move_axis(g, a, 0, 1);
     if (onnx_attr_flag(node, "transB", false))
         b = nn_move_axis(g, b, 0, 1);
-    const ir_node *y = scaled(node, nn_matmul(g, a, b), onnx_attr_float(node, "alpha", 1));
-    float beta = onnx_attr_float(node, "beta", 1);
+    float alpha = onnx_attr_float(node, "alpha", 1), beta = onnx_attr_float(node, "beta", 1);
+    bool has_fractions = alpha != truncf(alpha) || beta != truncf(beta);
+    weir_dtype dtype = dtype_is_integer(a->dtype) && has_fractions ? WEIR_F64 : a->dtype;
+    const ir_node *y = scaled(g, nn_matmul(g, a, b), dtype, alpha);
     if (c && beta != 0)
-        y = ir_binary(g, IR_ADD, y, nn_broadcast_like(g, scaled(node, c, beta), y));
-    onnx_output(node, 0, y);
+        y = ir_binary(g, IR_ADD, y, nn_broadcast_like(g, scaled(g, c, dtype, beta), y));
+    onnx_output(node, 0, ir_cast(g, y, a->dtype));
 }
 
 /* ---- Einsum ------------------------------------------------------------------------------- */

@@ -2,13 +2,14 @@
  * their rounding decides which neighbour is the nearest. */
 #include "frontend/onnx/node.h"
 
+#include "runtime/format.h"
+
 #include <math.h>
 
 enum { NEAREST, LINEAR, CUBIC };
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_HALF_PIXEL, CROP };
 enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL, TOWARD_COARSER };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
-enum { MAX_TAPS = 512 };
 
 typedef struct resizer {
     onnx_node *node;
@@ -133,44 +134,77 @@ const ir_node *onnx_filter_weight(ir_graph *g, const ir_node *offset, bool cubic
     return ir_select(g, nn_with_scalar(g, IR_LE, d, 1), near, ir_binary(g, IR_MUL, dip, fade));
 }
 
-/* How much narrower than the input's spacing the filter's argument is: 1 unless antialiasing. */
-static double filter_scale(const resizer *r, const resized_axis *a)
+/* The weight of the elements at `places` for a sample at `at`, whose filter is widened by
+ * 1 / `squeeze` unless that is NULL. */
+static const ir_node *tap_weights(const resizer *r, const resized_axis *a, const ir_node *places,
+                                  const ir_node *at, const ir_node *squeeze)
 {
-    if (!r->antialias)
-        return 1;
-    const double *scale = onnx_known_floats(r->node, a->scale);
-    if (scale && *scale >= 4.0 / MAX_TAPS)
-        return fmin(*scale, 1);
-    onnx_unsupported(r->node, "\"antialias\" needs a fixed scale of at least 1/%d", MAX_TAPS / 4);
-    return 1;
+    ir_graph *g = r->graph;
+    const ir_node *offsets = nn_binary(g, IR_SUB, places, at);
+    if (squeeze)
+        offsets = nn_binary(g, IR_MUL, offsets, squeeze);
+    const ir_node *weights = onnx_filter_weight(g, offsets, r->mode == CUBIC, r->cubic_coefficient);
+    if (!r->exclude_outside)
+        return weights;
+    const ir_node *zero = ir_scalar(g, WEIR_F32, 0);
+    return nn_select(g, lies_inside(g, a, places), weights, zero);
 }
 
+/* Two or four taps, written out so that they fuse as a map. */
 static const ir_node *interpolate(const resizer *r, const ir_node *x, const resized_axis *a,
                                   const ir_node *at)
 {
     ir_graph *g = r->graph;
-    double squeeze = filter_scale(r, a);
-    int count = 2 * (int)ceil((r->mode == CUBIC ? 2 : 1) / squeeze);
-    const ir_node *places[MAX_TAPS], *weights[MAX_TAPS], *total = NULL, *y = NULL;
+    int count = r->mode == CUBIC ? 4 : 2;
+    const ir_node *places[4], *weights[4], *total = NULL, *y = NULL;
     for (int i = 0, first = 1 - count / 2; i < count; i++) {
         places[i] = nn_with_scalar(g, IR_ADD, ir_unary(g, IR_FLOOR, at), first + i);
-        const ir_node *offset =
-            nn_with_scalar(g, IR_MUL, ir_binary(g, IR_SUB, places[i], at), squeeze);
-        weights[i] = onnx_filter_weight(g, offset, r->mode == CUBIC, r->cubic_coefficient);
-        if (r->exclude_outside)
-            weights[i] =
-                nn_select(g, lies_inside(g, a, places[i]), weights[i], ir_scalar(g, WEIR_F32, 0));
+        weights[i] = tap_weights(r, a, places[i], at, NULL);
         total = total ? ir_binary(g, IR_ADD, total, weights[i]) : weights[i];
     }
     for (int i = 0; i < count; i++) {
         const ir_node *weight = weights[i], *tap = take_clamped(g, x, a, places[i]);
-        if (r->antialias || r->exclude_outside)
+        if (r->exclude_outside)
             weight = ir_binary(g, IR_DIV, weight, total);
         tap = ir_binary(g, IR_MUL, tap,
                         nn_broadcast_along(g, ir_cast(g, weight, x->dtype), a->axis, tap));
         y = y ? ir_binary(g, IR_ADD, y, tap) : tap;
     }
     return y;
+}
+
+/* The filter widens as the axis shrinks, so its taps are an axis whose size follows the scale. */
+static const ir_node *antialias(const resizer *r, const ir_node *x, const resized_axis *a,
+                                const ir_node *at)
+{
+    ir_graph *g = r->graph;
+    /* A scale below this leaves no element, and must not ask for endless taps. */
+    const ir_node *least = nn_scalar_with(g, IR_DIV, 0.25, as_f32(g, a->from));
+    const ir_node *squeeze = nn_with_scalar(g, IR_MIN, ir_binary(g, IR_MAX, a->scale, least), 1);
+    const ir_node *reach = nn_ceil(g, nn_scalar_with(g, IR_DIV, r->mode == CUBIC ? 2 : 1, squeeze));
+    const ir_node *whole = nn_with_scalar(g, IR_MAX, ir_cast(g, reach, WEIR_I64), 1);
+    const expr *count = expr_scale(g->exprs, ir_bind(g, whole, 1, 8 * FORMAT_MAX_SIZE), 2);
+
+    at = nn_unsqueeze(g, at, 1u << 1);
+    const ir_node *before = nn_binary(g, IR_SUB, ir_unary(g, IR_FLOOR, at), reach);
+    const ir_node *steps = nn_with_scalar(g, IR_ADD, ir_cast(g, ir_iota(g, count), WEIR_F32), 1);
+    const ir_node *places = nn_binary(g, IR_ADD, before, steps);
+    const ir_node *weights = tap_weights(r, a, places, at, squeeze);
+    const ir_node *totals = nn_unsqueeze(g, ir_reduce(g, weights, IR_ADD, 1u << 1), 1u << 1);
+    weights = ir_cast(g, nn_binary(g, IR_DIV, weights, totals), x->dtype);
+    weights = nn_unsqueeze(g, weights, nn_axis_range(2, x->rank + 1 - a->axis));
+    const ir_node *taps = nn_binary(g, IR_MUL, take_clamped(g, x, a, places), weights);
+    return ir_reduce(g, taps, IR_ADD, 1u << (a->axis + 1));
+}
+
+static const ir_node *sample_at(const resizer *r, const ir_node *x, const resized_axis *a,
+                                const ir_node *at)
+{
+    if (r->mode == NEAREST)
+        return take_clamped(r->graph, x, a, nearest_places(r, a, at));
+    const double *scale = onnx_known_floats(r->node, a->scale);
+    bool may_shrink = !scale || *scale < 1;
+    return (r->antialias && may_shrink ? antialias : interpolate)(r, x, a, at);
 }
 
 /* How many times each element repeats, if that is all that happens to the axis; otherwise 0. */
@@ -194,8 +228,7 @@ static const ir_node *resize_axis(const resizer *r, const ir_node *x, const resi
     if (repeats)
         return nn_repeat(g, x, a->axis, ir_size(g, repeats), true);
     const ir_node *at = source_coordinates(r, a);
-    const ir_node *y = r->mode == NEAREST ? take_clamped(g, x, a, nearest_places(r, a, at))
-                                          : interpolate(r, x, a, at);
+    const ir_node *y = sample_at(r, x, a, at);
     if (r->transform != CROP)
         return y;
     const ir_node *inside = nn_broadcast_along(g, lies_inside(g, a, at), a->axis, y);

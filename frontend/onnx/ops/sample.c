@@ -243,11 +243,81 @@ static const ir_node *roi_align(onnx_node *node, const ir_node *x)
     return nn_move_axis(g, ir_reduce(g, samples, combine, 1u << 3 | 1u << 5), 0, 1);
 }
 
+/* ---- MaxRoiPool --------------------------------------------------------------------------- */
+
+/* In whole pixels, with halves rounded away from zero. */
+static const ir_node *whole_edge(onnx_node *node, const ir_node *regions, int index)
+{
+    ir_graph *g = node->graph;
+    const ir_node *edge = region_edge(node, regions, index, false);
+    const ir_node *size = ir_unary(g, IR_ABS, edge), *whole = ir_unary(g, IR_FLOOR, size);
+    const ir_node *goes_up = nn_scalar_with(g, IR_LE, 0.5, ir_binary(g, IR_SUB, size, whole));
+    size = ir_binary(g, IR_ADD, whole, ir_cast(g, goes_up, whole->dtype));
+    const ir_node *negated = ir_unary(g, IR_NEG, size);
+    return ir_select(g, nn_with_scalar(g, IR_LT, edge, 0), negated, size);
+}
+
+/* The pixels of each bin along one axis. A bin that is shorter than the longest repeats its last
+ * one. Clears *is_filled for a bin that lies outside the image. */
+static const ir_node *bin_places(onnx_node *node, const ir_node *regions, int axis, int64_t bins,
+                                 const expr *size, const ir_node **is_filled)
+{
+    ir_graph *g = node->graph;
+    const ir_node *start = whole_edge(node, regions, 2 - axis);
+    const ir_node *length = ir_binary(g, IR_SUB, whole_edge(node, regions, 4 - axis), start);
+    length = nn_with_scalar(g, IR_MAX, nn_with_scalar(g, IR_ADD, length, 1), 1);
+    const ir_node *bin = nn_with_scalar(g, IR_DIV, length, (double)bins);
+    const ir_node *which =
+        onnx_positions(g, bin->dtype, ir_size(g, bins), 1 + 2 * axis, SAMPLE_RANK);
+    const ir_node *limit = nn_size_value(g, WEIR_I64, size), *edges[2];
+    for (int side = 0; side < 2; side++) {
+        const ir_node *at = nn_binary(g, IR_MUL, nn_with_scalar(g, IR_ADD, which, side), bin);
+        at = nn_binary(g, IR_ADD, side ? nn_ceil(g, at) : ir_unary(g, IR_FLOOR, at), start);
+        edges[side] = nn_binary(g, IR_MIN, nn_relu(g, ir_cast(g, at, WEIR_I64)), limit);
+    }
+    *is_filled = nn_binary(g, IR_AND, *is_filled, ir_binary(g, IR_LT, edges[0], edges[1]));
+    const ir_node *longest = ir_reduce(g, ir_binary(g, IR_SUB, edges[1], edges[0]), IR_MAX,
+                                       nn_axis_range(0, SAMPLE_RANK));
+    const expr *room = ir_bind(g, nn_with_scalar(g, IR_MAX, longest, 1), 1, INT64_MAX);
+    const ir_node *places = nn_binary(g, IR_ADD, edges[0],
+                                      onnx_positions(g, WEIR_I64, room, 2 + 2 * axis, SAMPLE_RANK));
+    return nn_relu(g, nn_binary(g, IR_MIN, places, nn_with_scalar(g, IR_SUB, edges[1], 1)));
+}
+
+static const ir_node *max_roi_pool(onnx_node *node, const ir_node *x)
+{
+    ir_graph *g = node->graph;
+    const ir_node *regions = ir_cast(g, onnx_input(node, 1), x->dtype);
+    onnx_ints bins = onnx_attr_ints(node, "pooled_shape");
+    if (!onnx_has_rank(node, x, "the input", 4, 4) ||
+        !onnx_has_rank(node, regions, "\"rois\"", 2, 2) ||
+        !onnx_has_count(node, bins.count, "pooled_shape", 2))
+        return x;
+    if (bins.items[0] < 1 || bins.items[1] < 1)
+        return onnx_invalid(node, "\"pooled_shape\" must hold positive sizes");
+    const expr *dims[] = {regions->dims[0], ir_size(g, 5)};
+    regions = onnx_with_dims(node, regions, "\"rois\"", 2, dims);
+
+    const ir_node *place = ir_cast(g, nn_pick(g, regions, 1, ir_size(g, 0)), WEIR_I64);
+    place = nn_unsqueeze(g, place, nn_axis_range(1, SAMPLE_RANK));
+    const ir_node *is_filled = ir_scalar(g, WEIR_BOOL, 1);
+    for (int axis = 0; axis < 2; axis++) {
+        const expr *size = x->dims[2 + axis];
+        place = nn_binary(g, IR_MUL, place, nn_size_value(g, WEIR_I64, size));
+        place = nn_binary(g, IR_ADD, place,
+                          bin_places(node, regions, axis, bins.items[axis], size, &is_filled));
+    }
+    const ir_node *samples = nn_take(g, nn_merge_axes(g, nn_move_axis(g, x, 1, 0), 1, 3), place, 1);
+    samples = nn_select(g, is_filled, samples, ir_scalar(g, x->dtype, 0));
+    return nn_move_axis(g, ir_reduce(g, samples, IR_MAX, 1u << 3 | 1u << 5), 0, 1);
+}
+
 /* clang-format off */
 const onnx_op onnx_sample_ops[] = {
     /* name      since  inputs */
     {"AffineGrid", 20, {2, 2}, onnx_import_formula, .formula = affine_grid},
     {"GridSample", 16, {2, 2}, onnx_import_formula, .formula = grid_sample},
+    {"MaxRoiPool", 1,  {2, 2}, onnx_import_formula, .formula = max_roi_pool},
     {"RoiAlign",   10, {3, 3}, onnx_import_formula, .formula = roi_align},
     {0},
 };
