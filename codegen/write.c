@@ -24,15 +24,25 @@ static void add_code(tables *t, const code_image *code)
 typedef struct {
     const compiled_variant *variants;
     size_t count;
+    size_t table_count;
     format_table (*directory)[FORMAT_TABLE_COUNT];
     uint64_t weights_offset;
 } layout;
 
+static bool has_calls(const compiled_variant *variant)
+{
+    return variant->tables->rows[FORMAT_CALLS].size != 0;
+}
+
 /* Places every table but the constants. */
 static layout lay_out(arena *a, const compiled_variant *variants, size_t count)
 {
-    layout l = {variants, count, arena_alloc(a, count, sizeof *l.directory), 0};
-    uint64_t end = sizeof(format_header) + count * (sizeof(format_variant) + sizeof *l.directory);
+    layout l = {variants, count, FORMAT_CALLS, arena_alloc(a, count, sizeof *l.directory), 0};
+    for (size_t i = 0; i < count; i++)
+        if (has_calls(&variants[i]))
+            l.table_count = FORMAT_TABLE_COUNT;
+    uint64_t end = sizeof(format_header) +
+                   count * (sizeof(format_variant) + l.table_count * sizeof(format_table));
     for (size_t i = 0; i < count; i++) {
         for (int id = 0; id < FORMAT_TABLE_COUNT; id++) {
             format_table *table = &l.directory[i][id];
@@ -50,16 +60,18 @@ static void write_index(const layout *l, uint64_t body_size, void *bytes)
     format_header *header = bytes;
     *header = (format_header){.version = FORMAT_VERSION,
                               .variant_count = (uint16_t)l->count,
-                              .table_count = FORMAT_TABLE_COUNT,
+                              .table_count = (uint16_t)l->table_count,
                               .body_size = body_size};
     memcpy(header->magic, FORMAT_MAGIC, sizeof header->magic);
     format_variant *rows = (format_variant *)(header + 1);
+    format_table *directory = (format_table *)(rows + l->count);
     for (size_t i = 0; i < l->count; i++) {
         rows[i] = target_describe(l->variants[i].target);
+        rows[i].features |= has_calls(&l->variants[i]) ? FORMAT_FEATURE_CALLS : 0;
         l->directory[i][FORMAT_CONSTANTS] =
             (format_table){l->weights_offset, body_size - l->weights_offset};
+        memcpy(directory + i * l->table_count, l->directory[i], l->table_count * sizeof *directory);
     }
-    memcpy(rows + l->count, l->directory, l->count * sizeof *l->directory);
 }
 
 static void write_tables(const layout *l, char *bytes)

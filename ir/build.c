@@ -25,8 +25,8 @@ bool build_accepts(ir_graph *g, const ir_node *const *nodes, int count)
         else if (!build_encloses(node->region, g->region))
             BUILD_INVALID(g, "a value of %s is used outside the branch or loop that computes it",
                           ir_type_text(g, node));
-        else if (node->op == IR_IF || node->op == IR_LOOP)
-            BUILD_INVALID(g, "only the results of a branch or loop are values");
+        else if (ir_has_results(node))
+            BUILD_INVALID(g, "only the results of a branch, loop or call are values");
     }
     return accepts_arithmetic(g);
 }

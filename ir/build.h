@@ -87,6 +87,17 @@ const ir_node *build_conform(ir_graph *g, const ir_node *x, const expr *const *d
 /* The number of places for a window of `extent` in `size`, at least 0. */
 const expr *build_window_count(ir_graph *g, const expr *size, const expr *extent, int64_t stride);
 
+/* ---- Calls -------------------------------------------------------------------------------- */
+
+/* That the attributes are well formed, with distinct names. */
+bool build_accepts_callee(ir_graph *g, const ir_callee *callee);
+
+/* Appends what tells callees apart. */
+void build_add_callee(buffer *key, const ir_callee *callee);
+
+/* With all that it points to, and its attributes aligned. */
+const ir_callee *build_copy_callee(arena *a, const ir_callee *callee);
+
 /* ---- Regions ------------------------------------------------------------------------------ */
 
 /* Whether `inner` is `outer` or lies within it. */
@@ -110,6 +121,8 @@ void build_if(ir_graph *g, const ir_node *condition, const ir_region *const regi
 /* The number of `result` nodes that follow `node`. */
 static inline int build_result_count(const ir_node *node)
 {
+    if (node->op == IR_CALL)
+        return node->call.result_count;
     if (node->op == IR_IF)
         return (node->input_count - 1) / 2;
     return node->op == IR_LOOP ? node->input_count - node->control.carried_count : 0;

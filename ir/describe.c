@@ -59,6 +59,8 @@ static void put_attributes(describer *d, const ir_node *node)
         put_region(d, node->control.regions[1]);
         put_number(d, node->control.carried_count);
         put_number(d, node->control.conditional);
+    } else if (node->op == IR_CALL) {
+        build_add_callee(&d->result.structure, node->call.callee);
     } else {
         build_add_attributes(&d->result.structure, node);
     }

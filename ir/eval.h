@@ -3,6 +3,16 @@
 #define WEIR_IR_EVAL_H
 
 #include "ir/graph.h"
+#include "runtime/operators/invocation.h"
+
+/* An invocation of `callee` that has yet to be given its inputs and outputs. */
+static inline weir_invocation ir_invocation(const ir_callee *callee)
+{
+    return (weir_invocation){.domain = callee->domain,
+                             .name = callee->name,
+                             .attributes = callee->attributes,
+                             .attribute_count = callee->attribute_count};
+}
 
 /* Writes the elements of a `constant` node to `out_data`, row-major. Movement of a large constant
  * runs at the speed of a copy, since this is how weights are packed. It only reads the graph, so

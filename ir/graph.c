@@ -58,15 +58,21 @@ void ir_graph_free(ir_graph *g)
 
 /* ---- Errors and checks -------------------------------------------------------------------- */
 
+void ir_fail_with(ir_graph *g, weir_status error)
+{
+    if (g->error)
+        weir_status_free(error);
+    else
+        g->error = g->origin && *g->origin ? status_context(error, "in %s", g->origin) : error;
+}
+
 const ir_node *ir_fail(ir_graph *g, weir_code code, const char *format, ...)
 {
     if (!g->error) {
         va_list arguments;
         va_start(arguments, format);
-        g->error = status_new_v(code, format, arguments);
+        ir_fail_with(g, status_new_v(code, format, arguments));
         va_end(arguments);
-        if (g->origin && *g->origin)
-            g->error = status_context(g->error, "in %s", g->origin);
     }
     return build_poison(g);
 }

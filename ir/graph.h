@@ -11,6 +11,8 @@
 #include "runtime/base/dtype.h"
 #include "runtime/base/file.h"
 
+#include <weir/operator.h>
+
 typedef enum ir_family {
     IR_LEAF,
     IR_ELEMENTWISE,
@@ -49,6 +51,19 @@ typedef struct ir_conv_axis {
     int64_t input_dilation; /* 1 + the zeros between input elements: a transposed convolution */
     const expr *low, *high; /* zeros added after input dilation; negative crops */
 } ir_conv_axis;
+
+/* The function of a `call`: one of runtime/operators/builtin.h, or a custom operator. */
+typedef struct ir_callee {
+    const char *domain, *name;
+    const weir_attribute *attributes;
+    size_t attribute_count;
+} ir_callee;
+
+typedef struct ir_type {
+    weir_dtype dtype;
+    int rank;
+    const expr *const *dims;
+} ir_type;
 
 struct ir_node {
     ir_op op;
@@ -101,6 +116,10 @@ struct ir_node {
             int carried_count;           /* loop, counting the condition */
             bool conditional;            /* loop */
         } control;
+        struct {
+            const ir_callee *callee;
+            int result_count;
+        } call;
     };
 };
 
@@ -164,6 +183,9 @@ void ir_graph_free(ir_graph *g);
  * scalar that is safe to inspect. */
 const ir_node *ir_fail(ir_graph *g, weir_code code, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* The same for an error that is already made, which it consumes. NULL does nothing. */
+void ir_fail_with(ir_graph *g, weir_status error);
+
 static inline bool ir_failed(const ir_graph *g)
 {
     return g->error != NULL;
@@ -180,7 +202,7 @@ void ir_add_output(ir_graph *g, const char *name, const ir_node *value);
 weir_status ir_verify(const ir_graph *g);
 
 /* For each node, by id: whether an output or a check needs it. Inputs are always live, and so is
- * a node that defines a symbol that a live node uses, and each result of a live `if` or `loop`. */
+ * a node that defines a symbol that a live node uses, and each result of a live node. */
 bool *ir_find_live(arena *a, const ir_graph *g);
 
 /* The `bind`, `if` or `loop` that gives `symbol` its value; NULL for the size of an input. */
@@ -357,8 +379,31 @@ const ir_node *ir_conv_packed(ir_graph *g, const ir_node *x, const ir_node *pane
 
 /* ---- Structure ---------------------------------------------------------------------------- */
 
-/* An `if` or `loop` is a rank-0 placeholder that follows its regions' nodes. Its `result` nodes,
- * whose only input it is, come straight after it, in order. */
+/* An `if`, `loop` or `call` is a rank-0 placeholder that follows any regions' nodes. Its `result`
+ * nodes, whose only input it is, come straight after it, in order. */
+static inline bool ir_has_results(const ir_node *node)
+{
+    return node->op == IR_IF || node->op == IR_LOOP || node->op == IR_CALL;
+}
+
+static inline const ir_node *ir_result(const ir_graph *g, const ir_node *owner, int index)
+{
+    return g->nodes.items[owner->id + 1 + index];
+}
+
+static inline bool ir_is_call_result(const ir_node *node)
+{
+    return node->op == IR_RESULT && node->inputs[0]->op == IR_CALL;
+}
+
+/* Has a function of the host compute results of the given types. All is copied. A pure built-in
+ * folds and is deduplicated. Any other call runs whenever its region does, if a result is needed.
+ */
+void ir_call(ir_graph *g, const ir_callee *callee, const ir_node *const *inputs, int input_count,
+             const ir_type *types, int result_count, const ir_node **out_results);
+
+/* The size of the elements of an attribute that ir_call has accepted. */
+size_t ir_attribute_bytes(const weir_array *value);
 
 /* The value of a one-element integer or bool tensor, as an expression: the known one, or else a
  * symbol that a `bind` of the value as i64 defines. The caller vouches for the bounds. */

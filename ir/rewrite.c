@@ -233,6 +233,19 @@ static void copy_bind(copier *c, const ir_node *bind)
         c->mapped[bind->id] = value;
 }
 
+static void copy_call(copier *c, const ir_node *call)
+{
+    int count = call->call.result_count;
+    ir_type *types = ARENA_ARRAY(c->scratch, ir_type, count);
+    for (int i = 0; i < count; i++) {
+        const ir_node *result = results_of(c, call)[i];
+        types[i] =
+            (ir_type){result->dtype, result->rank, mapped_exprs(c, result->dims, result->rank)};
+    }
+    ir_call(c->public.g, call->call.callee, mapped_nodes(c, call->inputs, call->input_count),
+            call->input_count, types, count, &c->mapped[call->id + 1]);
+}
+
 static void copy_if(copier *c, const ir_node *node)
 {
     ir_graph *g = c->public.g;
@@ -330,6 +343,8 @@ static void copy_step(copier *c, step s)
         ir_require(g, s.check->relation, a, b, "%s", s.check->message);
     } else if (s.node->op == IR_BIND) {
         copy_bind(c, s.node);
+    } else if (s.node->op == IR_CALL) {
+        copy_call(c, s.node);
     } else if (s.node->op == IR_IF) {
         copy_if(c, s.node);
     } else if (s.node->op == IR_LOOP) {

@@ -96,6 +96,8 @@ static bool has_its_arity(const ir_node *node)
     switch (node->op) {
     case IR_CONCAT:
         return count >= 2;
+    case IR_CALL:
+        return node->call.result_count > 0;
     case IR_IF:
         return count % 2 == 1;
     case IR_LOOP:
@@ -117,7 +119,7 @@ static bool has_its_arity(const ir_node *node)
 
 static void verify_owner(verifier *v, const ir_node *node)
 {
-    for (int i = 0; i < (node->op == IR_IF ? 2 : 1); i++) {
+    for (int i = 0; i < (node->op == IR_IF ? 2 : node->op == IR_LOOP); i++) {
         const ir_region *region = node->control.regions[i];
         expect(v,
                region && is_own_region(v->g, region) && region->owner == node &&
@@ -207,6 +209,8 @@ static void verify_structure(verifier *v, const ir_node *node)
     case IR_LOOP:
         verify_loop(v, node);
         break;
+    case IR_CALL:
+        break;
     case IR_CARRIED:
         verify_carried(v, node);
         break;
@@ -214,7 +218,7 @@ static void verify_structure(verifier *v, const ir_node *node)
         expect(v,
                node->index >= 0 && node->index < build_result_count(node->inputs[0]) &&
                    node->id == node->inputs[0]->id + 1 + node->index,
-               "it does not follow an if or loop");
+               "it does not follow an if, loop or call");
     }
 }
 
@@ -249,8 +253,8 @@ static void verify_links(verifier *v, const ir_node *node)
             return;
         expect(v, build_encloses(input->region, input_region(node, i)),
                "an operand is in another region");
-        expect(v, (input->op == IR_IF || input->op == IR_LOOP) == (node->op == IR_RESULT),
-               "only a result may use an if or loop");
+        expect(v, ir_has_results(input) == (node->op == IR_RESULT),
+               "only a result may use an if, loop or call");
         constant &= input->constant;
     }
     expect(v, node->constant == constant, "it is wrong about being constant");
@@ -265,7 +269,7 @@ static void verify_node(verifier *v, const ir_node *node, size_t id)
     expect(v, is_own_region(v->g, node->region), "its region is not the graph's");
     if (!expect(v, has_its_arity(node), "it has the wrong number of operands"))
         return;
-    if (node->op == IR_IF || node->op == IR_LOOP)
+    if (ir_has_results(node))
         verify_owner(v, node);
     if (v->problem)
         return;
@@ -319,8 +323,7 @@ static void verify_roots(verifier *v)
     const ir_graph *g = v->g;
     for (size_t i = 0; i < g->outputs.count; i++) {
         const ir_node *value = g->outputs.items[i].value;
-        expect(v,
-               is_member(g, value) && !value->region && value->op != IR_IF && value->op != IR_LOOP,
+        expect(v, is_member(g, value) && !value->region && !ir_has_results(value),
                "an output is not a value of the top level");
     }
     v->user = NULL;

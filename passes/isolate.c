@@ -28,8 +28,8 @@ static const ir_node *copy_in(ir_graph *g, const ir_region *region, const ir_nod
 static const ir_node *own(isolator *s, const ir_region *region, const ir_node *value)
 {
     const ir_node *storage = ir_storage(value);
-    bool computed =
-        !storage->constant && storage->op != IR_INPUT && ir_op_family(storage->op) != IR_STRUCTURE;
+    bool computed = ir_is_call_result(storage) || (!storage->constant && storage->op != IR_INPUT &&
+                                                   ir_op_family(storage->op) != IR_STRUCTURE);
     if (!computed || storage->region != region || map_get_pointer(&s->taken, storage))
         return copy_in(s->g, region, value);
     map_put_pointer(s->scratch, &s->taken, storage, storage);

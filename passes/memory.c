@@ -90,12 +90,15 @@ static void hand_over(arena *a, const lifetime *older, const lifetime *newer)
     order_after(a, older->users, &newer->buffer->writers);
 }
 
-/* A step writes one buffer, so `first` breaks every tie. */
+/* Only a call writes several buffers, so the nodes rarely have to break a tie. */
 static int compare_by(int64_t a_key, int64_t b_key, const lifetime *a, const lifetime *b)
 {
     if (a_key != b_key)
         return a_key < b_key ? -1 : 1;
-    return (a->first > b->first) - (a->first < b->first);
+    if (a->first != b->first)
+        return a->first < b->first ? -1 : 1;
+    uint32_t a_id = a->buffer->node->id, b_id = b->buffer->node->id;
+    return (a_id > b_id) - (a_id < b_id);
 }
 
 static int by_birth(const void *left, const void *right)

@@ -74,7 +74,9 @@ static step_list time_steps(arena *a, const step_list *steps)
             s->start = max_i64(s->start, s->predecessors.items[j]->finish);
             awaited[s->predecessors.items[j]->position] = true;
         }
-        s->finish = s->start + (s->task || s->node->op == IR_BIND ? 1 : CONTROL_LENGTH);
+        s->finish =
+            s->start +
+            (s->task || s->node->op == IR_BIND || s->node->op == IR_CALL ? 1 : CONTROL_LENGTH);
     }
     step_list sinks = {0};
     for (size_t i = 0; i < steps->count; i++)

@@ -128,7 +128,7 @@ static format_range add_buffers(planner *p, const storage_list *buffers, const u
     return (format_range){first, (uint32_t)buffers->count};
 }
 
-/* ---- Launches and binds ------------------------------------------------------------------- */
+/* ---- Launches, binds and calls ------------------------------------------------------------ */
 
 static uint32_t add_launch(planner *p, const task *t)
 {
@@ -159,6 +159,50 @@ static uint32_t add_bind(planner *p, const ir_node *node, symbol_list *learned)
     return tables_add(p->t, FORMAT_BINDS, &bind, sizeof bind);
 }
 
+static void add_operand(planner *p, const ir_node *value)
+{
+    format_operand operand = {.buffer = buffer_of(p, value), .dtype = value->dtype};
+    operand.dims = begin_indices(p, (size_t)value->rank);
+    for (int axis = 0; axis < value->rank; axis++)
+        add_index(p, size_of(p, value->dims[axis]));
+    tables_add(p->t, FORMAT_OPERANDS, &operand, sizeof operand);
+}
+
+static void add_attribute(planner *p, const weir_attribute *attribute)
+{
+    const weir_array *value = &attribute->value;
+    buffer *literals = &p->t->rows[FORMAT_LITERALS];
+    uint32_t first = TABLES_COUNT(p->t, FORMAT_LITERALS, int64_t);
+    size_t size = ir_attribute_bytes(value);
+    buffer_append(literals, value->dims, (size_t)value->rank * sizeof(int64_t));
+    buffer_append(literals, value->data, size);
+    buffer_extend(literals, align_up(size, sizeof(int64_t)) - size);
+    TABLES_ADD(p->t, FORMAT_ATTRIBUTES, format_attribute, tables_string(p->t, attribute->name),
+               value->dtype, (uint32_t)value->rank,
+               {first, TABLES_COUNT(p->t, FORMAT_LITERALS, int64_t) - first});
+}
+
+static uint32_t add_call(planner *p, const ir_node *node)
+{
+    const ir_callee *callee = node->call.callee;
+    format_call call = {
+        .operands = {TABLES_COUNT(p->t, FORMAT_OPERANDS, format_operand),
+                     (uint32_t)(node->input_count + node->call.result_count)},
+        .input_count = (uint32_t)node->input_count,
+        .attributes = {TABLES_COUNT(p->t, FORMAT_ATTRIBUTES, format_attribute),
+                       (uint32_t)callee->attribute_count},
+    };
+    call.domain = tables_string(p->t, callee->domain);
+    call.name = tables_string(p->t, callee->name);
+    for (int i = 0; i < node->input_count; i++)
+        add_operand(p, node->inputs[i]);
+    for (int i = 0; i < node->call.result_count; i++)
+        add_operand(p, ir_result(p->g, node, i));
+    for (size_t i = 0; i < callee->attribute_count; i++)
+        add_attribute(p, &callee->attributes[i]);
+    return tables_add(p->t, FORMAT_CALLS, &call, sizeof call);
+}
+
 /* ---- Branches and loops ------------------------------------------------------------------- */
 
 static uint32_t open_plan(planner *p, bool starts_branch)
@@ -168,11 +212,6 @@ static uint32_t open_plan(planner *p, bool starts_branch)
 }
 
 static void fill_plans(planner *p, const ir_region *region, uint32_t first);
-
-static const ir_node *result_of(const planner *p, const ir_node *owner, int index)
-{
-    return p->g->nodes.items[owner->id + 1 + index];
-}
 
 static bool sets_size(const planner *p, const ir_node *owner, const expr *e)
 {
@@ -240,14 +279,14 @@ static uint32_t add_branch(planner *p, const ir_node *node, symbol_list *learned
         move_list moves = {0}, late = {0};
         for (int i = 0; i < count; i++) {
             const ir_node *value = node->inputs[1 + side * count + i];
-            move_value(p, &moves, FORMAT_MOVE_SWAP, value, result_of(p, node, i));
-            move_sizes(p, node, value, result_of(p, node, i), &moves, &late);
+            move_value(p, &moves, FORMAT_MOVE_SWAP, value, ir_result(p->g, node, i));
+            move_sizes(p, node, value, ir_result(p->g, node, i), &moves, &late);
         }
         branch.moves[side] = add_moves(p, &moves, &late);
         registers_close(&p->registers, p->scopes.items[branch.plans[side]]);
     }
     for (int i = 0; i < count; i++)
-        learn_sizes(p, node, result_of(p, node, i), learned);
+        learn_sizes(p, node, ir_result(p->g, node, i), learned);
     return tables_add(p->t, FORMAT_BRANCHES, &branch, sizeof branch);
 }
 
@@ -259,10 +298,10 @@ static format_range add_enter_moves(planner *p, const ir_node *loop)
         const ir_node *carried = loop->inputs[i];
         move_value(p, &moves, FORMAT_MOVE_COPY, carried->inputs[0], carried);
         move_sizes(p, loop, carried->inputs[0], carried, &moves, &late);
-        storage_of(&p->staged, result_of(p, loop, i))->row = buffer_of(p, carried);
+        storage_of(&p->staged, ir_result(p->g, loop, i))->row = buffer_of(p, carried);
     }
     for (int i = count; i < loop->input_count - count; i++) {
-        uint32_t stack = buffer_of(p, result_of(p, loop, i));
+        uint32_t stack = buffer_of(p, ir_result(p->g, loop, i));
         move(p, &moves, FORMAT_MOVE_CLEAR, stack, stack);
     }
     return add_moves(p, &moves, &late);
@@ -276,7 +315,7 @@ static format_range add_repeat_moves(planner *p, const ir_node *loop)
 
     /* Appends come first, since they may read a block that is about to be swapped. */
     for (int i = count; i < loop->input_count - count; i++)
-        move_value(p, &moves, FORMAT_MOVE_APPEND, values[i], result_of(p, loop, i));
+        move_value(p, &moves, FORMAT_MOVE_APPEND, values[i], ir_result(p->g, loop, i));
     for (int i = 0; i < count; i++) {
         if (loop_changes(loop, i))
             move_value(p, &moves, FORMAT_MOVE_SWAP, values[i], loop->inputs[i]);
@@ -372,12 +411,14 @@ static format_range add_step_graph(planner *p, const step_list *steps)
 
 static void fill_step(planner *p, const step *s, uint32_t index, symbol_list *learned)
 {
-    format_step_kind kind = s->task                  ? FORMAT_STEP_LAUNCH
-                            : s->node->op == IR_BIND ? FORMAT_STEP_BIND
-                            : s->node->op == IR_IF   ? FORMAT_STEP_IF
-                                                     : FORMAT_STEP_LOOP;
+    uint32_t kind = s->task                  ? FORMAT_STEP_LAUNCH
+                    : s->node->op == IR_BIND ? FORMAT_STEP_BIND
+                    : s->node->op == IR_CALL ? FORMAT_STEP_CALL
+                    : s->node->op == IR_IF   ? FORMAT_STEP_IF
+                                             : FORMAT_STEP_LOOP;
     uint32_t row = kind == FORMAT_STEP_LAUNCH ? add_launch(p, s->task)
                    : kind == FORMAT_STEP_BIND ? add_bind(p, s->node, learned)
+                   : kind == FORMAT_STEP_CALL ? add_call(p, s->node)
                    : kind == FORMAT_STEP_IF   ? add_branch(p, s->node, learned)
                                               : add_loop(p, s->node, learned);
     format_step *filled = &TABLES_ROWS(p->t, FORMAT_STEPS, format_step)[index];

@@ -9,7 +9,7 @@ typedef struct stager {
     arena *arena;
     const ir_graph *g;
     staged_graph staged;
-    step **step_of;     /* by the id of a bind, `if` or loop */
+    step **step_of;     /* by the id of a bind, `if`, loop or call */
     bool *is_checked;   /* by the same: whether its region checks a size that it sets */
     check_list *checks; /* by region */
     size_t *floors;     /* by region: no further step goes in an earlier stage */
@@ -89,7 +89,7 @@ static storage *storage_for(stager *s, const ir_node *value)
         **known = (storage){.node = node, .kind = FORMAT_BUFFER_ARENA, .row = FORMAT_NONE};
         if (node->constant)
             (*known)->kind = FORMAT_BUFFER_CONSTANT;
-        else if (node->op == IR_CARRIED || node->op == IR_RESULT)
+        else if (node->op == IR_CARRIED || (node->op == IR_RESULT && !ir_is_call_result(node)))
             (*known)->kind = FORMAT_BUFFER_OWNED;
     }
     return *known;
@@ -138,6 +138,16 @@ static void add_writer(stager *s, const ir_node *target, step *writer)
     delay(&written->last_stage, writer->stage);
 }
 
+/* The first stage that can give memory to what a kernel or call writes. */
+static size_t use_target(stager *s, const ir_region *region, const ir_node *target)
+{
+    size_t earliest = use_dims(s, region, target);
+    const ir_node *output = storage_for(s, target)->output;
+    if (output)
+        delay(&earliest, use_dims(s, region, output));
+    return earliest;
+}
+
 static void place_task(stager *s, const task *t)
 {
     const fusion_group *group = t->group;
@@ -152,10 +162,7 @@ static void place_task(stager *s, const task *t)
         delay(&launch->stage, use_size(s, region, t->dims.items[i]));
     for (size_t i = 0; i < group->reads.count; i++)
         use_value(s, region, launch, group->reads.items[i]);
-    delay(&launch->stage, use_dims(s, region, group->target));
-    const ir_node *output = storage_for(s, group->target)->output;
-    if (output)
-        delay(&launch->stage, use_dims(s, region, output));
+    delay(&launch->stage, use_target(s, region, group->target));
 
     place_step(s, launch);
     add_writer(s, group->target, launch);
@@ -192,6 +199,17 @@ static void use_branch_values(stager *s, const ir_node *node)
     }
 }
 
+static void use_call_operands(stager *s, step *call)
+{
+    const ir_node *node = call->node;
+    for (int i = 0; i < node->input_count; i++) {
+        use_value(s, node->region, call, node->inputs[i]);
+        delay(&call->stage, use_dims(s, node->region, node->inputs[i]));
+    }
+    for (int i = 0; i < node->call.result_count; i++)
+        delay(&call->stage, use_target(s, node->region, ir_result(s->g, node, i)));
+}
+
 static void place_checks(stager *s, const ir_region *region)
 {
     const check_list *checks = &s->checks[region_number(region)];
@@ -210,6 +228,8 @@ static void place_structure(stager *s, step *placed)
     if (node->op == IR_LOOP) {
         use_loop_operands(s, placed);
         place_checks(s, node->control.regions[0]);
+    } else if (node->op == IR_CALL) {
+        use_call_operands(s, placed);
     } else {
         use_value(s, node->region, placed, node->inputs[0]);
     }
@@ -291,7 +311,7 @@ static void settle_storage(stager *s, storage *written)
     step_list writers = steps_in_stage(s->arena, &written->writers, written->last_stage);
     step_list readers = steps_in_stage(s->arena, &written->readers, written->last_stage);
     order_after(s->arena, &writers, &readers);
-    if (written->node->op == IR_RESULT)
+    if (written->node->op == IR_RESULT && !ir_is_call_result(written->node))
         return;
 
     size_t first = written->last_stage, last = written->last_stage;
@@ -325,7 +345,7 @@ staged_graph divide_into_stages(arena *a, const ir_graph *g, const task *tasks, 
     sort_checks(&s);
     for (size_t id = 0; id < node_count; id++) {
         const ir_node *node = g->nodes.items[id];
-        if (live[id] && (node->op == IR_BIND || node->op == IR_IF || node->op == IR_LOOP))
+        if (live[id] && (node->op == IR_BIND || ir_has_results(node)))
             add_structure_step(&s, node);
     }
 

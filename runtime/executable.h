@@ -5,6 +5,8 @@
 #include "runtime/base/status.h"
 #include "runtime/format.h"
 
+#include <weir/operator.h>
+
 typedef struct executable {
     const format_variant *variant;
     const char *strings;
@@ -25,8 +27,20 @@ typedef struct executable {
     const format_kernel *kernels;
     const format_import *imports;
     const uint8_t *code, *constants;
+    const format_call *calls;
+    const format_operand *operands;
+    const format_attribute *attributes;
+    const int64_t *literals;
     size_t rows[FORMAT_TABLE_COUNT];
 } executable;
+
+static inline weir_attribute executable_attribute(const executable *e, size_t row)
+{
+    const format_attribute *a = &e->attributes[row];
+    const int64_t *dims = e->literals + a->literals.first;
+    return (weir_attribute){e->strings + a->name,
+                            {(weir_dtype)a->dtype, (int)a->rank, dims, (void *)(dims + a->rank)}};
+}
 
 /* Finds the best variant for this CPU in `bytes`, which are aligned to FORMAT_ALIGNMENT. On success
  * every index in every table may be followed without a check. */

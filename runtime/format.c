@@ -30,6 +30,10 @@ static const struct {
     [FORMAT_IMPORTS] = {"imports", sizeof(format_import)},
     [FORMAT_CODE] = {"code", 1},
     [FORMAT_CONSTANTS] = {"constants", 1},
+    [FORMAT_CALLS] = {"calls", sizeof(format_call)},
+    [FORMAT_OPERANDS] = {"operands", sizeof(format_operand)},
+    [FORMAT_ATTRIBUTES] = {"attributes", sizeof(format_attribute)},
+    [FORMAT_LITERALS] = {"literals", sizeof(int64_t)},
 };
 
 const char *format_table_name(format_table_id table)
@@ -123,6 +127,10 @@ static weir_status find_tables(const format_header *header, const format_table *
     e->imports = starts[FORMAT_IMPORTS];
     e->code = starts[FORMAT_CODE];
     e->constants = starts[FORMAT_CONSTANTS];
+    e->calls = starts[FORMAT_CALLS];
+    e->operands = starts[FORMAT_OPERANDS];
+    e->attributes = starts[FORMAT_ATTRIBUTES];
+    e->literals = starts[FORMAT_LITERALS];
     return checksums_check(sums);
 }
 

@@ -34,6 +34,7 @@ typedef enum { FORMAT_ARCH_X86_64 = 1, FORMAT_ARCH_AARCH64 = 2 } format_arch;
 enum {
     FORMAT_FEATURE_X86_64_V3 = 1 << 0, /* the x86-64 psABI's levels */
     FORMAT_FEATURE_X86_64_V4 = 1 << 1,
+    FORMAT_FEATURE_CALLS = 1 << 2, /* steps of the kind FORMAT_STEP_CALL */
 };
 
 /* A table that a file does not list is empty, and one that a loader does not know is ignored. */
@@ -58,6 +59,10 @@ typedef enum {
     FORMAT_IMPORTS,      /* format_import */
     FORMAT_CODE,         /* uint8_t: linked, position-independent code and its literals */
     FORMAT_CONSTANTS,    /* uint8_t: the weights, which variants share */
+    FORMAT_CALLS,        /* format_call. A file with no call lists no table from here on */
+    FORMAT_OPERANDS,     /* format_operand */
+    FORMAT_ATTRIBUTES,   /* format_attribute */
+    FORMAT_LITERALS,     /* int64_t: the dims and elements of attributes */
     FORMAT_TABLE_COUNT
 } format_table_id;
 
@@ -165,12 +170,14 @@ typedef enum {
     FORMAT_STEP_LAUNCH,
     FORMAT_STEP_BIND,
     FORMAT_STEP_IF,
-    FORMAT_STEP_LOOP
+    FORMAT_STEP_LOOP,
 } format_step_kind;
+
+enum { FORMAT_STEP_CALL = FORMAT_STEP_LOOP + 1 };
 
 typedef struct {
     uint32_t kind;
-    uint32_t row; /* of the launches, binds, branches or loops */
+    uint32_t row; /* of the launches, binds, branches, loops or calls */
     uint32_t predecessor_count;
     format_range successors; /* indices: later steps of the same plan */
     uint32_t origin;         /* string: the source node */
@@ -228,6 +235,26 @@ typedef struct {
     uint32_t body;                  /* plan */
     format_range enter, repeat;     /* moves */
 } format_loop;
+
+/* Runs a function of the host: a built-in if the domain is "weir", or else a custom operator. */
+typedef struct {
+    uint32_t domain, name; /* strings */
+    format_range operands; /* the inputs, then the results */
+    uint32_t input_count;
+    format_range attributes;
+} format_call;
+
+typedef struct {
+    uint32_t buffer;
+    uint32_t dtype;
+    format_range dims; /* indices: registers */
+} format_operand;
+
+typedef struct {
+    uint32_t name; /* string */
+    uint32_t dtype, rank;
+    format_range literals; /* the dims, then the elements, padded with zeros */
+} format_attribute;
 
 /* ---- Code --------------------------------------------------------------------------------- */
 

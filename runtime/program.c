@@ -1,6 +1,7 @@
 /* Loads an executable as a program, and frees it with its last reference. */
 #include "runtime/program.h"
 
+#include "runtime/operators/step.h"
 #include "runtime/workspace.h"
 
 #include <errno.h>
@@ -39,6 +40,7 @@ static weir_status load(weir_program *program)
     /* Bytes from the compiler arrive writable. Failing to seal them loses only a safety net. */
     if (!program->borrows_bytes)
         mprotect(program->bytes.bytes, program->bytes.size, PROT_READ);
+    TRY(call_steps_check(&program->e));
     TRY(load_code(program));
     return signature_load(program);
 }

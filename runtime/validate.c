@@ -2,6 +2,7 @@
  * Each test returns whether it passed, having recorded the problem if not. */
 #include "runtime/base/dtype.h"
 #include "runtime/executable.h"
+#include "runtime/operators/invocation.h"
 
 #include <stdlib.h>
 
@@ -157,16 +158,15 @@ static bool valid_plan(validator *v, size_t row)
 }
 
 static const format_table_id step_tables[] = {
-    [FORMAT_STEP_LAUNCH] = FORMAT_LAUNCHES,
-    [FORMAT_STEP_BIND] = FORMAT_BINDS,
-    [FORMAT_STEP_IF] = FORMAT_BRANCHES,
-    [FORMAT_STEP_LOOP] = FORMAT_LOOPS,
+    [FORMAT_STEP_LAUNCH] = FORMAT_LAUNCHES, [FORMAT_STEP_BIND] = FORMAT_BINDS,
+    [FORMAT_STEP_IF] = FORMAT_BRANCHES,     [FORMAT_STEP_LOOP] = FORMAT_LOOPS,
+    [FORMAT_STEP_CALL] = FORMAT_CALLS,
 };
 
 static bool valid_step(validator *v, size_t row)
 {
     const format_step *s = &v->e->steps[row];
-    return is_kind(v, s->kind, FORMAT_STEP_LOOP) && is_row(v, step_tables[s->kind], s->row) &&
+    return is_kind(v, s->kind, FORMAT_STEP_CALL) && is_row(v, step_tables[s->kind], s->row) &&
            is_list(v, FORMAT_STEPS, s->successors) && is_string(v, s->origin);
 }
 
@@ -217,6 +217,36 @@ static bool valid_move(validator *v, size_t row)
            need(v, m->from != m->to, "copies a buffer to itself");
 }
 
+static bool valid_call(validator *v, size_t row)
+{
+    const format_call *c = &v->e->calls[row];
+    return is_string(v, c->domain) && is_string(v, c->name) &&
+           is_range(v, FORMAT_OPERANDS, c->operands) &&
+           need(v, c->input_count < c->operands.count, "has no result") &&
+           is_range(v, FORMAT_ATTRIBUTES, c->attributes);
+}
+
+static bool valid_operand(validator *v, size_t row)
+{
+    const format_operand *o = &v->e->operands[row];
+    return is_row(v, FORMAT_BUFFERS, o->buffer) &&
+           need(v, dtype_size((weir_dtype)o->dtype) != 0, "has an unknown element type") &&
+           need(v, o->dims.count <= WEIR_MAX_RANK, "has too many axes") &&
+           is_list(v, FORMAT_REGISTERS, o->dims);
+}
+
+static bool valid_attribute(validator *v, size_t row)
+{
+    const format_attribute *a = &v->e->attributes[row];
+    if (!is_string(v, a->name) || !is_range(v, FORMAT_LITERALS, a->literals) ||
+        !need(v, a->rank <= a->literals.count, "has too many axes"))
+        return false;
+    weir_attribute attribute = executable_attribute(v->e, row);
+    size_t room = (a->literals.count - a->rank) * sizeof(int64_t);
+    return need(v, attribute_byte_count(&attribute.value, room) != SIZE_MAX,
+                "does not hold the elements of its type");
+}
+
 static bool valid_kernel(validator *v, size_t row)
 {
     const format_kernel *k = &v->e->kernels[row];
@@ -242,14 +272,16 @@ static bool every_row(validator *v, row_test *const tests[FORMAT_TABLE_COUNT])
 }
 
 static row_test *const row_tests[FORMAT_TABLE_COUNT] = {
-    [FORMAT_STRINGS] = valid_character, [FORMAT_INSTRUCTIONS] = valid_instruction,
-    [FORMAT_CHECKS] = valid_check,      [FORMAT_DIMS] = valid_dim,
-    [FORMAT_INPUTS] = valid_input,      [FORMAT_OUTPUTS] = valid_output,
-    [FORMAT_BUFFERS] = valid_buffer,    [FORMAT_PLANS] = valid_plan,
-    [FORMAT_STEPS] = valid_step,        [FORMAT_LAUNCHES] = valid_launch,
-    [FORMAT_BINDS] = valid_bind,        [FORMAT_BRANCHES] = valid_branch,
-    [FORMAT_LOOPS] = valid_loop,        [FORMAT_MOVES] = valid_move,
-    [FORMAT_KERNELS] = valid_kernel,    [FORMAT_IMPORTS] = valid_import,
+    [FORMAT_STRINGS] = valid_character,    [FORMAT_INSTRUCTIONS] = valid_instruction,
+    [FORMAT_CHECKS] = valid_check,         [FORMAT_DIMS] = valid_dim,
+    [FORMAT_INPUTS] = valid_input,         [FORMAT_OUTPUTS] = valid_output,
+    [FORMAT_BUFFERS] = valid_buffer,       [FORMAT_PLANS] = valid_plan,
+    [FORMAT_STEPS] = valid_step,           [FORMAT_LAUNCHES] = valid_launch,
+    [FORMAT_BINDS] = valid_bind,           [FORMAT_BRANCHES] = valid_branch,
+    [FORMAT_LOOPS] = valid_loop,           [FORMAT_MOVES] = valid_move,
+    [FORMAT_KERNELS] = valid_kernel,       [FORMAT_IMPORTS] = valid_import,
+    [FORMAT_CALLS] = valid_call,           [FORMAT_OPERANDS] = valid_operand,
+    [FORMAT_ATTRIBUTES] = valid_attribute,
 };
 
 /* ---- Structure ---------------------------------------------------------------------------- */
@@ -341,7 +373,7 @@ static row_test *const reach_tests[FORMAT_TABLE_COUNT] = {
 weir_status executable_validate(const executable *e)
 {
     size_t step_count = e->rows[FORMAT_STEPS], plan_count = e->rows[FORMAT_PLANS];
-    size_t flag_count = 1;
+    size_t flag_count = 1 + e->rows[FORMAT_CALLS];
     for (format_table_id id = FORMAT_BUFFERS; id <= FORMAT_LOOPS; id++)
         flag_count += e->rows[id];
     uint32_t *memory = calloc((step_count + plan_count) * sizeof *memory + flag_count, 1);
@@ -354,6 +386,7 @@ weir_status executable_validate(const executable *e)
         v.is_claimed[id] = flags;
         flags += e->rows[id];
     }
+    v.is_claimed[FORMAT_CALLS] = flags;
     bool holds = every_row(&v, row_tests) && walk_plans(&v) && every_row(&v, reach_tests);
     free(memory);
     return holds ? NULL

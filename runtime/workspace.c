@@ -44,6 +44,7 @@ static workspace *lay_out(const executable *e, carver *c)
     w.buffers = CARVE(c, void *, e->rows[FORMAT_BUFFERS]);
     w.owned = CARVE(c, block, e->rows[FORMAT_BUFFERS]);
     w.outputs = CARVE(c, tensor_cache, e->rows[FORMAT_OUTPUTS]);
+    w.calls = CARVE(c, struct call_state *, e->rows[FORMAT_CALLS]);
     w.plans = CARVE_LINES(c, plan_state, e->rows[FORMAT_PLANS]);
     w.steps = CARVE_LINES(c, step_state, e->rows[FORMAT_STEPS]);
     for (size_t i = 0; i < e->rows[FORMAT_STEPS]; i++) {
@@ -128,6 +129,8 @@ void workspace_free(workspace *w)
     for_each_block(w, block_free);
     for (size_t i = 0; i < w->e->rows[FORMAT_OUTPUTS]; i++)
         tensor_cache_clear(&w->outputs[i]);
+    for (size_t i = 0; i < w->e->rows[FORMAT_CALLS]; i++)
+        free(w->calls[i]);
     free(w);
 }
 

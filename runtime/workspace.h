@@ -52,7 +52,8 @@ struct workspace {
     tensor_cache *outputs;
     plan_state *plans;
     step_state *steps;
-    bool is_sized; /* the first plan's sizes are right for the inputs' */
+    struct call_state **calls; /* by row; each is made when it first runs */
+    bool is_sized;             /* the first plan's sizes are right for the inputs' */
     unsigned run_count;
     atomic_word has_failed;
 };

@@ -237,6 +237,29 @@ static weir_status run_loop(run *r, const ir_node *node)
     return NULL;
 }
 
+static const array *gather_operands(run *r, const ir_node *node)
+{
+    r->operands.count = 0;
+    for (int i = 0; i < node->input_count; i++)
+        VEC_PUSH(r->arena, &r->operands, *value_of(r, node->inputs[i]));
+    return r->operands.items;
+}
+
+static weir_status run_call(run *r, const ir_node *node)
+{
+    arena *a = arena_new(r->arena);
+    array *results = ARENA_ARRAY(a, array, (size_t)node->call.result_count);
+    for (int i = 0; i < node->call.result_count; i++) {
+        const ir_node *result = ir_result(r->g, node, i);
+        TRY(evaluate_type(r->e, result, &results[i]));
+        evaluator_allocate(r->e, &results[i]);
+        *value_of(r, result) = results[i];
+    }
+    weir_status status = evaluate_call(r->e, a, node, gather_operands(r, node), results);
+    arena_free(a);
+    return status;
+}
+
 static weir_status run_node(run *r, const ir_node *node)
 {
     switch (node->op) {
@@ -250,12 +273,12 @@ static weir_status run_node(run *r, const ir_node *node)
         return run_loop(r, node);
     case IR_BIND:
         return in_origin(run_bind(r, node), node->origin);
+    case IR_CALL:
+        return in_origin(run_call(r, node), node->origin);
     default:
-        r->operands.count = 0;
-        for (int i = 0; i < node->input_count; i++)
-            VEC_PUSH(r->arena, &r->operands, *value_of(r, node->inputs[i]));
-        return in_origin(evaluate_node(r->e, node, r->operands.items, NULL, value_of(r, node)),
-                         node->origin);
+        return in_origin(
+            evaluate_node(r->e, node, gather_operands(r, node), NULL, value_of(r, node)),
+            node->origin);
     }
 }
 

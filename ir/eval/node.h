@@ -31,6 +31,10 @@ weir_status evaluate_type(const evaluator *e, const ir_node *node, array *out);
 weir_status evaluate_node(evaluator *e, const ir_node *node, const array *inputs, void *destination,
                           array *out);
 
+/* Fills `results`, which are dense. */
+weir_status evaluate_call(evaluator *e, arena *scratch, const ir_node *node, const array *inputs,
+                          const array *results);
+
 static inline weir_status in_origin(weir_status status, const char *origin)
 {
     return status && origin ? status_context(status, "in %s", origin) : status;

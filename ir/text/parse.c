@@ -206,8 +206,10 @@ static void parse_assignment(parser *p)
         parse_loop(p, start, names.count, values);
     else if (names.count == 1)
         values[0] = parse_value(p);
+    else if (token_is(start, "call"))
+        parse_host_call(p, names.count, values);
     else
-        parser_reject(p, "`if` or `loop`, which alone have several results");
+        parser_reject(p, "`if`, `loop` or `call`, which alone have several results");
     for (size_t i = 0; i < names.count && !ir_failed(p->g); i++)
         scope_define(p, &p->values, names.items[i], values[i]);
 }

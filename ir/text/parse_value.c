@@ -44,15 +44,22 @@ static const void *parse_elements(parser *p, weir_dtype dtype, size_t count)
     return arena_copy(p->g->shared, elements.bytes, given, size);
 }
 
-static const ir_node *parse_constant(parser *p)
+weir_array parse_literal(parser *p)
 {
-    token start = p->token;
     array type;
     size_t count = parse_fixed_type(p, &type);
     parser_expect(p, "(");
     const void *data = parse_elements(p, type.dtype, count);
+    return (weir_array){type.dtype, type.rank, ARENA_COPY(p->arena, int64_t, type.dims, type.rank),
+                        (void *)data};
+}
+
+static const ir_node *parse_constant(parser *p)
+{
+    token start = p->token;
+    weir_array c = parse_literal(p);
     parser_locate(p, start);
-    return ir_failed(p->g) ? NULL : ir_const_borrowed(p->g, type.dtype, type.rank, type.dims, data);
+    return ir_failed(p->g) ? NULL : ir_const_borrowed(p->g, c.dtype, c.rank, c.dims, c.data);
 }
 
 /* A bare number, which takes its type from the operand beside it. */
@@ -418,6 +425,8 @@ const ir_node *parse_value(parser *p)
         bool is_call = p->token.kind == TOKEN_WORD && token_is(second, "(");
         if (dtype_from_name(p->token.text, p->token.size) && (is_call || token_is(second, "[")))
             value = parse_constant(p);
+        else if (is_call && token_is(p->token, "call"))
+            parse_host_call(p, 1, &value);
         else
             value = is_call ? parse_call(p) : parse_reference(p);
         p->nesting--;

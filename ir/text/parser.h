@@ -83,10 +83,16 @@ int parse_axis(parser *p, const ir_node *x);
 uint32_t parse_axes(parser *p, const ir_node *x);
 weir_dtype parse_dtype(parser *p);
 
-/* ---- parse_size.c and parse_value.c ------------------------------------------------------- */
+/* ---- parse_size.c, parse_value.c and parse_call.c ----------------------------------------- */
 
 const expr *parse_size(parser *p);
 size_list parse_sizes(parser *p);
 const ir_node *parse_value(parser *p);
+
+/* A constant's type and elements, as no node. */
+weir_array parse_literal(parser *p);
+
+/* From the word `call` on. After an error the results may be unset. */
+void parse_host_call(parser *p, size_t count, const ir_node **out_results);
 
 #endif

@@ -227,19 +227,26 @@ static size_t fixed_element_count(const ir_node *node)
     return count;
 }
 
+/* False, having written nothing, if they belong in base 64. */
+static bool put_elements(printer *p, weir_dtype dtype, const char *data, size_t count)
+{
+    size_t start = p->line.size;
+    bool listed = count <= MOST_LISTED;
+    for (size_t i = 0; i < count && listed; i++) {
+        put(p, i ? ", " : "");
+        listed = write_element(&p->line, dtype, data + i * dtype_size(dtype));
+    }
+    if (!listed)
+        p->line.size = start;
+    return listed;
+}
+
 static void print_constant(printer *p, const ir_node *node)
 {
     size_t count = fixed_element_count(node), size = dtype_size(node->dtype);
     put_type(p, node);
     put(p, "(");
-    size_t start = p->line.size;
-    bool listed = count <= MOST_LISTED;
-    for (size_t i = 0; i < count && listed; i++) {
-        put(p, i ? ", " : "");
-        listed = write_element(&p->line, node->dtype, (const char *)node->data + i * size);
-    }
-    if (!listed)
-        p->line.size = start;
+    bool listed = put_elements(p, node->dtype, node->data, count);
     end_line(p);
 
     /* The bytes go straight to the output, in place of that line's end. */
@@ -362,6 +369,52 @@ static void print_operation(printer *p, const ir_node *node)
     put_attributes(p, node);
     put(p, ")  # ");
     put_type(p, node);
+    end_line(p);
+}
+
+/* ---- Calls -------------------------------------------------------------------------------- */
+
+static void put_texts(printer *p, const weir_array *value)
+{
+    const char *first = value->data, *end = first + ir_attribute_bytes(value);
+    put(p, value->rank ? "[" : "");
+    for (const char *text = first; text < end; text += strlen(text) + 1)
+        buffer_printf(&p->line, "%s%s", text > first ? ", " : "", quoted(p, text));
+    put(p, value->rank ? "]" : "");
+}
+
+static void put_literal(printer *p, const weir_array *value)
+{
+    size_t size = ir_attribute_bytes(value);
+    put(p, weir_dtype_name(value->dtype));
+    if (value->rank)
+        put_integers(p, value->dims, value->rank);
+    put(p, "(");
+    if (!put_elements(p, value->dtype, value->data, size / dtype_size(value->dtype)))
+        write_bytes(&p->line, value->data, size);
+    put(p, ")");
+}
+
+static void print_call(printer *p, const ir_node *node)
+{
+    const ir_callee *callee = node->call.callee;
+    int count = node->call.result_count;
+    for (int i = 0; i < count; i++)
+        buffer_printf(&p->line, "%s%s", name_value(p, ir_result(p->g, node, i)),
+                      i + 1 < count ? ", " : " = ");
+    buffer_printf(&p->line, "call(%s, %s, [", quoted(p, callee->domain), quoted(p, callee->name));
+    put_values(p, node->inputs, node->input_count);
+    for (int i = 0; i < count; i++) {
+        put(p, i ? ", " : "], [");
+        put_type(p, ir_result(p->g, node, i));
+    }
+    put(p, "]");
+    for (size_t i = 0; i < callee->attribute_count; i++) {
+        const weir_attribute *a = &callee->attributes[i];
+        buffer_printf(&p->line, ", %s = ", name_text(p, a->name));
+        (a->value.dtype == WEIR_TEXT ? put_texts : put_literal)(p, &a->value);
+    }
+    put(p, ")");
     end_line(p);
 }
 
@@ -491,6 +544,8 @@ static void print_region(printer *p, const ir_region *region)
                                      node->symbol->high));
         else if (node->op == IR_IF || node->op == IR_LOOP)
             print_control(p, node);
+        else if (node->op == IR_CALL)
+            print_call(p, node);
         else
             print_operation(p, node);
         print_checks(p, &p->schedule.nodes[node->id].checks);

@@ -91,7 +91,7 @@ TEST(each_fault_is_named_even_under_a_good_checksum)
         {FIELD(FORMAT_PLANS, format_plan, 0, buffers.count), 1, WEIR_BAD_FILE, "of its buffers"},
         {FIELD(FORMAT_STEPS, format_step, 6, predecessor_count), 1, WEIR_BAD_FILE, "miscounts"},
         {FIELD(FORMAT_STEPS, format_step, 4, successors.first), 1, WEIR_BAD_FILE, "out of order"},
-        {FIELD(FORMAT_STEPS, format_step, 0, kind), 4, WEIR_BAD_FILE, "unknown kind"},
+        {FIELD(FORMAT_STEPS, format_step, 0, kind), 99, WEIR_BAD_FILE, "unknown kind"},
         {FIELD(FORMAT_LOOPS, format_loop, 0, body), 4, WEIR_BAD_FILE, "shares one of its plans"},
         {FIELD(FORMAT_MOVES, format_move, 0, to), 0, WEIR_BAD_FILE, "wrong kind of buffer"},
         {FIELD(FORMAT_KERNELS, format_kernel, 0, size), UINT32_MAX, WEIR_BAD_FILE, "of the code"},
