@@ -7,6 +7,7 @@
  * A failure skips only the steps after it in the plan's order, and the earliest one is reported.
  * That is the error that a single thread would meet, whatever the schedule. */
 #include "runtime/host.h"
+#include "runtime/operators/step.h"
 #include "runtime/sizes.h"
 #include "runtime/workspace.h"
 
@@ -271,14 +272,16 @@ static task *start_step(task *t, seat *s)
     step_state *step = (step_state *)t;
     if (follows_failure(step))
         return finish_step(step, s, NULL);
-    switch ((format_step_kind)step->row->kind) {
+    switch (step->row->kind) {
     case FORMAT_STEP_LAUNCH:
         return start_launch(step, s);
     case FORMAT_STEP_BIND:
         return start_bind(step, s);
     case FORMAT_STEP_IF:
         return start_branch(step);
-    case FORMAT_STEP_LOOP:
+    case FORMAT_STEP_CALL:
+        return finish_with_origin(step, s, call_step_run(step->plan->workspace, step->row->row));
+    default:
         break;
     }
     return continue_loop(step, s, step->plan->workspace->e->loops[step->row->row].enter, 0);
@@ -288,6 +291,8 @@ static task *start_step(task *t, seat *s)
 
 static int64_t estimate_step(const workspace *w, const step_state *step)
 {
+    if (step->row->kind == FORMAT_STEP_CALL)
+        return call_step_estimate(w, step->row->row);
     if (step->row->kind != FORMAT_STEP_LAUNCH)
         return step->row->kind == FORMAT_STEP_BIND ? 0 : SUB_PLAN_NS;
     const format_launch *launch = launch_of(step);
