@@ -49,16 +49,14 @@ void import_declare_graph(import_job *job)
 static const ir_node *pinned_value(ir_graph *g, const weir_declared *port,
                                    const import_setting *setting)
 {
-    if (port->dtype && port->dtype != setting->dtype)
-        return ir_fail(g, WEIR_INVALID_ARGUMENT, "the pinned value is %s, but must be %s",
-                       weir_dtype_name(setting->dtype), weir_dtype_name(port->dtype));
+    int rank = port->flags & WEIR_INFERRED ? -1 : port->rank;
     int64_t dims[WEIR_MAX_RANK];
-    if (port->rank >= 0 && port->rank != setting->rank)
+    if (rank >= 0 && rank != setting->rank)
         return ir_fail(g, WEIR_INVALID_ARGUMENT, "the pinned value has %d axes, but must have %d",
-                       setting->rank, port->rank);
+                       setting->rank, rank);
     for (int axis = 0; axis < setting->rank; axis++) {
         dims[axis] = setting->dims[axis].size;
-        if (port->rank >= 0 && port->dims[axis].size >= 0)
+        if (rank >= 0 && port->dims[axis].size >= 0)
             ir_require(g, IR_EQUAL, ir_size(g, dims[axis]), ir_size(g, port->dims[axis].size),
                        "axis %d of the pinned value has size {a}, but must have size {b}", axis);
     }
@@ -69,7 +67,11 @@ const ir_node *import_input(import_job *job, weir_declared *port)
 {
     ir_graph *g = job->graph;
     const import_setting *setting = import_setting_of(job, port->name);
-    if (setting->dtype)
+    weir_dtype dtype = setting->dtype ? setting->dtype : port->dtype;
+    if (port->dtype && dtype != port->dtype && !(port->flags & WEIR_INFERRED))
+        return ir_fail(g, WEIR_INVALID_ARGUMENT, "the input is %s, and cannot be %s",
+                       weir_dtype_name(port->dtype), weir_dtype_name(dtype));
+    if (setting->data)
         return pinned_value(g, port, setting);
     if (port->flags & WEIR_HAS_DEFAULT && !setting->exposed)
         return NULL;
@@ -89,7 +91,7 @@ const ir_node *import_input(import_job *job, weir_declared *port)
             dim.name = arena_printf(g->arena, "%s_dim%d", port->name, axis);
         dims[axis] = dim.name ? ir_named_dim(g, dim.name) : ir_size(g, dim.size);
     }
-    const ir_node *input = ir_input(g, port->name, port->dtype, rank, dims);
+    const ir_node *input = ir_input(g, port->name, dtype, rank, dims);
     map_put_pointer(job->interface.arena, &job->ports_by_input, input, port);
     return input;
 }
@@ -134,6 +136,12 @@ weir_status import_finish(import_job *job)
     if (!interface->inputs.count && !interface->outputs.count && error)
         return status_copy(error);
     import_trace_needs(job);
+    for (size_t i = 0; i < job->graph->metadata.count; i++) {
+        ir_metadata entry = job->graph->metadata.items[i];
+        entry.key = arena_printf(interface->arena, "%s", entry.key);
+        entry.value = arena_printf(interface->arena, "%s", entry.value);
+        VEC_PUSH(interface->arena, &interface->metadata, entry);
+    }
     job->finished_interface = ARENA_COPY(interface->arena, weir_interface, interface, 1);
     TRY(check_names(job));
     return error ? add_advice(status_copy(error), interface) : NULL;
@@ -152,6 +160,17 @@ const weir_declared *weir_interface_input(const weir_interface *interface, size_
 const weir_declared *weir_interface_output(const weir_interface *interface, size_t index)
 {
     return interface ? port_at(&interface->outputs, index) : NULL;
+}
+
+const char *weir_interface_metadata(const weir_interface *interface, size_t index,
+                                    const char **out_value)
+{
+    ir_metadata entry = {0};
+    if (interface && index < interface->metadata.count)
+        entry = interface->metadata.items[index];
+    if (out_value)
+        *out_value = entry.value;
+    return entry.key;
 }
 
 void weir_interface_free(weir_interface *interface)

@@ -12,8 +12,8 @@ typedef struct import_setting {
     bool exposed;
     int rank; /* -1 unless it has a shape or is pinned */
     const weir_dim *dims;
-    weir_dtype dtype; /* 0 unless it is pinned */
-    const void *data;
+    weir_dtype dtype; /* 0 unless it has a type or is pinned */
+    const void *data; /* NULL unless it is pinned */
     size_t byte_count;
 } import_setting;
 
@@ -29,6 +29,7 @@ typedef VEC(weir_declared *) import_ports;
 struct weir_interface {
     arena *arena;
     import_ports inputs, outputs;
+    VEC(ir_metadata) metadata;
 };
 
 typedef struct import_job {

@@ -11,6 +11,7 @@ typedef struct change {
     const weir_tensor *value;
     int rank;
     const weir_dim *dims;
+    weir_dtype dtype;
     const weir_import_options *source;
 } change;
 
@@ -85,7 +86,7 @@ static weir_status pin(void *context)
 static weir_status expose(void *context)
 {
     import_setting *setting = setting_to_change(context);
-    if (setting->dtype)
+    if (setting->data)
         *setting = (import_setting){setting->name, .rank = -1};
     setting->exposed = true;
     return NULL;
@@ -106,7 +107,20 @@ static weir_status set_shape(void *context)
                               dims[axis].size);
     }
     import_setting *setting = setting_to_change(c);
-    *setting = (import_setting){setting->name, setting->exposed, c->rank, .dims = dims};
+    *setting =
+        (import_setting){setting->name, setting->exposed, c->rank, dims, .dtype = setting->dtype};
+    return NULL;
+}
+
+static weir_status set_dtype(void *context)
+{
+    const change *c = context;
+    if (!weir_dtype_name(c->dtype))
+        return status_new(WEIR_INVALID_ARGUMENT, "%d is not an element type", (int)c->dtype);
+    import_setting *setting = setting_to_change(c);
+    if (setting->data)
+        *setting = (import_setting){setting->name, .rank = -1};
+    setting->dtype = c->dtype;
     return NULL;
 }
 
@@ -126,7 +140,7 @@ static weir_status copy_settings(void *context)
         import_setting *to = setting_to_change(&(change){c->options, .text = from->name});
         *to = (import_setting){to->name, from->exposed, from->rank, .dtype = from->dtype};
         to->dims = import_copy_dims(a, from->rank, from->dims);
-        to->data = arena_copy(a, from->data, from->byte_count, 1);
+        to->data = from->data ? arena_copy(a, from->data, from->byte_count, 1) : NULL;
         to->byte_count = from->byte_count;
     }
     if (c->source->params)
@@ -169,6 +183,12 @@ weir_status weir_import_options_set_shape(weir_import_options *options, const ch
                                           const weir_dim *dims)
 {
     return apply(set_shape, (change){options, input, .rank = rank, .dims = dims});
+}
+
+weir_status weir_import_options_set_dtype(weir_import_options *options, const char *input,
+                                          weir_dtype dtype)
+{
+    return apply(set_dtype, (change){options, input, .dtype = dtype});
 }
 
 weir_status weir_import_options_set_params(weir_import_options *options, const char *path)

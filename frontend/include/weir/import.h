@@ -47,6 +47,10 @@ WEIR_API weir_status weir_import_options_expose(weir_import_options *options, co
 WEIR_API weir_status weir_import_options_set_shape(weir_import_options *options, const char *input,
                                                    int rank, const weir_dim *dims);
 
+/* The type of an input whose file states none, as in MXNet. */
+WEIR_API weir_status weir_import_options_set_dtype(weir_import_options *options, const char *input,
+                                                   weir_dtype dtype);
+
 /* The parameters of an MXNet model. The default is the `.params` file beside it. */
 WEIR_API weir_status weir_import_options_set_params(weir_import_options *options, const char *path);
 
@@ -81,6 +85,9 @@ typedef enum weir_declared_flag {
      * that succeeded: do so if a run fails with a message that holds WEIR_SPECIALISE_HINT. */
     WEIR_NEEDS_VALUE = 8,
     WEIR_NEEDS_SHAPE = 16,
+
+    /* The file states neither type nor shape: these are guesses, which the options may replace. */
+    WEIR_INFERRED = 32,
 } weir_declared_flag;
 
 #define WEIR_SPECIALISE_HINT "this run needs a compile of its own, with --shape or --pin"
@@ -98,6 +105,10 @@ typedef struct weir_declared {
 /* In the order of a program's ports; NULL past the last. */
 WEIR_API const weir_declared *weir_interface_input(const weir_interface *interface, size_t index);
 WEIR_API const weir_declared *weir_interface_output(const weir_interface *interface, size_t index);
+
+/* As weir_graph_metadata. */
+WEIR_API const char *weir_interface_metadata(const weir_interface *interface, size_t index,
+                                             const char **out_value);
 
 WEIR_API void weir_interface_free(weir_interface *interface);
 
