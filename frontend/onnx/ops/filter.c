@@ -37,9 +37,9 @@ static int64_t window_size(onnx_node *node, const ir_node *weights, int count, i
     if (stated)
         ir_require(node->graph, IR_EQUAL, ir_size(node->graph, stated), taps,
                    "\"kernel_shape\" says {a}, but the weights have {b} taps");
-    else if (!expr_is_constant(taps) || taps->value < 1 || taps->value > INT32_MAX)
-        onnx_unsupported(node, "the weights are %s, but must have a fixed number of taps",
-                         ir_type_text(node->graph, weights));
+    else if (taps->value < 1 || taps->value > INT32_MAX)
+        onnx_invalid(node, "the weights are %s, but must have from 1 to %d taps along each axis",
+                     ir_type_text(node->graph, weights), INT32_MAX);
     return stated ? stated : taps->value;
 }
 
@@ -71,7 +71,12 @@ static bool read_geometry(onnx_node *node, const ir_node *x, const ir_node *weig
     if (!read_steps(node, x, out) ||
         (weights && !onnx_has_rank(node, weights, "the filter", x->rank, x->rank)))
         return false;
-    for (int i = 0; i < out->count; i++)
+    for (int axis = 0; weights && axis < weights->rank; axis++)
+        if (!expr_is_constant(weights->dims[axis]))
+            onnx_needs_size(node, ir_element_count(node->graph, weights),
+                            "the weights are %s, but must have fixed sizes",
+                            ir_type_text(node->graph, weights));
+    for (int i = 0; i < out->count && !ir_failed(node->graph); i++)
         out->windows[i].size = window_size(node, weights, out->count, i);
     return !ir_failed(node->graph);
 }

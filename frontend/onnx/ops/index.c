@@ -71,14 +71,14 @@ static int coordinate_count(onnx_node *node, const ir_node *x, const ir_node *in
     if (!onnx_has_rank(node, indices, "\"indices\"", first + 1, WEIR_MAX_RANK))
         return 0;
     const expr *count = indices->dims[indices->rank - 1];
-    if (!dtype_is_signed_integer(indices->dtype) || !expr_is_constant(count) ||
-        count->value > x->rank - first) {
-        onnx_invalid(
-            node, "\"indices\" is %s, but must hold integers, with a fixed last size of at most %d",
-            ir_type_text(node->graph, indices), x->rank - first);
-        return 0;
-    }
-    return (int)count->value;
+    if (!expr_is_constant(count))
+        onnx_needs_size(node, count, "\"indices\" is %s, but its last size must be fixed",
+                        ir_type_text(node->graph, indices));
+    else if (!dtype_is_signed_integer(indices->dtype) || count->value > x->rank - first)
+        onnx_invalid(node,
+                     "\"indices\" is %s, but must hold integers, with a last size of at most %d",
+                     ir_type_text(node->graph, indices), x->rank - first);
+    return ir_failed(node->graph) ? 0 : (int)count->value;
 }
 
 /* The row-major place of each index within `count` axes of `x`. */

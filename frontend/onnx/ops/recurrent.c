@@ -158,15 +158,21 @@ static const ir_node *gate(const cell *c, int activation_index, const ir_node *x
     return activate(c->graph, c->activations[activation_index], x);
 }
 
-static const ir_node *plus_product(ir_graph *g, const ir_node *sum, const ir_node *a,
-                                   const ir_node *b)
+/* A quantised layer's row has a formula, which rounds whatever the weights multiply. */
+static const ir_node *weigh(const cell *c, const ir_node *x, const ir_node *weights)
 {
-    return ir_binary(g, IR_ADD, ir_matmul(g, a, b), sum);
+    onnx_node *node = c->node;
+    return ir_matmul(c->graph, node->op->formula ? node->op->formula(node, x) : x, weights);
+}
+
+static const ir_node *plus_echo(const cell *c, const ir_node *gates, const ir_node *hidden)
+{
+    return ir_binary(c->graph, IR_ADD, weigh(c, hidden, c->recurrence), gates);
 }
 
 static void rnn_step(const cell *c, const ir_node *gates, const ir_node **states)
 {
-    states[0] = gate(c, 0, plus_product(c->graph, gates, states[0], c->recurrence));
+    states[0] = gate(c, 0, plus_echo(c, gates, states[0]));
 }
 
 static void gru_step(const cell *c, const ir_node *gates, const ir_node **states)
@@ -207,7 +213,7 @@ static void lstm_step(const cell *c, const ir_node *gates, const ir_node **state
 {
     enum { INPUT, OUTPUT, FORGET, CANDIDATE };
     ir_graph *g = c->graph;
-    gates = plus_product(g, gates, states[0], c->recurrence);
+    gates = plus_echo(c, gates, states[0]);
     const ir_node *input = lstm_gate(c, gates, INPUT, states[1]);
     const ir_node *forget = onnx_attr_flag(c->node, "input_forget", false)
                                 ? nn_scalar_with(g, IR_SUB, 1, input)
@@ -233,7 +239,7 @@ static const ir_node *project_inputs(const layer *l, cell *c, int direction)
     ir_graph *g = c->graph;
     int count = l->kind->gate_count;
     const ir_node *weights = nn_move_axis(g, share(g, l, W, direction), 0, 1);
-    const ir_node *gates = ir_matmul(g, nn_merge_axes(g, l->operands[X], 0, 2), weights);
+    const ir_node *gates = weigh(c, nn_merge_axes(g, l->operands[X], 0, 2), weights);
     const ir_node *biases = share(g, l, BIAS, direction);
     if (biases) {
         const ir_node *recurrent = part(c, biases, count, count);

@@ -2,6 +2,7 @@
  * their rounding decides which neighbour is the nearest. */
 #include "frontend/onnx/node.h"
 
+#include "ir/nn_sample.h"
 #include "runtime/format.h"
 
 #include <math.h>
@@ -110,28 +111,13 @@ static const ir_node *nearest_places(const resizer *r, const resized_axis *a, co
 static const ir_node *take_clamped(ir_graph *g, const ir_node *x, const resized_axis *a,
                                    const ir_node *places)
 {
-    const ir_node *last = nn_size_value(g, WEIR_I64, expr_offset(g->exprs, a->from, -1));
-    places = nn_binary(g, IR_MIN, nn_relu(g, ir_cast(g, places, WEIR_I64)), last);
-    return nn_take(g, x, places, a->axis);
+    return nn_take(g, x, nn_clamped_index(g, places, a->from), a->axis);
 }
 
 static const ir_node *lies_inside(ir_graph *g, const resized_axis *a, const ir_node *at)
 {
     const ir_node *below = nn_binary(g, IR_LE, at, as_f32(g, expr_offset(g->exprs, a->from, -1)));
     return ir_binary(g, IR_AND, below, nn_scalar_with(g, IR_LE, 0, at));
-}
-
-const ir_node *onnx_filter_weight(ir_graph *g, const ir_node *offset, bool cubic, double a)
-{
-    const ir_node *d = ir_unary(g, IR_ABS, offset);
-    if (!cubic)
-        return nn_relu(g, nn_scalar_with(g, IR_SUB, 1, d));
-    const ir_node *slope = nn_with_scalar(g, IR_SUB, nn_with_scalar(g, IR_MUL, d, a + 2), a + 3);
-    const ir_node *near =
-        nn_with_scalar(g, IR_ADD, ir_binary(g, IR_MUL, slope, nn_power(g, d, 2)), 1);
-    const ir_node *fade = nn_power(g, nn_relu(g, nn_scalar_with(g, IR_SUB, 2, d)), 2);
-    const ir_node *dip = nn_with_scalar(g, IR_MUL, nn_with_scalar(g, IR_SUB, d, 1), a);
-    return ir_select(g, nn_with_scalar(g, IR_LE, d, 1), near, ir_binary(g, IR_MUL, dip, fade));
 }
 
 /* The weight of the elements at `places` for a sample at `at`, whose filter is widened by
@@ -143,7 +129,7 @@ static const ir_node *tap_weights(const resizer *r, const resized_axis *a, const
     const ir_node *offsets = nn_binary(g, IR_SUB, places, at);
     if (squeeze)
         offsets = nn_binary(g, IR_MUL, offsets, squeeze);
-    const ir_node *weights = onnx_filter_weight(g, offsets, r->mode == CUBIC, r->cubic_coefficient);
+    const ir_node *weights = nn_filter_weight(g, offsets, r->mode == CUBIC, r->cubic_coefficient);
     if (!r->exclude_outside)
         return weights;
     const ir_node *zero = ir_scalar(g, WEIR_F32, 0);
