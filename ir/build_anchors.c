@@ -17,6 +17,8 @@ static bool accepts_factors(ir_graph *g, const char *action, const ir_node *cons
         return false;
     if (inputs[0]->dtype != inputs[1]->dtype)
         return fail_product(g, action, inputs, "their element types differ");
+    if (dtype_is_narrow(inputs[0]->dtype))
+        return fail_product(g, action, inputs, "cast them to a wider type first");
     if (inputs[0]->dtype == WEIR_BOOL)
         return fail_product(g, action, inputs, "they must be integers or floats");
     return true;

@@ -1,5 +1,6 @@
 /* Constructors of the ops that work on each element alone. */
 #include "ir/build.h"
+#include "ir/narrow.h"
 
 enum { FLOATS = 1, INTEGERS = 2, BOOLS = 4, NUMBERS = FLOATS | INTEGERS, ALL = NUMBERS | BOOLS };
 
@@ -52,6 +53,9 @@ static bool accepts_op(ir_graph *g, ir_op op, int arity, const ir_node *x)
     else if (signatures[op].arity != arity)
         BUILD_INVALID(g, "%s is not an elementwise operation on %s", ir_op_name(op),
                       arity == 1 ? "one operand" : "two operands");
+    else if (dtype_is_narrow(x->dtype))
+        BUILD_INVALID(g, "cannot apply %s to %s: cast it to a wider type first", ir_op_name(op),
+                      ir_type_text(g, x));
     else if (!(signatures[op].types & type))
         BUILD_INVALID(g, "cannot apply %s to %s: it takes %s", ir_op_name(op), ir_type_text(g, x),
                       type_names[signatures[op].types]);
@@ -128,7 +132,13 @@ const ir_node *ir_cast(ir_graph *g, const ir_node *x, weir_dtype dtype)
 {
     if (!build_accepts(g, &x, 1))
         return build_poison(g);
-    return x->dtype == dtype ? x : elementwise(g, IR_CAST, dtype, &x, 1);
+    if (x->dtype == dtype)
+        return x;
+    if (dtype_is_narrow(dtype))
+        return narrow_encode(g, x, dtype, (narrow_rounding){0});
+    if (dtype_is_narrow(x->dtype))
+        return ir_cast(g, narrow_decode(g, x), dtype);
+    return elementwise(g, IR_CAST, dtype, &x, 1);
 }
 
 const ir_node *ir_bitcast(ir_graph *g, const ir_node *x, weir_dtype dtype)

@@ -89,6 +89,8 @@ static bool accepts_combiner(ir_graph *g, const ir_node *x, ir_op combine, const
     bool orders = combine == IR_MIN || combine == IR_MAX;
     if (!orders && combine != IR_ADD && combine != IR_MUL)
         BUILD_INVALID(g, "can only %s with add, mul, min or max", action);
+    else if (dtype_is_narrow(x->dtype))
+        BUILD_INVALID(g, "cannot %s %s: cast it to a wider type first", action, ir_type_text(g, x));
     else if (!orders && x->dtype == WEIR_BOOL)
         BUILD_INVALID(g, "cannot %s %s with %s: it takes integers or floats", action,
                       ir_type_text(g, x), ir_op_name(combine));

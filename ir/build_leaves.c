@@ -80,6 +80,8 @@ static const ir_node *converted(ir_graph *g, weir_dtype from, const void *elemen
 {
     if (!dtype_size(to))
         return BUILD_INVALID(g, "%d is not an element type", (int)to);
+    if (dtype_is_narrow(to))
+        return ir_broadcast(g, ir_cast(g, ir_const(g, from, 0, NULL, element), to), rank, dims);
     ir_node source = build_loose_const(build_poison(g), from, element);
     const ir_node *input = &source;
     ir_node cast = {.op = IR_CAST, .dtype = to, .input_count = 1, .inputs = &input};

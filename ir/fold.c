@@ -72,7 +72,8 @@ const expr *const *ir_known_integers(ir_graph *g, const ir_node *node)
 {
     if (node->op == IR_DIMS)
         return node->values;
-    if (dtype_is_float(node->dtype) || (node->op != IR_CONST && !is_small_constant(node)))
+    if (dtype_is_float(node->dtype) || dtype_is_narrow(node->dtype) ||
+        (node->op != IR_CONST && !is_small_constant(node)))
         return NULL;
     int64_t computed[IR_FOLD_LIMIT], count = build_fixed_count(node);
     if (node->op != IR_CONST && !build_evaluate(g, node, computed))

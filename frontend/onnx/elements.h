@@ -16,9 +16,14 @@ typedef struct onnx_files {
 weir_status onnx_dtype(int64_t type, weir_dtype *out_dtype);
 
 /* Checks the tensor's type, dims and size. The elements are in the file if they can be, and
- * otherwise in `a`. Without `files`, external data is refused. */
+ * otherwise in `a`, with a byte each at least. Without `files`, external data is refused. */
 weir_status onnx_elements(arena *a, const onnx_tensor *tensor, onnx_files *files,
                           const void **out_elements);
+
+/* The tensor as a constant of files->graph. Large ones of fewer than 8 bits stay packed in the
+ * file, behind nodes that unpack them. */
+weir_status onnx_tensor_value(const onnx_tensor *tensor, onnx_files *files,
+                              const ir_node **out_value);
 
 /* The `size` bytes of an external tensor. */
 weir_status onnx_external_bytes(onnx_files *files, const onnx_tensor *tensor, size_t size,

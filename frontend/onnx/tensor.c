@@ -2,6 +2,7 @@
 #include "frontend/onnx/tensor.h"
 
 #include "frontend/onnx/elements.h"
+#include "ir/quantize.h"
 #include "runtime/base/dtype.h"
 #include "runtime/format.h"
 
@@ -14,17 +15,12 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw data is used wher
 weir_status onnx_dtype(int64_t type, weir_dtype *out_dtype)
 {
     static const char *const others[] = {
-        [0] = "undefined",   [8] = "string",          [14] = "complex64",
-        [15] = "complex128", [17] = "float8e4m3fn",   [18] = "float8e4m3fnuz",
-        [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",
-        [22] = "int4",       [23] = "float4e2m1",     [24] = "float8e8m0",
-        [25] = "uint2",      [26] = "int2",
-    };
+        [0] = "undefined", [8] = "string", [14] = "complex64", [15] = "complex128"};
     *out_dtype = WEIR_F32;
-    if (type < 0 || type >= (int64_t)COUNT_OF(others))
-        return status_new(WEIR_UNSUPPORTED, "element type %" PRId64 " is not supported", type);
-    if (others[type])
+    if (type >= 0 && type < (int64_t)COUNT_OF(others) && others[type])
         return status_new(WEIR_UNSUPPORTED, "element type %s is not supported", others[type]);
+    if (type < 0 || type > UINT8_MAX || !dtype_size((weir_dtype)type))
+        return status_new(WEIR_UNSUPPORTED, "element type %" PRId64 " is not supported", type);
     *out_dtype = (weir_dtype)type;
     return NULL;
 }
@@ -102,27 +98,82 @@ static const void *canonical_bools(arena *a, const uint8_t *bytes, size_t count)
     return bools;
 }
 
-weir_status onnx_elements(arena *a, const onnx_tensor *tensor, onnx_files *files,
-                          const void **out_elements)
-{
+/* Elements as the file has them: one after another, from the low bits of each byte up. */
+typedef struct stored_elements {
     weir_dtype dtype;
-    size_t count = 0;
-    TRY(onnx_dtype(tensor->type, &dtype));
-    TRY(count_elements(tensor, &count));
-    size_t size = count * dtype_size(dtype);
+    size_t count, size;
+    int bits; /* that each takes */
+    const void *bytes;
+} stored_elements;
+
+static weir_status find_stored(arena *a, const onnx_tensor *tensor, onnx_files *files,
+                               stored_elements *out)
+{
+    TRY(onnx_dtype(tensor->type, &out->dtype));
+    TRY(count_elements(tensor, &out->count));
+    bool is_typed = !tensor->external && !pb_size(&tensor->raw);
+    out->bits = dtype_bits(out->dtype);
+    if (is_typed && out->bits == 6) /* these have a number each, but narrower ones share it */
+        out->bits = 8;
+    out->size = (out->count * (size_t)out->bits + 7) / 8;
     if (tensor->external && !files)
         return status_new(WEIR_UNSUPPORTED, "only a model's tensors may have external data");
     if (tensor->external)
-        TRY(onnx_external_bytes(files, tensor, size, out_elements));
-    else if (!pb_size(&tensor->raw))
-        return decode_typed(a, tensor, dtype, count, out_elements);
-    else if (pb_size(&tensor->raw) == size)
-        *out_elements = pb_data(&tensor->raw);
+        TRY(onnx_external_bytes(files, tensor, out->size, &out->bytes));
+    else if (is_typed)
+        return decode_typed(a, tensor, out->dtype, out->size / dtype_size(out->dtype), &out->bytes);
+    else if (pb_size(&tensor->raw) == out->size)
+        out->bytes = pb_data(&tensor->raw);
     else
         return status_new(WEIR_BAD_FILE, "the tensor's dims call for %zu bytes, but it has %zu",
-                          size, pb_size(&tensor->raw));
-    if (dtype == WEIR_BOOL)
-        *out_elements = canonical_bools(a, *out_elements, count);
+                          out->size, pb_size(&tensor->raw));
+    if (out->dtype == WEIR_BOOL)
+        out->bytes = canonical_bools(a, out->bytes, out->count);
+    return NULL;
+}
+
+static const void *unpacked(arena *a, const stored_elements *stored)
+{
+    if (stored->bits >= 8)
+        return stored->bytes;
+    const uint8_t *bytes = stored->bytes;
+    uint8_t *elements = ARENA_ARRAY(a, uint8_t, stored->count);
+    for (size_t i = 0; i < stored->count; i++) {
+        size_t first = i * (size_t)stored->bits, last = first + (size_t)stored->bits - 1;
+        unsigned pair = bytes[first / 8] | (unsigned)bytes[last / 8] << 8;
+        elements[i] = (uint8_t)(pair >> first % 8 & ((1u << stored->bits) - 1));
+    }
+    return elements;
+}
+
+weir_status onnx_elements(arena *a, const onnx_tensor *tensor, onnx_files *files,
+                          const void **out_elements)
+{
+    stored_elements stored = {.bytes = ""};
+    TRY(find_stored(a, tensor, files, &stored));
+    *out_elements = unpacked(a, &stored);
+    return NULL;
+}
+
+weir_status onnx_tensor_value(const onnx_tensor *tensor, onnx_files *files,
+                              const ir_node **out_value)
+{
+    ir_graph *g = files->graph;
+    stored_elements stored = {.bytes = ""};
+    TRY(find_stored(g->shared, tensor, files, &stored));
+    int rank = (int)tensor->dims.count;
+    if (stored.bits >= 8 || stored.count <= IR_FOLD_LIMIT) {
+        *out_value = ir_const_borrowed(g, stored.dtype, rank, tensor->dims.items,
+                                       unpacked(g->shared, &stored));
+        return NULL;
+    }
+    const expr *dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++)
+        dims[axis] = ir_size(g, tensor->dims.items[axis]);
+    const ir_node *bytes =
+        ir_const_borrowed(g, WEIR_U8, 1, (const int64_t[]){(int64_t)stored.size}, stored.bytes);
+    const ir_node *codes = nn_unpack_bits(g, bytes, stored.bits, ir_size(g, (int64_t)stored.count));
+    *out_value = ir_reshape(g, ir_bitcast(g, codes, stored.dtype), rank, dims);
     return NULL;
 }
 

@@ -22,6 +22,27 @@ static const dtype_facts dtypes[] = {
     [WEIR_BOOL] = {"bool", 1, BOOLEAN},
 };
 
+static const narrow_format narrow_formats[] = {
+    [WEIR_F8E4M3FN] = {"f8e4m3fn", NARROW_NAN_AT_TOP, 8, 3, 7, 0x7e},
+    [WEIR_F8E4M3FNUZ] = {"f8e4m3fnuz", NARROW_NAN_FOR_ZERO, 8, 3, 8, 0x7f},
+    [WEIR_F8E5M2] = {"f8e5m2", NARROW_IEEE, 8, 2, 15, 0x7b},
+    [WEIR_F8E5M2FNUZ] = {"f8e5m2fnuz", NARROW_NAN_FOR_ZERO, 8, 2, 16, 0x7f},
+    [WEIR_F8E8M0] = {"f8e8m0", NARROW_POWER, 8, 0, 127, 0xfe},
+    [WEIR_F6E2M3] = {"f6e2m3", NARROW_FINITE, 6, 3, 1, 0x1f},
+    [WEIR_F6E3M2] = {"f6e3m2", NARROW_FINITE, 6, 2, 3, 0x1f},
+    [WEIR_F4E2M1] = {"f4e2m1", NARROW_FINITE, 4, 1, 1, 0x7},
+    [WEIR_I4] = {"i4", NARROW_SIGNED, 4, .largest = 7},
+    [WEIR_U4] = {"u4", NARROW_UNSIGNED, 4, .largest = 15},
+    [WEIR_I2] = {"i2", NARROW_SIGNED, 2, .largest = 1},
+    [WEIR_U2] = {"u2", NARROW_UNSIGNED, 2, .largest = 3},
+};
+
+const narrow_format *dtype_narrow_format(weir_dtype dtype)
+{
+    return dtype >= WEIR_F8E4M3FN && dtype < COUNT_OF(narrow_formats) ? &narrow_formats[dtype]
+                                                                      : NULL;
+}
+
 static const dtype_facts *facts(weir_dtype dtype)
 {
     return &dtypes[(size_t)dtype < COUNT_OF(dtypes) ? dtype : 0];
@@ -29,12 +50,12 @@ static const dtype_facts *facts(weir_dtype dtype)
 
 const char *weir_dtype_name(weir_dtype dtype)
 {
-    return facts(dtype)->name;
+    return dtype_is_narrow(dtype) ? narrow_formats[dtype].name : facts(dtype)->name;
 }
 
 size_t dtype_size(weir_dtype dtype)
 {
-    return facts(dtype)->size;
+    return dtype_is_narrow(dtype) ? 1 : facts(dtype)->size;
 }
 
 bool dtype_is_float(weir_dtype dtype)
@@ -54,10 +75,11 @@ bool dtype_is_unsigned_integer(weir_dtype dtype)
 
 weir_dtype dtype_from_name(const char *name, size_t length)
 {
-    for (size_t i = 0; i < COUNT_OF(dtypes); i++)
-        if (dtypes[i].name && strlen(dtypes[i].name) == length &&
-            !memcmp(dtypes[i].name, name, length))
-            return (weir_dtype)i;
+    for (weir_dtype dtype = WEIR_F32; dtype < COUNT_OF(narrow_formats); dtype++) {
+        const char *known = weir_dtype_name(dtype);
+        if (known && strlen(known) == length && !memcmp(known, name, length))
+            return dtype;
+    }
     return 0;
 }
 
@@ -109,6 +131,36 @@ uint16_t bf16_from_float(float value)
     return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : round_off(bits, 16));
 }
 
+static double narrow_value(const narrow_format *format, int code)
+{
+    int sign = 1 << (format->bits - 1), magnitude = code & (sign - 1);
+    bool negative = code & sign;
+    if (format->kind == NARROW_UNSIGNED || format->kind == NARROW_SIGNED)
+        return magnitude + (!negative ? 0 : format->kind == NARROW_SIGNED ? -sign : sign);
+    if (format->kind == NARROW_POWER)
+        return code > format->largest ? NAN : ldexp(1, code - format->bias);
+    if (format->kind == NARROW_NAN_FOR_ZERO && code == sign)
+        return NAN;
+
+    int one = 1 << format->fraction_bits, exponent = magnitude / one;
+    double value = ldexp(exponent ? one + magnitude % one : 2 * magnitude,
+                         exponent - format->bias - format->fraction_bits);
+    if (magnitude > format->largest)
+        value = magnitude % one ? NAN : INFINITY;
+    return negative ? -value : value;
+}
+
+int dtype_narrow_code(weir_dtype dtype, double value)
+{
+    const narrow_format *format = dtype_narrow_format(dtype);
+    for (int code = 0; code < 1 << format->bits; code++) {
+        double found = narrow_value(format, code);
+        if (isnan(value) ? isnan(found) : found == value && !signbit(found) == !signbit(value))
+            return code;
+    }
+    return -1;
+}
+
 int64_t dtype_load_integer(weir_dtype dtype, const void *element)
 {
     uint64_t bits = 0;
@@ -136,6 +188,7 @@ double dtype_load_double(weir_dtype dtype, const void *element)
     case WEIR_U64:
         return (double)(uint64_t)bits;
     default:
-        return (double)bits;
+        return dtype_is_narrow(dtype) ? narrow_value(&narrow_formats[dtype], (int)bits)
+                                      : (double)bits;
     }
 }

@@ -1,6 +1,8 @@
 /* Elementwise arithmetic, comparison, logic and casts. */
 #include "frontend/onnx/node.h"
 
+#include "ir/narrow.h"
+
 #include <math.h>
 
 /* ---- Two or more operands ----------------------------------------------------------------- */
@@ -233,6 +235,7 @@ static const ir_node *bitwise_not(onnx_node *node, const ir_node *x)
 
 static const ir_node *is_nan(onnx_node *node, const ir_node *x)
 {
+    x = narrow_decode(node->graph, x);
     return nn_not(node->graph, ir_binary(node->graph, IR_EQ, x, x));
 }
 
@@ -241,6 +244,7 @@ static const ir_node *is_infinite(onnx_node *node, const ir_node *x)
     ir_graph *g = node->graph;
     bool negative = onnx_attr_flag(node, "detect_negative", true);
     bool positive = onnx_attr_flag(node, "detect_positive", true);
+    x = narrow_decode(g, x);
     if (negative && positive)
         return nn_with_scalar(g, IR_EQ, ir_unary(g, IR_ABS, x), INFINITY);
     return nn_with_scalar(g, IR_EQ, x, negative ? -INFINITY : positive ? INFINITY : NAN);
@@ -249,17 +253,26 @@ static const ir_node *is_infinite(onnx_node *node, const ir_node *x)
 /* The type of the second input, or else the one that "to" names. */
 static const ir_node *cast(onnx_node *node, const ir_node *x)
 {
-    onnx_attr_ignore(node, "saturate"); /* these two are for 8-bit floats */
-    onnx_attr_ignore(node, "round_mode");
+    static const narrow_direction directions[] = {NARROW_UP, NARROW_DOWN, NARROW_NEAREST};
+    narrow_rounding rounding = {.saturates = onnx_attr_flag(node, "saturate", true)};
+    rounding.direction = directions[onnx_attr_choice(node, "round_mode", "up down nearest")];
     const ir_node *like = onnx_input(node, 1);
-    return ir_cast(node->graph, x, like ? like->dtype : onnx_attr_dtype(node, "to", 0));
+    weir_dtype dtype = like ? like->dtype : onnx_attr_dtype(node, "to", 0);
+    return dtype_is_narrow(dtype) && dtype != x->dtype
+               ? narrow_encode(node->graph, x, dtype, rounding)
+               : ir_cast(node->graph, x, dtype);
 }
 
 static const ir_node *bit_cast(onnx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
     weir_dtype dtype = onnx_attr_dtype(node, "to", 0);
-    return ir_bitcast(g, x->dtype == WEIR_BOOL ? ir_cast(g, x, WEIR_U8) : x, dtype);
+    if (dtype_bits(dtype) != dtype_bits(x->dtype))
+        return onnx_invalid(node, "cannot reinterpret %s as %s: their widths differ",
+                            ir_type_text(g, x), weir_dtype_name(dtype));
+    if (x->dtype == WEIR_BOOL)
+        x = ir_cast(g, x, WEIR_U8);
+    return ir_cast(g, ir_bitcast(g, x, dtype == WEIR_BOOL ? WEIR_U8 : dtype), dtype);
 }
 
 /* clang-format off */
