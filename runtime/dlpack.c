@@ -6,16 +6,31 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BOOL_CODE = 6 }; /* kDLBool, which headers before 0.8 lack */
+/* kDLBool and kDLFloat8_*, which older headers lack */
+enum { BOOL_CODE = 6, E4M3FN_CODE = 10, E4M3FNUZ_CODE, E5M2_CODE, E5M2FNUZ_CODE, E8M0_CODE };
 
 static const struct {
     weir_dtype dtype;
     uint8_t code;
 } types[] = {
-    {WEIR_F16, kDLFloat},   {WEIR_F32, kDLFloat}, {WEIR_F64, kDLFloat}, {WEIR_BF16, kDLBfloat},
-    {WEIR_I8, kDLInt},      {WEIR_I16, kDLInt},   {WEIR_I32, kDLInt},   {WEIR_I64, kDLInt},
-    {WEIR_U8, kDLUInt},     {WEIR_U16, kDLUInt},  {WEIR_U32, kDLUInt},  {WEIR_U64, kDLUInt},
+    {WEIR_F16, kDLFloat},
+    {WEIR_F32, kDLFloat},
+    {WEIR_F64, kDLFloat},
+    {WEIR_BF16, kDLBfloat},
+    {WEIR_I8, kDLInt},
+    {WEIR_I16, kDLInt},
+    {WEIR_I32, kDLInt},
+    {WEIR_I64, kDLInt},
+    {WEIR_U8, kDLUInt},
+    {WEIR_U16, kDLUInt},
+    {WEIR_U32, kDLUInt},
+    {WEIR_U64, kDLUInt},
     {WEIR_BOOL, BOOL_CODE},
+    {WEIR_F8E4M3FN, E4M3FN_CODE},
+    {WEIR_F8E4M3FNUZ, E4M3FNUZ_CODE},
+    {WEIR_F8E5M2, E5M2_CODE},
+    {WEIR_F8E5M2FNUZ, E5M2FNUZ_CODE},
+    {WEIR_F8E8M0, E8M0_CODE},
 };
 
 /* ---- In ----------------------------------------------------------------------------------- */
@@ -109,6 +124,9 @@ weir_status weir_tensor_to_dlpack(weir_tensor *tensor, DLManagedTensor **out_man
     *out_managed = NULL;
     if (!tensor)
         return status_new(WEIR_INVALID_ARGUMENT, "the tensor is NULL");
+    if (dtype_bits(tensor->dtype) < 8)
+        return status_new(WEIR_UNSUPPORTED, "DLPack packs %s, of which Weir has one in a byte",
+                          weir_dtype_name(tensor->dtype));
     exported *e = malloc(sizeof *e);
     if (!e)
         return status_out_of_memory();

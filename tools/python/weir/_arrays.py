@@ -31,29 +31,54 @@ _DTYPES: dict[int, DType] = {
     13: np.dtype("uint64"),
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
-_OPAQUE_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+# The types that NumPy lacks, by their names in ml_dtypes.
+_EXTRA_NAMES = {
+    BFLOAT16: "bfloat16",
+    17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz",
+    19: "float8_e5m2",
+    20: "float8_e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4_e2m1fn",
+    24: "float8_e8m0fnu",
+    25: "uint2",
+    26: "int2",
+    27: "float6_e2m3fn",
+    28: "float6_e3m2fn",
+}
+_EXTRA_CODES = {name: code for code, name in _EXTRA_NAMES.items()}
+
+
+def _opaque(code: int) -> DType:
+    """A record, which stops the bits passing as integers."""
+    return np.dtype([(_EXTRA_NAMES[code], np.uint16 if code == BFLOAT16 else np.uint8)])
 
 
 @functools.cache
-def _bfloat16() -> DType:
-    """NumPy has none. Failing that of ml_dtypes, a record stops the bits passing as integers."""
+def _extra_dtype(code: int) -> DType:
+    """That of ml_dtypes, if it is installed and new enough."""
     try:
         import ml_dtypes
-    except ImportError:
-        return _OPAQUE_BFLOAT16
-    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+
+        dtype: DType = np.dtype(getattr(ml_dtypes, _EXTRA_NAMES[code]))
+    except (ImportError, AttributeError):
+        return _opaque(code)
     return dtype
 
 
 def dtype_of(code: int) -> DType:
-    return _bfloat16() if code == BFLOAT16 else _DTYPES[code]
+    return _extra_dtype(code) if code in _EXTRA_NAMES else _DTYPES[code]
 
 
 def code_of(dtype: DType) -> int | None:
     """Weir's number for a type in either byte order; None if Weir has no such type."""
-    if dtype.kind == "V":
-        return BFLOAT16 if dtype.name == "bfloat16" or dtype == _OPAQUE_BFLOAT16 else None
-    return _CODES.get(dtype if dtype.isnative else dtype.newbyteorder())
+    if dtype.names:
+        code = _EXTRA_CODES.get(dtype.names[0])
+        return code if code and dtype == _opaque(code) else None
+    known = _CODES.get(dtype if dtype.isnative else dtype.newbyteorder())
+    return known or _EXTRA_CODES.get(dtype.name)
 
 
 # ---- DLPack: NumPy does the work, and sees bfloat16 as uint16 -----------------------------------
@@ -87,7 +112,7 @@ def _from_dlpack(producer: Any) -> Array:
     except BufferError:  # A read-only tensor needs the newer protocol, which NumPy 2 asks for.
         return np.from_dlpack(producer)
     array = np.from_dlpack(relabelled)
-    return array.view(_bfloat16()) if relabelled.was_bfloat16 else array
+    return array.view(dtype_of(BFLOAT16)) if relabelled.was_bfloat16 else array
 
 
 def result_type(code: int) -> tuple[type, DType]:
@@ -108,7 +133,7 @@ def as_array(value: Any) -> Array:
 def _from_numbers(numbers: Any, dtype: DType) -> Array:
     """Python's numbers have no width, so they take `dtype` if that costs no more than rounding."""
     found = np.asarray(numbers)
-    if dtype == _OPAQUE_BFLOAT16 or (found.size and found.dtype.kind not in "biuf"):
+    if dtype.names or (found.size and found.dtype.kind not in "biuf"):
         return found
     if dtype.kind in "iu" and found.dtype.kind == "f":
         # NumPy makes floats of a list that has integers on both sides of 2**63.
@@ -118,7 +143,7 @@ def _from_numbers(numbers: Any, dtype: DType) -> Array:
         return exact.astype(dtype) if fits else found
     with np.errstate(all="ignore"):
         converted = found.astype(dtype)
-    if dtype.kind in "biu":
+    if dtype.kind in "biu" or "int" in dtype.name:
         is_kept = (converted == found) & ((converted < 0) == (found < 0))
     else:
         is_kept = np.isfinite(converted) == np.isfinite(found)
@@ -126,9 +151,9 @@ def _from_numbers(numbers: Any, dtype: DType) -> Array:
 
 
 def densify(array: Array) -> Array:
-    """`array` if Weir can read it in place, and otherwise a copy. bfloat16 is viewed as uint16."""
-    if code_of(array.dtype) == BFLOAT16:
-        array = array.view(np.uint16)
+    """`array` if Weir can read it in place, and otherwise a copy. Extra types become bits."""
+    if code_of(array.dtype) in _EXTRA_NAMES:
+        array = array.view(f"u{array.itemsize}")
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array
