@@ -1,18 +1,39 @@
 /* Matches every node to an operator or a function before any is imported, so that one error can
  * list all that is missing. */
-#include "frontend/onnx/node.h"
+#include "frontend/onnx/microsoft/microsoft.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum { MAX_NODES = 4000000 }; /* with functions inlined */
 
+extern const onnx_op onnx_ngram_ops[];
+
 static const onnx_op *const standard_tables[] = {
-    onnx_activation_ops, onnx_arithmetic_ops, onnx_control_ops, onnx_filter_ops,
-    onnx_index_ops,      onnx_norm_ops,       onnx_product_ops, onnx_recurrent_ops,
-    onnx_reduce_ops,     onnx_shape_ops,      onnx_slice_ops,   onnx_source_ops,
-    onnx_attention_ops,  onnx_quantize_ops,   onnx_resize_ops,  onnx_sample_ops,
+    onnx_activation_ops,
+    onnx_arithmetic_ops,
+    onnx_control_ops,
+    onnx_filter_ops,
+    onnx_index_ops,
+    onnx_norm_ops,
+    onnx_product_ops,
+    onnx_recurrent_ops,
+    onnx_reduce_ops,
+    onnx_shape_ops,
+    onnx_slice_ops,
+    onnx_source_ops,
+    onnx_attention_ops,
+    onnx_quantize_ops,
+    onnx_resize_ops,
+    onnx_sample_ops,
     onnx_signal_ops,
+    onnx_ngram_ops,
+    microsoft_default_domain_ops,
+};
+
+static const onnx_op *const microsoft_tables[] = {
+    microsoft_attention_ops, microsoft_block_ops,     microsoft_fused_ops,
+    microsoft_norm_ops,      microsoft_quantized_ops,
 };
 
 typedef struct op_set {
@@ -24,6 +45,7 @@ typedef struct op_set {
 
 static const op_set domains[] = {
     {"", 29, standard_tables, COUNT_OF(standard_tables)},
+    {"com.microsoft", 1, microsoft_tables, COUNT_OF(microsoft_tables)},
 };
 
 /* The rows of one name, the last first. */
@@ -51,8 +73,8 @@ typedef struct resolver {
     VEC(const missing_op *) missing;
 } resolver;
 
-static weir_status resolve_graph(resolver *r, onnx_graph *graph, int64_t opset, int depth,
-                                 int64_t *node_count);
+static weir_status resolve_graph(resolver *r, onnx_graph *graph, const onnx_opsets *opsets,
+                                 int depth, int64_t *node_count);
 
 static void index_domain(arena *a, const op_set *d, map *versions)
 {
@@ -73,6 +95,17 @@ static const onnx_op *find_op(const map *versions, const char *name, int opset)
     return row ? row->op : NULL;
 }
 
+const onnx_op *onnx_standard_op(const char *name, int *out_opset)
+{
+    const onnx_op *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(standard_tables); i++)
+        for (const onnx_op *op = standard_tables[i]; op->name; op++)
+            if (op->name[0] == name[0] && strcmp(op->name, name) == 0)
+                found = op;
+    *out_opset = domains[0].newest_opset;
+    return found;
+}
+
 static buffer make_key(arena *a, const char *domain, const char *name, const char *overload)
 {
     buffer key = {.arena = a};
@@ -80,13 +113,14 @@ static buffer make_key(arena *a, const char *domain, const char *name, const cha
     return key;
 }
 
-static void note_missing(resolver *r, const onnx_node_proto *node, const buffer *key)
+static void note_missing(resolver *r, const onnx_node_proto *node)
 {
-    missing_op *entry = map_get(&r->missing_by_key, key->bytes, key->size);
+    buffer key = make_key(r->arena, node->domain, node->op_type, node->overload);
+    missing_op *entry = map_get(&r->missing_by_key, key.bytes, key.size);
     if (!entry) {
         entry = ARENA_NEW(r->arena, missing_op);
         entry->example = node;
-        map_put(r->arena, &r->missing_by_key, key->bytes, key->size, entry);
+        map_put(r->arena, &r->missing_by_key, key.bytes, key.size, entry);
         VEC_PUSH(r->arena, &r->missing, entry);
     }
     entry->count++;
@@ -101,40 +135,69 @@ static weir_status resolve_callee(resolver *r, callee *c, int depth)
         return NULL;
     c->state = OPEN;
     TRY(status_context(onnx_sort(r->arena, &function->body), "in function \"%s\"", function->name));
-    int64_t opset = function->opset ? function->opset : r->model->opset;
-    TRY(resolve_graph(r, &function->body, opset, depth, &c->node_count));
+    TRY(resolve_graph(r, &function->body, &function->opsets, depth, &c->node_count));
     c->state = RESOLVED;
     return NULL;
 }
 
-static weir_status check_opset(const op_set *d, int64_t opset)
+/* 0 if none is stated. */
+static int64_t stated_opset(const onnx_opsets *opsets, const char *domain)
 {
-    if (opset < 1)
+    int64_t opset = 0;
+    for (size_t i = 0; i < opsets->count; i++)
+        if (strcmp(opsets->items[i].domain, domain) == 0)
+            opset = opsets->items[i].version;
+    return opset;
+}
+
+/* Tools that add another domain's nodes often forget its opset, which is then the newest. */
+static weir_status find_opset(const resolver *r, const op_set *d, const onnx_opsets *opsets,
+                              int *out_opset)
+{
+    int64_t opset = stated_opset(opsets, d->name);
+    if (!opset)
+        opset = stated_opset(&r->model->opsets, d->name);
+    if (opset < 1 && !d->name[0])
         return status_new(WEIR_BAD_FILE,
                           "the model does not say which ONNX opset it uses; it may be truncated");
     if (opset > d->newest_opset)
         return status_new(WEIR_UNSUPPORTED,
-                          "the model uses opset %" PRId64 ", but the newest supported is %d", opset,
-                          d->newest_opset);
+                          "the model uses opset %" PRId64 "%s%s, but the newest supported is %d",
+                          opset, d->name[0] ? " of " : "", d->name, d->newest_opset);
+    *out_opset = opset < 1 ? d->newest_opset : (int)opset;
     return NULL;
 }
 
-static weir_status resolve_node(resolver *r, onnx_node_proto *node, int64_t opset, int depth,
-                                int64_t *node_count)
+static weir_status find_builtin(const resolver *r, onnx_node_proto *node, const onnx_opsets *opsets)
 {
     for (size_t i = 0; i < COUNT_OF(domains); i++) {
-        if (strcmp(node->domain, domains[i].name) != 0)
-            continue;
-        TRY(check_opset(&domains[i], opset));
-        node->opset = (int)opset;
-        node->op = find_op(&r->versions[i], node->op_type, node->opset);
-        if (node->op)
-            return NULL;
+        if (strcmp(node->domain, domains[i].name) == 0) {
+            TRY(find_opset(r, &domains[i], opsets, &node->opset));
+            node->op = find_op(&r->versions[i], node->op_type, node->opset);
+        }
     }
+    return NULL;
+}
+
+static callee *find_callee(const resolver *r, const onnx_node_proto *node)
+{
+    if (!r->callees.count)
+        return NULL;
     buffer key = make_key(r->arena, node->domain, node->op_type, node->overload);
-    callee *c = map_get(&r->callees, key.bytes, key.size);
+    return map_get(&r->callees, key.bytes, key.size);
+}
+
+/* A standard operator comes before a function of its name, and another domain's comes after. */
+static weir_status resolve_node(resolver *r, onnx_node_proto *node, const onnx_opsets *opsets,
+                                int depth, int64_t *node_count)
+{
+    callee *c = find_callee(r, node);
+    if (!c || !node->domain[0])
+        TRY(find_builtin(r, node, opsets));
+    if (node->op)
+        return NULL;
     if (!c) {
-        note_missing(r, node, &key);
+        note_missing(r, node);
         return NULL;
     }
     TRY(resolve_callee(r, c, depth + 1));
@@ -143,19 +206,19 @@ static weir_status resolve_node(resolver *r, onnx_node_proto *node, int64_t opse
     return NULL;
 }
 
-static weir_status resolve_graph(resolver *r, onnx_graph *graph, int64_t opset, int depth,
-                                 int64_t *node_count)
+static weir_status resolve_graph(resolver *r, onnx_graph *graph, const onnx_opsets *opsets,
+                                 int depth, int64_t *node_count)
 {
     if (depth > ONNX_MAX_NESTING)
         return status_new(WEIR_UNSUPPORTED, "subgraphs and functions nest more than %d deep",
                           ONNX_MAX_NESTING);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         onnx_node_proto *node = &graph->nodes.items[i];
-        TRY(resolve_node(r, node, opset, depth, node_count));
+        TRY(resolve_node(r, node, opsets, depth, node_count));
         for (size_t j = 0; j < node->attributes.count; j++) {
             onnx_graph *subgraph = node->attributes.items[j].graph;
             if (subgraph)
-                TRY(resolve_graph(r, subgraph, opset, depth + 1, node_count));
+                TRY(resolve_graph(r, subgraph, opsets, depth + 1, node_count));
         }
         if (++*node_count > MAX_NODES)
             return status_new(WEIR_UNSUPPORTED,
@@ -196,6 +259,6 @@ weir_status onnx_resolve(arena *a, onnx_model *model)
     }
     int64_t node_count = 0;
     TRY(onnx_sort(a, model->graph));
-    TRY(resolve_graph(&r, model->graph, model->opset, 0, &node_count));
+    TRY(resolve_graph(&r, model->graph, &model->opsets, 0, &node_count));
     return r.missing.count ? report_missing(&r) : NULL;
 }
