@@ -1,67 +1,9 @@
-/* Fourier transforms, as products with a matrix of twiddle factors, and their windows. */
+/* Fourier transforms, their windows, and the mel filters. */
 #include "frontend/onnx/node.h"
 
+#include "ir/fourier.h"
+
 #include <math.h>
-
-/* f64[rows, columns]: 2 pi * row * column / length, reduced exactly to one turn first. */
-static const ir_node *angles(ir_graph *g, const expr *rows, const expr *columns, const expr *length)
-{
-    const ir_node *steps =
-        nn_binary(g, IR_MUL, onnx_positions(g, WEIR_I64, rows, 0, 2), ir_iota(g, columns));
-    steps = ir_cast(g, nn_binary(g, IR_REM, steps, nn_size_value(g, WEIR_I64, length)), WEIR_F64);
-    return nn_with_scalar(
-        g, IR_MUL, nn_binary(g, IR_DIV, steps, nn_size_value(g, WEIR_F64, length)), 2 * M_PI);
-}
-
-static const ir_node *stack_pair(ir_graph *g, const ir_node *a, const ir_node *b, int axis)
-{
-    const ir_node *pair[2];
-    pair[0] = nn_unsqueeze(g, a, 1u << axis);
-    pair[1] = nn_unsqueeze(g, b, 1u << axis);
-    return ir_concat(g, pair, 2, axis);
-}
-
-/* In a one-sided spectrum, each bin but the first and the middle one also stands for its mirror. */
-static const ir_node *mirror_weights(ir_graph *g, const expr *bins, const expr *length)
-{
-    const ir_node *twice = nn_with_scalar(g, IR_MUL, onnx_positions(g, WEIR_I64, bins, 0, 4), 2);
-    const ir_node *paired =
-        ir_cast(g, nn_binary(g, IR_REM, twice, nn_size_value(g, WEIR_I64, length)), WEIR_BOOL);
-    return nn_with_scalar(g, IR_ADD, ir_cast(g, paired, WEIR_F64), 1);
-}
-
-/* Transforms [..., samples, 1 or 2], cut or extended with zeros to `length`. */
-static const ir_node *transform(onnx_node *node, const ir_node *x, const expr *length, bool inverse,
-                                bool one_sided)
-{
-    ir_graph *g = node->graph;
-    expr_pool *p = g->exprs;
-    if (ir_failed(g))
-        return x;
-    int axis = x->rank - 2;
-    const expr *parts = x->dims[axis + 1], *zero = ir_size(g, 0);
-    ir_require(g, IR_AT_MOST, ir_size(g, 1), parts, "the last axis has size {b}, not 1 or 2");
-    ir_require(g, IR_AT_MOST, parts, ir_size(g, 2), "the last axis has size {a}, not 1 or 2");
-    const expr *half = expr_offset(p, expr_div(p, length, ir_size(g, 2)), 1);
-    bool to_real = inverse && one_sided;
-    const expr *read = expr_min(p, x->dims[axis], to_real ? half : length);
-    const expr *written[] = {one_sided && !inverse ? half : length, ir_size(g, to_real ? 1 : 2)};
-
-    const ir_node *angle = angles(g, read, written[0], length);
-    const ir_node *cosine = ir_unary(g, IR_COS, angle), *sine = ir_unary(g, IR_SIN, angle);
-    const ir_node *negated = ir_unary(g, IR_NEG, sine);
-    const ir_node *from_real = stack_pair(g, cosine, inverse ? sine : negated, 2);
-    const ir_node *matrix =
-        stack_pair(g, from_real, stack_pair(g, inverse ? negated : sine, cosine, 2), 1);
-    matrix = nn_slice_axis(g, nn_slice_axis(g, matrix, 1, zero, parts, 1), 3, zero, written[1], 1);
-    if (to_real)
-        matrix = nn_binary(g, IR_MUL, matrix, mirror_weights(g, read, length));
-    if (inverse)
-        matrix = nn_binary(g, IR_DIV, matrix, nn_size_value(g, WEIR_F64, length));
-    matrix = nn_merge_axes(g, nn_merge_axes(g, ir_cast(g, matrix, x->dtype), 2, 2), 0, 2);
-    const ir_node *rows = nn_merge_axes(g, nn_slice_axis(g, x, axis, zero, read, 1), axis, 2);
-    return nn_reshape_axes(g, nn_matmul(g, rows, matrix), axis, 1, written, 2);
-}
 
 static int64_t fixed_scalar(onnx_node *node, int index, const char *name, int64_t otherwise)
 {
@@ -96,7 +38,7 @@ static const ir_node *dft(onnx_node *node, const ir_node *x)
         length = onnx_dim_from(node, expr_scale(g->exprs, expr_offset(g->exprs, length, -1), 2),
                                "dft_length");
     const ir_node *y =
-        transform(node, nn_move_axis(g, x, axis, x->rank - 2), length, inverse, one_sided);
+        nn_fourier(g, nn_move_axis(g, x, axis, x->rank - 2), length, inverse, one_sided);
     return nn_move_axis(g, y, x->rank - 2, axis);
 }
 
@@ -124,7 +66,7 @@ static const ir_node *stft(onnx_node *node, const ir_node *x)
     if (window)
         frames =
             ir_binary(g, IR_MUL, frames, nn_broadcast_along(g, nn_widen(g, window), 2, frames));
-    return transform(node, frames, length, false, onnx_attr_flag(node, "onesided", true));
+    return nn_fourier(g, frames, length, false, onnx_attr_flag(node, "onesided", true));
 }
 
 /* The sum of terms[k] * cos(2 pi k n / period). */
@@ -134,7 +76,8 @@ static void output_window(onnx_node *node, const double *terms, int count)
     const expr *size = size_input(node, 0, "size");
     const expr *period =
         expr_offset(g->exprs, size, onnx_attr_flag(node, "periodic", true) ? 0 : -1);
-    const ir_node *waves = ir_unary(g, IR_COS, angles(g, size, ir_size(g, count), period));
+    const ir_node *waves =
+        ir_unary(g, IR_COS, nn_fourier_angles(g, size, ir_size(g, count), period));
     const ir_node *weights = ir_const(g, WEIR_F64, 1, (const int64_t[]){count}, terms);
     const ir_node *sum = ir_reduce(g, nn_binary(g, IR_MUL, waves, weights), IR_ADD, 1u << 1);
     onnx_output(node, 0, ir_cast(g, sum, onnx_attr_dtype(node, "output_datatype", WEIR_F32)));
@@ -158,14 +101,65 @@ static void import_hann(onnx_node *node)
     output_window(node, (const double[]){0.5, -0.5}, 2);
 }
 
+/* ---- MelWeightMatrix ------------------------------------------------------------------------ */
+
+/* The mel scale, but for a factor that cancels. */
+static const ir_node *to_mels(onnx_node *node, int index, const char *name)
+{
+    ir_graph *g = node->graph;
+    const ir_node *hertz = ir_cast(g, onnx_scalar_input(node, index, name), WEIR_F64);
+    return ir_unary(g, IR_LOG1P, nn_with_scalar(g, IR_DIV, hertz, 700));
+}
+
+/* f64[count]: the bins at even steps in mels, from the lower edge to a step below the upper. */
+static const ir_node *mel_corners(onnx_node *node, const expr *count, const expr *length)
+{
+    ir_graph *g = node->graph;
+    const ir_node *low = to_mels(node, 3, "lower_edge_hertz");
+    const ir_node *step = ir_binary(g, IR_SUB, to_mels(node, 4, "upper_edge_hertz"), low);
+    step = ir_binary(g, IR_DIV, step, nn_size_value(g, WEIR_F64, count));
+    const ir_node *mels = nn_binary(
+        g, IR_ADD, nn_binary(g, IR_MUL, onnx_positions(g, WEIR_F64, count, 0, 1), step), low);
+    const ir_node *x =
+        nn_with_scalar(g, IR_MUL, nn_with_scalar(g, IR_SUB, ir_unary(g, IR_EXP, mels), 1), 700);
+    x = nn_binary(g, IR_MUL, x, nn_size_value(g, WEIR_F64, expr_offset(g->exprs, length, 1)));
+    const ir_node *rate = ir_cast(g, onnx_scalar_input(node, 2, "sample_rate"), WEIR_F64);
+    return ir_unary(g, IR_FLOOR, nn_binary(g, IR_DIV, x, rate));
+}
+
+/* Each filter is a triangle, which is 1 at its centre even if a side has no width. */
+static void import_mel_weights(onnx_node *node)
+{
+    ir_graph *g = node->graph;
+    expr_pool *p = g->exprs;
+    const expr *count = size_input(node, 0, "num_mel_bins"),
+               *length = size_input(node, 1, "dft_length");
+    const ir_node *corners = mel_corners(node, expr_offset(p, count, 2), length);
+    const ir_node *centre = nn_slice_axis(g, corners, 0, ir_size(g, 1), count, 1), *sides[2];
+    const ir_node *bins =
+        onnx_positions(g, WEIR_F64, expr_offset(p, expr_div(p, length, ir_size(g, 2)), 1), 0, 2);
+    for (int64_t i = 0; i < 2; i++) {
+        const ir_node *foot = nn_slice_axis(g, corners, 0, ir_size(g, 2 * i), count, 1);
+        const ir_node *width = ir_binary(g, IR_SUB, centre, foot);
+        sides[i] = nn_binary(g, IR_DIV, nn_binary(g, IR_SUB, bins, foot), width);
+        sides[i] = nn_select(g, ir_cast(g, width, WEIR_BOOL), nn_relu(g, sides[i]),
+                             ir_scalar(g, WEIR_F64, 0));
+    }
+    const ir_node *y = ir_select(g, nn_binary(g, IR_LT, bins, centre), sides[0], sides[1]);
+    const ir_node *peak = nn_binary(g, IR_EQ, bins, centre);
+    y = ir_select(g, peak, ir_full_like(g, y, 1), y);
+    onnx_output(node, 0, ir_cast(g, y, onnx_attr_dtype(node, "output_datatype", WEIR_F32)));
+}
+
 /* clang-format off */
 const onnx_op onnx_signal_ops[] = {
-    /* name          since  inputs */
-    {"BlackmanWindow", 17, {1, 1}, .import = import_blackman},
-    {"DFT",            17, {1, 3}, onnx_import_formula, .formula = dft},
-    {"HammingWindow",  17, {1, 1}, .import = import_hamming},
-    {"HannWindow",     17, {1, 1}, .import = import_hann},
-    {"STFT",           17, {2, 4}, onnx_import_formula, .formula = stft},
+    /* name           since  inputs */
+    {"BlackmanWindow",  17, {1, 1}, .import = import_blackman},
+    {"DFT",             17, {1, 3}, onnx_import_formula, .formula = dft},
+    {"HammingWindow",   17, {1, 1}, .import = import_hamming},
+    {"HannWindow",      17, {1, 1}, .import = import_hann},
+    {"MelWeightMatrix", 17, {5, 5}, .import = import_mel_weights},
+    {"STFT",            17, {2, 4}, onnx_import_formula, .formula = stft},
     {0},
 };
 /* clang-format on */
