@@ -2,6 +2,7 @@
 #include "frontend/onnx/node.h"
 
 #include "ir/narrow.h"
+#include "ir/nn_math.h"
 
 #include <math.h>
 
@@ -49,13 +50,12 @@ static const ir_node *mean_of_inputs(onnx_node *node, const ir_node *first)
 static void import_mod(onnx_node *node)
 {
     ir_graph *g = node->graph;
-    const ir_node *rest = nn_binary(g, IR_REM, onnx_input(node, 0), onnx_input(node, 1));
-    if (!onnx_attr_flag(node, "fmod", false) && !dtype_is_unsigned_integer(rest->dtype)) {
-        const ir_node *divisor = nn_broadcast_like(g, onnx_input(node, 1), rest);
-        const ir_node *wrapped = ir_binary(g, IR_ADD, rest, divisor);
-        const ir_node *down = ir_select(g, nn_scalar_with(g, IR_LT, 0, rest), wrapped, rest);
-        const ir_node *up = ir_select(g, nn_with_scalar(g, IR_LT, rest, 0), wrapped, rest);
-        rest = ir_select(g, nn_with_scalar(g, IR_LT, divisor, 0), down, up);
+    const ir_node *a = onnx_input(node, 0), *b = onnx_input(node, 1);
+    bool truncates = onnx_attr_flag(node, "fmod", false);
+    const ir_node *rest = truncates ? nn_binary(g, IR_REM, a, b) : nn_floored_remainder(g, a, b);
+    if (!truncates && dtype_is_float(rest->dtype)) { /* a zero has the divisor's sign too */
+        const ir_node *zero = nn_with_scalar(g, IR_MUL, nn_sign(g, b), 0);
+        rest = nn_select(g, ir_cast(g, rest, WEIR_BOOL), rest, zero);
     }
     onnx_output(node, 0, rest);
 }
@@ -126,21 +126,28 @@ static void import_directly(onnx_node *node)
     onnx_output(node, 0, node->op->formula(node, onnx_input(node, 0)));
 }
 
-static const ir_node *ceiling(onnx_node *node, const ir_node *x)
-{
-    return nn_ceil(node->graph, x);
-}
+#define FORMULA(name, composite)                                  \
+    static const ir_node *name(onnx_node *node, const ir_node *x) \
+    {                                                             \
+        return composite(node->graph, x);                         \
+    }
+
+FORMULA(arccosine, nn_acos)
+FORMULA(arcsine, nn_asin)
+FORMULA(arctangent, nn_atan)
+FORMULA(area_cosine, nn_acosh)
+FORMULA(area_sine, nn_asinh)
+FORMULA(area_tangent, nn_atanh)
+FORMULA(ceiling, nn_ceil)
+FORMULA(hyperbolic_cosine, nn_cosh)
+FORMULA(hyperbolic_sine, nn_sinh)
+FORMULA(logical_not, nn_not)
+FORMULA(sign, nn_sign)
+FORMULA(tangent, nn_tan)
 
 static const ir_node *reciprocal(onnx_node *node, const ir_node *x)
 {
     return nn_scalar_with(node->graph, IR_DIV, 1, x);
-}
-
-static const ir_node *sign(onnx_node *node, const ir_node *x)
-{
-    ir_graph *g = node->graph;
-    const ir_node *rest = ir_select(g, nn_with_scalar(g, IR_LT, x, 0), ir_full_like(g, x, -1), x);
-    return ir_select(g, nn_scalar_with(g, IR_LT, 0, x), ir_full_like(g, x, 1), rest);
 }
 
 static const ir_node *error_function(onnx_node *node, const ir_node *x)
@@ -149,83 +156,14 @@ static const ir_node *error_function(onnx_node *node, const ir_node *x)
     return ir_unary(g, IR_ERF, dtype_is_integer(x->dtype) ? ir_cast(g, x, WEIR_F64) : x);
 }
 
-static const ir_node *tangent(onnx_node *node, const ir_node *x)
-{
-    ir_graph *g = node->graph;
-    const ir_node *sine = ir_unary(g, IR_SIN, x);
-    return ir_binary(g, IR_DIV, sine, ir_unary(g, IR_COS, x));
-}
-
-/* sqrt(1 - x^2), factored so that it stays exact near 1. */
-static const ir_node *other_leg(ir_graph *g, const ir_node *x)
-{
-    const ir_node *below = nn_scalar_with(g, IR_SUB, 1, x);
-    return ir_unary(g, IR_SQRT, ir_binary(g, IR_MUL, below, nn_with_scalar(g, IR_ADD, x, 1)));
-}
-
-static const ir_node *arcsine(onnx_node *node, const ir_node *x)
-{
-    return ir_binary(node->graph, IR_ATAN2, x, other_leg(node->graph, x));
-}
-
-static const ir_node *arccosine(onnx_node *node, const ir_node *x)
-{
-    return ir_binary(node->graph, IR_ATAN2, other_leg(node->graph, x), x);
-}
-
-static const ir_node *arctangent(onnx_node *node, const ir_node *x)
-{
-    return nn_with_scalar(node->graph, IR_ATAN2, x, 1);
-}
-
-/* From exp(|x| / 2), so that it overflows no sooner than the result does. */
-static const ir_node *hyperbolic_cosine(onnx_node *node, const ir_node *x)
-{
-    ir_graph *g = node->graph;
-    const ir_node *root =
-        ir_unary(g, IR_EXP, nn_with_scalar(g, IR_MUL, ir_unary(g, IR_ABS, x), 0.5));
-    const ir_node *large = ir_binary(g, IR_MUL, nn_with_scalar(g, IR_MUL, root, 0.5), root);
-    return ir_binary(g, IR_ADD, large, nn_scalar_with(g, IR_DIV, 0.25, large));
-}
-
 /* A product rather than a difference, which would cancel near 0. */
-static const ir_node *hyperbolic_sine(onnx_node *node, const ir_node *x)
-{
-    const ir_node *cosine = hyperbolic_cosine(node, x);
-    return ir_binary(node->graph, IR_MUL, ir_unary(node->graph, IR_TANH, x), cosine);
-}
-
-/* log1p(a + a / (1/a + sqrt(1/a^2 + 1))) for a = |x|: it neither cancels nor squares a large a. */
-static const ir_node *area_sine(onnx_node *node, const ir_node *x)
+static const ir_node *exp_minus_one(onnx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
-    const ir_node *size = ir_unary(g, IR_ABS, x), *inverse = reciprocal(node, size);
-    const ir_node *square = nn_with_scalar(g, IR_ADD, ir_binary(g, IR_MUL, inverse, inverse), 1);
-    const ir_node *divisor = ir_binary(g, IR_ADD, inverse, ir_unary(g, IR_SQRT, square));
-    const ir_node *excess = ir_binary(g, IR_ADD, size, ir_binary(g, IR_DIV, size, divisor));
-    const ir_node *magnitude = ir_unary(g, IR_LOG1P, excess);
-    return ir_binary(g, IR_MUL, sign(node, x), magnitude);
-}
-
-static const ir_node *area_cosine(onnx_node *node, const ir_node *x)
-{
-    ir_graph *g = node->graph;
-    const ir_node *below = nn_with_scalar(g, IR_SUB, x, 1);
-    const ir_node *above = ir_unary(g, IR_SQRT, nn_with_scalar(g, IR_ADD, x, 1));
-    const ir_node *root = ir_binary(g, IR_MUL, ir_unary(g, IR_SQRT, below), above);
-    return ir_unary(g, IR_LOG1P, ir_binary(g, IR_ADD, below, root));
-}
-
-static const ir_node *area_tangent(onnx_node *node, const ir_node *x)
-{
-    ir_graph *g = node->graph;
-    const ir_node *down = ir_unary(g, IR_LOG1P, ir_unary(g, IR_NEG, x));
-    return nn_with_scalar(g, IR_MUL, ir_binary(g, IR_SUB, ir_unary(g, IR_LOG1P, x), down), 0.5);
-}
-
-static const ir_node *logical_not(onnx_node *node, const ir_node *x)
-{
-    return nn_not(node->graph, x);
+    const ir_node *sum = nn_with_scalar(g, IR_ADD, ir_unary(g, IR_EXP, x), 1);
+    const ir_node *y =
+        ir_binary(g, IR_MUL, ir_unary(g, IR_TANH, nn_with_scalar(g, IR_MUL, x, 0.5)), sum);
+    return ir_select(g, nn_with_scalar(g, IR_LT, ir_unary(g, IR_ABS, x), 0x1p-60), x, y);
 }
 
 static const ir_node *bitwise_not(onnx_node *node, const ir_node *x)
@@ -302,6 +240,7 @@ const onnx_op onnx_arithmetic_ops[] = {
     {"Equal",          1,  {2, 2}, .import = import_binary, .primitive = IR_EQ},
     {"Erf",            9,  {1, 1}, .import = onnx_import_formula, .formula = error_function},
     {"Exp",            1,  {1, 1}, .import = import_unary, .primitive = IR_EXP},
+    {"Expm1",          29, {1, 1}, .import = onnx_import_formula, .formula = exp_minus_one},
     {"Floor",          1,  {1, 1}, .import = import_unary, .primitive = IR_FLOOR},
     {"Greater",        1,  {2, 2}, .import = import_swapped, .primitive = IR_LT},
     {"GreaterOrEqual", 12, {2, 2}, .import = import_swapped, .primitive = IR_LE},
@@ -311,6 +250,7 @@ const onnx_op onnx_arithmetic_ops[] = {
     {"Less",           1,  {2, 2}, .import = import_binary, .primitive = IR_LT},
     {"LessOrEqual",    12, {2, 2}, .import = import_binary, .primitive = IR_LE},
     {"Log",            1,  {1, 1}, .import = import_unary, .primitive = IR_LOG},
+    {"Log1p",          29, {1, 1}, .import = import_unary, .primitive = IR_LOG1P},
     {"Max",            1,  {1, ONNX_ANY}, onnx_import_formula, IR_MAX, .formula = combine_inputs},
     {"Mean",           1,  {1, ONNX_ANY}, onnx_import_formula, IR_ADD, .formula = mean_of_inputs},
     {"Min",            1,  {1, ONNX_ANY}, onnx_import_formula, IR_MIN, .formula = combine_inputs},
