@@ -104,6 +104,14 @@ static bool read_real(weir_dtype dtype, token t, double *out_value)
 
 bool read_element(weir_dtype dtype, bool negated, token t, void *out_element)
 {
+    if (dtype_is_narrow(dtype)) { /* these have so few values that nothing is rounded to one */
+        double value;
+        int code = read_real(WEIR_F32, t, &value)
+                       ? dtype_narrow_code(dtype, negated ? -value : value)
+                       : -1;
+        *(uint8_t *)out_element = (uint8_t)code;
+        return code >= 0;
+    }
     if (dtype_is_float(dtype)) {
         double value;
         if (!read_real(dtype, t, &value))
@@ -156,6 +164,11 @@ static void write_magnitude(buffer *out, weir_dtype dtype, double magnitude)
 
 bool write_element(buffer *out, weir_dtype dtype, const void *element)
 {
+    if (dtype_is_narrow(dtype)) {
+        float wide = (float)dtype_load_double(dtype, element);
+        write_element(out, WEIR_F32, &wide);
+        return dtype_narrow_code(dtype, wide) == *(const uint8_t *)element;
+    }
     scalar value = scalar_load(dtype, element);
     if (dtype == WEIR_BOOL) {
         buffer_printf(out, "%s", value.integer ? "true" : "false");
