@@ -18,7 +18,8 @@ enum {
     /* A core's rough speed. Estimates need only be right within a small factor. */
     FLOPS_PER_NS = 64,
     BYTES_PER_NS = 32,
-    SUB_PLAN_NS = 20000, /* a guess, since its sizes are not known until it starts */
+    SUB_PLAN_NS = 20000,        /* a guess, since its sizes are not known until it starts */
+    CANCELLATION_NS = 20000000, /* of a launch's work, between looks at whether to stop */
 };
 
 static task *start_plan(task *t, seat *s);
@@ -48,6 +49,11 @@ static uint64_t position(const step_state *step)
 static bool follows_failure(const step_state *step)
 {
     return position(step) > sync_load(&step->plan->first_failed);
+}
+
+static bool is_cancelled(const step_state *step)
+{
+    return sync_load(&step->plan->workspace->run->is_cancelled);
 }
 
 static void record_failure(step_state *step, weir_status failure)
@@ -141,15 +147,30 @@ static weir_status explain_fault(const step_state *step, int32_t code, const int
 __attribute__((no_sanitize("function")))
 #endif
 static weir_status
-compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int64_t end_tile)
+call_kernel(const step_state *step, seat *s, int64_t first_tile, int64_t end_tile)
 {
-    const step_state *step = (step_state *)t;
     void *scratch;
     weir_status status = seat_scratch(s, (size_t)step->scratch_bytes, &scratch);
     if (status)
         return status_origin(status, step->plan->workspace->e, step->row->origin);
     int32_t code = step->kernel(step->buffers, step->dims, first_tile, end_tile, scratch);
     return code ? explain_fault(step, code, scratch) : NULL;
+}
+
+static weir_status compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int64_t end_tile)
+{
+    const step_state *step = (step_state *)t;
+    if (step->work <= CANCELLATION_NS)
+        return call_kernel(step, s, first_tile, end_tile);
+
+    int64_t tile_count = step->plan->workspace->registers[launch_of(step)->tile_count];
+    int64_t stride = ceil_div(tile_count, step->work / CANCELLATION_NS);
+    for (int64_t tile = first_tile; tile < end_tile; tile += stride) {
+        if (is_cancelled(step))
+            return run_cancellation();
+        TRY(call_kernel(step, s, tile, min_i64(tile + stride, end_tile)));
+    }
+    return NULL;
 }
 
 static void add_saturating(int64_t *total, int64_t amount)
@@ -206,6 +227,38 @@ static task *start_launch(step_state *step, seat *s)
                      (effort){step->work, step->plan->work});
 }
 
+/* ---- Calls -------------------------------------------------------------------------------- */
+
+static task *start_step(task *t, seat *s);
+
+static void run_call(void *context)
+{
+    step_state *step = context;
+    step->failure = call_step_run(step->plan->workspace, step->row->row);
+}
+
+static task *end_call(task *t, seat *s)
+{
+    step_state *step = (step_state *)t;
+    t->run = start_step;
+    weir_status status = step->failure;
+    step->failure = NULL;
+    return finish_with_origin(step, s, status);
+}
+
+/* A user's operator may cost the thread its seat, so what follows is a task of its own. */
+static task *start_call(step_state *step, seat *s)
+{
+    const workspace *w = step->plan->workspace;
+    task *t = &step->tiled.task;
+    if (call_step_is_builtin(w->e, step->row->row))
+        run_call(step);
+    else if (!seat_run_operator(s, &w->run->job, run_call, step))
+        return t;
+    t->run = end_call;
+    return t;
+}
+
 /* ---- Binds, branches and loops ------------------------------------------------------------ */
 
 static task *start_bind(step_state *step, seat *s)
@@ -243,6 +296,8 @@ static task *continue_loop(step_state *step, seat *s, format_range moves, int64_
 {
     workspace *w = step->plan->workspace;
     const format_loop *loop = &w->e->loops[step->row->row];
+    if (is_cancelled(step))
+        return finish_step(step, s, run_cancellation());
     weir_status status = workspace_move(w, moves);
     w->registers[loop->iteration] = iteration;
     if (!status && is_pointless(step)) /* The earlier failure is the one that is reported. */
@@ -272,6 +327,8 @@ static task *start_step(task *t, seat *s)
     step_state *step = (step_state *)t;
     if (follows_failure(step))
         return finish_step(step, s, NULL);
+    if (is_cancelled(step))
+        return finish_step(step, s, run_cancellation());
     switch (step->row->kind) {
     case FORMAT_STEP_LAUNCH:
         return start_launch(step, s);
@@ -280,7 +337,7 @@ static task *start_step(task *t, seat *s)
     case FORMAT_STEP_IF:
         return start_branch(step);
     case FORMAT_STEP_CALL:
-        return finish_with_origin(step, s, call_step_run(step->plan->workspace, step->row->row));
+        return start_call(step, s);
     default:
         break;
     }
@@ -322,9 +379,10 @@ static task *leave_plan(const plan_state *plan, seat *s, weir_status status)
     if (plan->parent)
         return resume_step(plan->parent, s, status);
     weir_run *run = w->run;
+    if (!status && run->kind->commit)
+        status = run->kind->commit(run, w->outputs);
     workspace_release(w);
-    run_finish(run, s, status);
-    return NULL;
+    return run->kind->finish(run, s, status);
 }
 
 static task *start_plan(task *t, seat *s)
@@ -370,9 +428,7 @@ task *execute_run(task *start, seat *s)
     static const tiled_task step_task = {{.run = start_step}, compute_tiles, finish_launch};
     weir_run *run = (weir_run *)start;
     workspace *w;
-    weir_status status = workspace_acquire(run, &step_task, &w);
-    if (!status)
-        return enter_plan(w, 0, NULL);
-    run_finish(run, s, status);
-    return NULL;
+    weir_status status =
+        sync_load(&run->is_cancelled) ? run_cancellation() : workspace_acquire(run, &step_task, &w);
+    return status ? run->kind->finish(run, s, status) : enter_plan(w, 0, NULL);
 }

@@ -1,11 +1,10 @@
-/* The inside of a loaded program, and of a run. */
+/* The inside of a loaded program. */
 #ifndef WEIR_RUNTIME_LOADED_H
 #define WEIR_RUNTIME_LOADED_H
 
 #include "runtime/base/file.h"
 #include "runtime/executable.h"
-#include "runtime/pool/pool.h"
-#include "runtime/profile.h"
+#include "runtime/run.h"
 #include "runtime/shelf.h"
 
 /* An axis of an input. */
@@ -25,26 +24,19 @@ struct weir_program {
     bool borrows_bytes;
     weir_port *ports; /* the inputs, then the outputs */
     OWN_LINE atomic_word references;
+    atomic_word ticket_count; /* for the built-in function `ticket` */
     shelf spare_runs, spare_workspaces;
 };
 
-/* What a caller holds. It is small: a run takes a workspace only when a thread starts it. */
-struct weir_run {
-    job job; /* first, so that a job is also its run */
-    weir_program *program;
-    atomic_word references, was_waited;
-    bool is_call;   /* then it borrows its inputs from the caller, who waits */
-    bool is_shared; /* then it counts its references, and holds the program and the pool */
-    profile_row *profile;
-    weir_status status;
-    atomic_word callback_state;
-    void (*callback)(void *context, weir_run *run);
-    void *callback_context;
-    weir_tensor **outputs; /* straight after the inputs; the caller's, or NULL until made */
-    weir_tensor *inputs[];
-};
-
 /* ---- signature.c -------------------------------------------------------------------------- */
+
+/* Such as "f32[batch, 3]". One that does not fit is cut short. */
+typedef struct {
+    char text[512];
+    size_t length;
+} type_text;
+
+type_text describe_tensor(const weir_tensor *tensor);
 
 /* Makes program->ports. */
 weir_status signature_load(weir_program *program);
@@ -64,9 +56,9 @@ weir_status signature_check_output_dims(const weir_run *run, size_t index, const
 /* The first task of a run's job. */
 task *execute_run(task *start, seat *s);
 
-/* ---- run.c -------------------------------------------------------------------------------- */
+/* ---- submit.c ----------------------------------------------------------------------------- */
 
-/* Ends a run with `status`, which it consumes. */
-void run_finish(weir_run *run, const seat *s, weir_status status);
+/* Checks the length of a caller's array of outputs. `program` may be NULL. */
+weir_status check_output_array(const weir_program *program, const void *outputs, size_t count);
 
 #endif

@@ -7,6 +7,8 @@
 /* The run has no outputs and two references: the user's, and one that pending_finish gives up. */
 weir_status pending_create(weir_run **out_run);
 
+void run_retain(weir_run *run);
+
 bool pending_is_cancelled(const weir_run *run);
 
 /* Ends the run with `status`, which it consumes, and calls its callback. */

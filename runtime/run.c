@@ -1,10 +1,11 @@
-/* Submits runs, waits for them, and recycles them. */
-#include "runtime/block.h"
-#include "runtime/loaded.h"
+/* Ends runs, and lets their users wait for them, cancel them and release them. */
+#include "runtime/run.h"
+
+#include "runtime/pending.h"
 
 #include <stdlib.h>
 
-static void release_tensors(weir_tensor **tensors, size_t count)
+void tensors_release(weir_tensor **tensors, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         weir_tensor_release(tensors[i]);
@@ -12,72 +13,40 @@ static void release_tensors(weir_tensor **tensors, size_t count)
     }
 }
 
-/* After its tensors, a run has room for a number for each of them. */
-static weir_status retain_outputs(weir_run *run, weir_tensor *const *outputs)
+void run_count_references(weir_run *run, weir_pool *pool, bool has_user)
 {
-    size_t count = weir_program_output_count(run->program);
-    for (size_t i = 0; i < count; i++) {
-        run->outputs[i] = outputs[i];
-        if (outputs[i])
-            weir_tensor_retain(outputs[i]);
-    }
-    return signature_check_outputs(run, (size_t *)(run->outputs + count));
+    if (run->program)
+        weir_program_retain(run->program);
+    run->holds_pool = pool && has_user;
+    if (run->holds_pool)
+        pool_hold(pool);
+    run->is_counted = true;
+    sync_store(&run->references, 1 + has_user);
 }
 
-/* The run has one reference, and borrows everything but `outputs`, which may be NULL. */
-static weir_status make_run(weir_pool **pool, weir_program *program, weir_tensor *const *inputs,
-                            size_t input_count, weir_tensor *const *outputs, weir_run **out_run)
+void run_retain(weir_run *run)
 {
-    if (!program)
-        return status_new(WEIR_INVALID_ARGUMENT, "the program is NULL");
-    TRY(signature_check(program, inputs, input_count));
-    TRY(pool_resolve(pool));
-
-    size_t tensor_count = input_count + weir_program_output_count(program);
-    weir_run *run = shelf_take(&program->spare_runs);
-    if (!run)
-        run = allocate_lines(sizeof *run + tensor_count * (sizeof(weir_tensor *) + sizeof(size_t)));
-    if (!run)
-        return status_out_of_memory();
-    *run = (weir_run){.job.start.run = execute_run,
-                      .program = program,
-                      .references = {1},
-                      .outputs = run->inputs + input_count};
-    for (size_t i = 0; i < input_count; i++)
-        run->inputs[i] = inputs[i];
-    weir_status status = outputs ? retain_outputs(run, outputs) : NULL;
-    if (status)
-        weir_run_release(run);
-    else
-        *out_run = run;
-    return status;
+    sync_add(&run->references, 1);
 }
 
-/* Gives the run a second reference, for the thread that will finish it. Since that one may be the
- * last, the run can no longer rely on its caller for the program and the pool. */
-static void share_run(weir_run *run, weir_pool *pool)
+/* No one else can reach a run that has one reference. Acquire, pairs with the last release. */
+static bool is_only_holder(weir_run *run)
 {
-    weir_program_retain(run->program);
-    pool_hold(pool);
-    run->is_shared = true;
-    sync_store(&run->references, 2);
+    return sync_load_acquire(&run->references) == 1;
 }
 
 void weir_run_release(weir_run *run)
 {
-    if (!run || (run->is_shared && !sync_count_down(&run->references)))
+    if (!run || (run->is_counted && !is_only_holder(run) && !sync_count_down(&run->references)))
         return;
-    weir_program *program = run->program;
-    weir_pool *pool = run->job.pool;
-    bool was_shared = run->is_shared;
-    release_tensors(run->outputs, weir_program_output_count(program));
+    weir_program *program = run->is_counted ? run->program : NULL;
+    weir_pool *pool = run->holds_pool ? run->job.pool : NULL;
+    tensors_release(run->outputs, run->output_count);
     weir_status_free(run->status);
-    if (!shelf_put(&program->spare_runs, run))
-        free(run);
-    if (was_shared) {
+    run->kind->recycle(run);
+    if (pool)
         pool_drop(pool);
-        weir_program_release(program);
-    }
+    weir_program_release(program);
 }
 
 /* ---- Finishing ---------------------------------------------------------------------------- */
@@ -86,35 +55,28 @@ void weir_run_release(weir_run *run)
  * later of SET and ENDED calls the callback. */
 enum { CALLBACK_SET = 1, CALLBACK_ENDED = 2, CALLBACK_CLAIM = 4 };
 
-/* The pool in which this thread holds a seat while it runs a callback. */
-static _Thread_local const weir_pool *pool_of_callback;
+void run_end(weir_run *run, weir_status status)
+{
+    run->status = status;
+    if (status)
+        tensors_release(run->outputs, run->output_count);
+    backlog_repay(run->debt);
+    run->must_call_back = sync_add(&run->callback_state, CALLBACK_ENDED) & CALLBACK_SET;
+    job_finish(&run->job);
+}
 
 static void call_back(job *j)
 {
     weir_run *run = (weir_run *)j;
-    const weir_pool *outer = pool_of_callback;
-    pool_of_callback = j->pool;
     run->callback(run->callback_context, run);
-    pool_of_callback = outer;
 }
 
-void run_finish(weir_run *run, const seat *s, weir_status status)
+void run_close(weir_run *run)
 {
-    run->status = status;
-    if (status)
-        release_tensors(run->outputs, weir_program_output_count(run->program));
-    bool has_callback = false;
-    if (!run->is_call) {
-        release_tensors(run->inputs, weir_program_input_count(run->program));
-        has_callback = sync_add(&run->callback_state, CALLBACK_ENDED) & CALLBACK_SET;
-    } else if (!seat_awaits(s, &run->job)) {
-        share_run(run, run->job.pool);
-    }
-
-    bool is_shared = run->is_shared;
-    job_finish(&run->job, has_callback ? call_back : NULL);
-    if (is_shared)
-        weir_run_release(run);
+    if (run->must_call_back)
+        host_code_call_back(call_back, &run->job);
+    job_retire(&run->job);
+    weir_run_release(run);
 }
 
 weir_status weir_run_on_finish(weir_run *run, void (*callback)(void *context, weir_run *run),
@@ -132,68 +94,35 @@ weir_status weir_run_on_finish(weir_run *run, void (*callback)(void *context, we
 
     if (!is_lost)
         job_wait_for(&run->job, INT64_MAX); /* Its last thread is about to say so. */
-    sync_add(&run->references, 1);
+    run_retain(run);
     callback(context, run);
     weir_run_release(run);
     return NULL;
 }
 
-/* ---- Submitting and waiting --------------------------------------------------------------- */
-
-static weir_status submit(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                          size_t input_count, weir_tensor *const *outputs, weir_run **out_run)
+void weir_run_cancel(weir_run *run)
 {
-    TRY(make_run(&pool, program, inputs, input_count, outputs, out_run));
-    for (size_t i = 0; i < input_count; i++)
-        weir_tensor_retain(inputs[i]);
-    share_run(*out_run, pool);
-    pool_submit(pool, &(*out_run)->job);
-    return NULL;
+    if (run)
+        sync_store(&run->is_cancelled, true);
 }
 
-static weir_status check_output_array(const weir_program *program, weir_tensor *const *outputs,
-                                      size_t count)
+weir_status run_cancellation(void)
 {
-    size_t wanted = program ? weir_program_output_count(program) : count;
-    if (count != wanted)
-        return status_new(WEIR_INVALID_ARGUMENT, "the program gives %zu output%s, not %zu", wanted,
-                          wanted == 1 ? "" : "s", count);
-    if (count && !outputs)
-        return status_new(WEIR_INVALID_ARGUMENT, "the array for the outputs is NULL");
-    return NULL;
+    return status_new(WEIR_CANCELLED, "the run was cancelled");
 }
 
-weir_status weir_submit(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                        size_t input_count, weir_run **out_run)
-{
-    *out_run = NULL;
-    return submit(pool, program, inputs, input_count, NULL, out_run);
-}
+/* ---- Waiting ------------------------------------------------------------------------------ */
 
-weir_status weir_submit_into(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                             size_t input_count, weir_tensor *const *outputs, size_t output_count,
-                             weir_run **out_run)
+static weir_status prepare_to_wait(const weir_run *run)
 {
-    *out_run = NULL;
-    TRY(check_output_array(program, outputs, output_count));
-    return submit(pool, program, inputs, input_count, outputs, out_run);
-}
-
-/* Every thread of a pool might be in a callback, and then none would do the awaited work. */
-static weir_status check_may_wait(const weir_pool *pool)
-{
-    if (pool != pool_of_callback)
-        return NULL;
-    return status_new(WEIR_UNSUPPORTED, "a completion callback cannot wait for a run in its own "
-                                        "pool; submit the run, and give it a callback");
-}
-
-static weir_status check_not_lost(const weir_run *run)
-{
-    if (!job_is_lost(&run->job))
-        return NULL;
-    return status_new(WEIR_UNSUPPORTED,
-                      "the run was in flight when the process forked; submit it again");
+    if (job_is_lost(&run->job))
+        return job_loss();
+    uint64_t call = host_code_operator_call();
+    if (call && run->parent_call != call)
+        return status_new(WEIR_UNSUPPORTED,
+                          "a custom operator may wait only for runs on plain tensors that it "
+                          "submitted itself, since any other might be waiting for it");
+    return host_code_prepare_to_wait();
 }
 
 static weir_status take_result(weir_run *run)
@@ -205,16 +134,18 @@ static weir_status take_result(weir_run *run)
 weir_status weir_run_wait(weir_run *run)
 {
     if (!job_has_finished(&run->job)) {
-        TRY(check_not_lost(run));
-        TRY(check_may_wait(run->job.pool));
-        job_wait(&run->job);
+        TRY(prepare_to_wait(run));
+        TRY(job_wait(&run->job));
     }
     return take_result(run);
 }
 
 weir_status weir_run_wait_for(weir_run *run, int64_t nanoseconds)
 {
-    TRY(check_not_lost(run));
+    if (job_is_lost(&run->job))
+        return job_loss();
+    if (nanoseconds > 0 && !job_has_finished(&run->job))
+        TRY(prepare_to_wait(run));
     if (!job_wait_for(&run->job, nanoseconds))
         return status_new(WEIR_TIMED_OUT, "the run did not finish in time");
     return take_result(run);
@@ -222,73 +153,35 @@ weir_status weir_run_wait_for(weir_run *run, int64_t nanoseconds)
 
 weir_tensor *weir_run_output(const weir_run *run, size_t index)
 {
-    bool exists = index < weir_program_output_count(run->program);
-    return exists && sync_load_acquire(&run->was_waited) ? run->outputs[index] : NULL;
+    bool exists = index < run->output_count && sync_load_acquire(&run->was_waited);
+    return exists ? run->outputs[index] : NULL;
 }
 
-/* ---- Calling ------------------------------------------------------------------------------ */
+/* ---- Work outside any pool ---------------------------------------------------------------- */
 
-/* On success, stores in `out_outputs` those that were not `given`. Either may be NULL, and so may
- * `profile`. */
-static weir_status call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                        size_t input_count, weir_tensor *const *given, weir_tensor **out_outputs,
-                        profile_row *profile)
+static void free_run(weir_run *run)
 {
-    weir_run *run = NULL;
-    TRY(make_run(&pool, program, inputs, input_count, given, &run));
-    run->is_call = true;
-    run->profile = profile;
-    run->status = check_may_wait(pool);
-    if (!run->status)
-        pool_call(pool, &run->job);
-
-    weir_status status = run->status;
-    run->status = NULL;
-    for (size_t i = 0; i < weir_program_output_count(program); i++) {
-        if (!status && out_outputs && !(given && given[i]))
-            out_outputs[i] = run->outputs[i];
-        else
-            weir_tensor_release(run->outputs[i]);
-        run->outputs[i] = NULL;
-    }
-    weir_run_release(run);
-    return status;
+    free(run);
 }
 
-weir_status weir_call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                      size_t input_count, weir_tensor **out_outputs, size_t output_count)
+weir_status pending_create(weir_run **out_run)
 {
-    /* The outputs are written last, so that a caller may pass one array as both. */
-    weir_status status = check_output_array(program, out_outputs, output_count);
-    if (!status)
-        status = call(pool, program, inputs, input_count, NULL, out_outputs, NULL);
-    for (size_t i = 0; status && out_outputs && i < output_count; i++)
-        out_outputs[i] = NULL;
-    return status;
+    static const run_kind pending_run = {.recycle = free_run};
+    weir_run *run = *out_run = malloc(sizeof *run);
+    if (!run)
+        return status_out_of_memory();
+    *run = (weir_run){.job = JOB(NULL), .kind = &pending_run};
+    run_count_references(run, NULL, true);
+    return NULL;
 }
 
-weir_status weir_call_into(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                           size_t input_count, weir_tensor **outputs, size_t output_count)
+bool pending_is_cancelled(const weir_run *run)
 {
-    TRY(check_output_array(program, outputs, output_count));
-    return call(pool, program, inputs, input_count, outputs, outputs, NULL);
+    return sync_load(&run->is_cancelled);
 }
 
-size_t profile_row_count(const weir_program *program)
+void pending_finish(weir_run *run, weir_status status)
 {
-    return program->e.rows[FORMAT_LAUNCHES];
-}
-
-weir_status profile_call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                         size_t input_count, profile_row *rows)
-{
-    const executable *e = &program->e;
-    for (size_t i = 0; i < e->rows[FORMAT_STEPS]; i++) {
-        const format_step *step = &e->steps[i];
-        if (step->kind == FORMAT_STEP_LAUNCH) {
-            rows[step->row].kernel = e->strings + e->kernels[e->launches[step->row].kernel].name;
-            rows[step->row].origin = e->strings + step->origin;
-        }
-    }
-    return call(pool, program, inputs, input_count, NULL, NULL, rows);
+    run_end(run, status);
+    run_close(run);
 }

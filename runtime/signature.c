@@ -91,12 +91,6 @@ weir_status signature_load(weir_program *program)
 
 /* ---- Checking ----------------------------------------------------------------------------- */
 
-/* Such as "f32[batch, 3]". One that does not fit is cut short. */
-typedef struct {
-    char text[512];
-    size_t length;
-} type_text;
-
 static void append(type_text *t, const char *text)
 {
     while (*text && t->length + 1 < sizeof t->text)
@@ -127,7 +121,7 @@ static type_text describe_sizes(weir_dtype dtype, int rank, const int64_t *sizes
     return describe(dtype, rank, dims);
 }
 
-static type_text describe_tensor(const weir_tensor *tensor)
+type_text describe_tensor(const weir_tensor *tensor)
 {
     return describe_sizes(tensor->dtype, tensor->rank, tensor->dims);
 }

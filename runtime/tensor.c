@@ -176,6 +176,20 @@ weir_status tensor_cache_take(tensor_cache *cache, weir_dtype dtype, int rank, c
     return NULL;
 }
 
+void tensor_cache_trade(tensor_cache *cache, weir_tensor *taken, weir_tensor *old)
+{
+    bool fits = cache && old && old->storage.bytes && old->storage.capacity <= MAX_CACHED_BYTES &&
+                old->dtype == taken->dtype && old->rank == taken->rank;
+    for (size_t i = 0; fits && i < COUNT_OF(cache->tensors); i++) {
+        if (cache->tensors[i] == taken) {
+            cache->tensors[i] = old;
+            return;
+        }
+    }
+    weir_tensor_retain(taken);
+    weir_tensor_release(old);
+}
+
 void tensor_cache_clear(tensor_cache *cache)
 {
     for (size_t i = 0; i < COUNT_OF(cache->tensors); i++)

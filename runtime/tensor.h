@@ -28,6 +28,10 @@ typedef struct tensor_cache {
 weir_status tensor_cache_take(tensor_cache *cache, weir_dtype dtype, int rank, const int64_t *dims,
                               weir_tensor **out_tensor);
 
+/* Has the caller hold `taken` in place of `old`, which may be NULL. If `taken` came from `cache`,
+ * `old` takes its place there, so that updates of many values in turn allocate nothing. */
+void tensor_cache_trade(tensor_cache *cache, weir_tensor *taken, weir_tensor *old);
+
 void tensor_cache_clear(tensor_cache *cache);
 
 #endif

@@ -7,6 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#if WEIR_SANITIZED
+_Thread_local void (*sync_interruption)(void);
+#endif
+
 static int read_clock(const struct ck_ec_ops *ops, struct timespec *out_time)
 {
     (void)ops;
@@ -64,4 +68,21 @@ void sync_event_signal(sync_event *event)
     sync_before_release(event);
     ck_ec32_inc(event, &any_producer);
     CHECK_IS_LIVE(&event->counter);
+}
+
+static void leave_asleep(const struct ck_ec_ops *ops, const uint32_t *address)
+{
+    (void)ops;
+    (void)address;
+}
+
+/* ck makes the call only if a flag says that someone sleeps, and clears the flag first. */
+void sync_event_insist(sync_event *event)
+{
+    static const struct ck_ec_ops ops = {.wake32 = leave_asleep};
+    static const struct ck_ec_mode silent = {.ops = &ops, .single_producer = false};
+    sync_before_release(event);
+    ck_ec32_inc(event, &silent);
+    CHECK_IS_LIVE(&event->counter);
+    futex_wake(&futex_ops, &event->counter);
 }

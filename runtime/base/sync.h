@@ -36,7 +36,11 @@
 
 #if WEIR_TSAN || defined(__SANITIZE_ADDRESS__) || HAS_FEATURE(address_sanitizer)
 #define WEIR_SANITIZED 1
-#define CHECK_IS_LIVE(address) ((void)__atomic_load_n(address, __ATOMIC_RELAXED))
+/* Tests set this, to delay or stop the thread before each of its atomic operations. */
+extern _Thread_local void (*sync_interruption)(void);
+#define CHECK_IS_LIVE(address)                            \
+    ((sync_interruption ? sync_interruption() : (void)0), \
+     (void)__atomic_load_n(address, __ATOMIC_RELAXED))
 #else
 #define WEIR_SANITIZED 0
 #define CHECK_IS_LIVE(address) ((void)(address))
@@ -171,6 +175,16 @@ static inline bool sync_replace_pointer(atomic_pointer *pointer, void *expected,
     return true;
 }
 
+/* Returns the old value. */
+static inline void *sync_swap_pointer(atomic_pointer *pointer, void *value)
+{
+    CHECK_IS_LIVE(&pointer->value);
+    sync_before_release(pointer);
+    void *old = ck_pr_fas_ptr(&pointer->value, value);
+    sync_after_acquire(pointer);
+    return old;
+}
+
 /* ---- A stack that is emptied whole, so that no pusher can hold up another ------------------ */
 
 typedef ck_stack_t sync_stack;
@@ -184,6 +198,7 @@ static inline void sync_stack_push(sync_stack *stack, sync_link *link)
     do {
         head = ck_pr_load_ptr(&stack->head);
         link->next = head;
+        CHECK_IS_LIVE(&stack->head);
         sync_before_release(stack);
     } while (!ck_pr_cas_ptr(&stack->head, head, link));
 }
@@ -221,5 +236,8 @@ bool sync_event_wait_for(sync_event *event, uint32_t count, int64_t nanoseconds)
 
 /* Wakes every waiter. It may touch the event after they return, so the caller keeps it alive. */
 void sync_event_signal(sync_event *event);
+
+/* The same, even if another thread has stopped halfway through a signal. Always a system call. */
+void sync_event_insist(sync_event *event);
 
 #endif

@@ -5,26 +5,39 @@
 #include "runtime/block.h"
 #include "runtime/pool/deque.h"
 
-#include <pthread.h>
+#include "runtime/pool/thread.h"
 
 /* A thread takes a seat by replacing its state, which acquires the seat's other members from the
  * last holder's release. */
 typedef enum {
     SEAT_VACANT, /* its worker is asleep, or has not been started */
-    SEAT_WAKING, /* held by a thread that is waking or starting its worker */
+    SEAT_ROUSED, /* its worker has been called, and has yet to come; a guest may take it */
     SEAT_IDLE,   /* its worker is awake and looking for news; a guest may turn it out */
     SEAT_WORKER, /* held by its worker */
     SEAT_GUEST,  /* held by a waiting caller */
     SEAT_CLOSED, /* held for ever by weir_pool_release */
+
+    /* Its holder is in an operator, whose number is in the higher bits, and may be displaced. */
+    SEAT_LENT_BY_WORKER,
+    SEAT_LENT_BY_GUEST,
 } seat_state;
+
+enum { SEAT_STATE_BITS = 3 };
+
+static inline seat_state seat_state_of(uint64_t word)
+{
+    return (seat_state)(word & ((1 << SEAT_STATE_BITS) - 1));
+}
 
 struct seat {
     OWN_LINE atomic_word state;
     sync_event wake_up; /* its worker sleeps on this */
     weir_pool *pool;
     int number;
-    bool has_worker;
-    pthread_t worker;
+    lazy_thread worker;
+    atomic_word operator_thread; /* the kernel's number for the thread that lent the seat */
+    uint64_t watched_state;      /* these two are the watcher's */
+    int64_t watched_since;
 
     OWN_LINE const job *awaited; /* by its guest; otherwise NULL */
     block scratch;
@@ -55,7 +68,6 @@ typedef struct board {
 
 struct weir_pool {
     int thread_count;
-    uint32_t generation; /* rises in the child of a fork */
     seat *seats;
     board *boards;           /* as many as seats, since each one in use keeps a thread busy */
     atomic_word boards_used; /* none from here on has ever been taken */
@@ -65,16 +77,40 @@ struct weir_pool {
     OWN_LINE atomic_word task_news;
     atomic_word tile_news;
 
-    OWN_LINE atomic_word awake; /* seats that are waking, idle or held by their workers */
+    OWN_LINE atomic_word awake; /* seats that are roused, idle or held by their workers */
     atomic_word wanted;         /* how many should be, while a job is sharing */
     atomic_word sharing;        /* unfinished jobs that have offered work */
 
     OWN_LINE sync_stack inbox;
-    atomic_word queued;     /* jobs submitted and not started */
-    atomic_word unfinished; /* jobs submitted and not finished */
-    sync_event drained;     /* signalled when that reaches 0 */
-    atomic_word references;
+    sync_stack urgent;    /* tasks that go before any job in the inbox */
+    atomic_word queued;   /* what is in those two, or in a backlog */
+    atomic_word admitted; /* jobs that have ever left a backlog */
+
+    /* Submitters count on one line and workers on another, and a release waits until they agree. */
+    OWN_LINE atomic_word accepted;
+    OWN_LINE atomic_word retired;
+    atomic_word is_draining;
+    sync_event drained;
+
+    OWN_LINE atomic_word references;
+    atomic_word displaced; /* threads in the host's code that have lost their seats */
+
+    OWN_LINE atomic_word is_watching;
+    atomic_word is_closed;
+    sync_event watcher_alert;
+    lazy_thread watcher;
 };
+
+/* One thread's stay in a seat, on that thread's stack. */
+typedef struct tenancy {
+    seat *seat;
+    seat_state state; /* as a worker or a guest */
+    uint32_t generation;
+    uint64_t operator_call, lent_state; /* 0 outside an operator */
+    bool is_in_host_code, is_displaced;
+} tenancy;
+
+extern _Thread_local tenancy *current_tenancy;
 
 /* ---- seat.c: who holds which seat ---------------------------------------------------------- */
 
@@ -102,15 +138,44 @@ typedef struct watch {
 
 #define WATCH_NOTHING_SEEN ((watch){UINT64_MAX, UINT64_MAX})
 
-/* Runs `first`, if any, and then other tasks until there are none or the awaited job finishes. */
-void seat_work(seat *s, watch *w, task *first);
+/* Runs `first`, if any, and then other tasks until there are none or the awaited job finishes.
+ * False if the thread was displaced instead: then the seat and its pool are no longer its to use.
+ */
+bool seat_work(seat *s, seat_state state, watch *w, task *first);
 
 /* Spins, and returns true once there is news or `awaited` has finished. Returns false when it is
  * time to sleep, or if the seat's state is no longer `state`. Needs no hold on the seat. */
 bool seat_spin(const seat *s, seat_state state, const watch *w, const job *awaited);
 
+/* Like seat_push, for a task whose cost is not known. */
+void seat_offer(seat *s, task *t);
+
 /* Call before any other thread can see a task of `j`. */
 void job_begin_sharing(job *j);
+
+/* ---- job.c -------------------------------------------------------------------------------- */
+
+/* Queues a task ahead of every job that has not started. */
+void pool_queue_urgent(weir_pool *pool, task *t);
+
+/* Waits until every job that the pool accepted has retired. */
+void pool_drain(weir_pool *pool);
+
+/* ---- host_code.c and watcher.c ------------------------------------------------------------ */
+
+/* Whether this thread is inside an operator, or inside a callback that a pool made. */
+bool host_code_is_running(void);
+
+/* Empties a lent seat, unless its state is no longer `state`. */
+bool seat_displace_operator(seat *s, uint64_t state);
+
+/* Hands `next`, unless it is NULL, back to the pool. */
+void tenancy_end_displaced(const tenancy *t, task *next);
+
+/* Call after lending a seat. */
+void watcher_alert(weir_pool *pool);
+
+void watcher_stop(weir_pool *pool);
 
 /* ---- tiles.c ------------------------------------------------------------------------------ */
 

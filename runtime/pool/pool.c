@@ -1,4 +1,5 @@
 /* Makes and ends pools, keeps the default one, and resets them all in the child of a fork. */
+#include "runtime/base/resident.h"
 #include "runtime/pool/internal.h"
 #include "runtime/program.h"
 
@@ -40,7 +41,6 @@ static void reset_pool(weir_pool *pool)
         *b = (board){0};
     }
     *pool = (weir_pool){.thread_count = pool->thread_count,
-                        .generation = pool->generation + 1,
                         .seats = pool->seats,
                         .boards = pool->boards,
                         .next = pool->next,
@@ -51,14 +51,14 @@ static void reset_pools_in_child(void)
 {
     for (weir_pool *pool = all_pools; pool; pool = pool->next)
         reset_pool(pool);
+    /* The next is sized for the CPUs that the child may use by then. */
+    sync_store_pointer(&default_pool, NULL);
     unlock_pools();
 }
 
-static int fork_handler_error;
-
-static void add_fork_handlers(void)
+AT_LOAD static void add_fork_handlers(void)
 {
-    fork_handler_error = pthread_atfork(lock_pools, unlock_pools, reset_pools_in_child);
+    pthread_atfork(lock_pools, unlock_pools, reset_pools_in_child);
 }
 
 /* ---- Life cycle --------------------------------------------------------------------------- */
@@ -73,11 +73,7 @@ weir_status weir_pool_create(int thread_count, weir_pool **out_pool)
     if (thread_count == 0)
         thread_count = (int)min_i64(host_thread_count(), MAX_THREADS);
 
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, add_fork_handlers);
-    if (fork_handler_error)
-        return status_from_errno(fork_handler_error, "cannot prepare for fork");
-
+    resident_stay_loaded();
     size_t count = (size_t)thread_count;
     weir_pool *pool = allocate_lines(sizeof *pool + count * (sizeof(seat) + sizeof(board)));
     if (!pool)
@@ -115,20 +111,11 @@ int weir_pool_thread_count(const weir_pool *pool)
     return pool ? pool->thread_count : (int)min_i64(host_thread_count(), MAX_THREADS);
 }
 
-static void drain(weir_pool *pool)
-{
-    for (;;) {
-        uint32_t count = sync_event_count(&pool->drained);
-        if (sync_load_acquire(&pool->unfinished) == 0)
-            return;
-        sync_event_wait(&pool->drained, count);
-    }
-}
-
 /* With no job left, whoever still holds the seat is on the way out of it. */
 static void close_seat(seat *s)
 {
     while (!sync_replace(&s->state, SEAT_VACANT, SEAT_CLOSED) &&
+           !sync_replace(&s->state, SEAT_ROUSED, SEAT_CLOSED) &&
            !sync_replace(&s->state, SEAT_IDLE, SEAT_CLOSED))
         sched_yield();
     sync_event_signal(&s->wake_up);
@@ -138,7 +125,8 @@ void weir_pool_release(weir_pool *pool)
 {
     if (!pool)
         return;
-    drain(pool);
+    pool_drain(pool);
+    watcher_stop(pool);
 
     lock_pools();
     weir_pool **link = &all_pools;
@@ -150,8 +138,7 @@ void weir_pool_release(weir_pool *pool)
     for (int i = 0; i < pool->thread_count; i++)
         close_seat(&pool->seats[i]);
     for (int i = 0; i < pool->thread_count; i++) {
-        if (pool->seats[i].has_worker)
-            pthread_join(pool->seats[i].worker, NULL);
+        lazy_thread_join(&pool->seats[i].worker);
         block_free(&pool->seats[i].scratch);
         free(pool->boards[i].lanes);
     }

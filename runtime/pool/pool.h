@@ -5,6 +5,7 @@
 #ifndef WEIR_RUNTIME_POOL_POOL_H
 #define WEIR_RUNTIME_POOL_POOL_H
 
+#include "runtime/base/fork.h"
 #include "runtime/base/status.h"
 #include "runtime/base/sync.h"
 
@@ -19,15 +20,18 @@ struct task {
 
 /* ---- Jobs --------------------------------------------------------------------------------- */
 
-/* All the tasks that follow from one submission. Zero it, then set `start.run`. */
+/* All the tasks that follow from one submission. Start from JOB. */
 typedef struct job {
     task start;
-    weir_pool *pool;
+    weir_pool *pool;     /* NULL if it is done outside any */
+    uint64_t place;      /* how many jobs its pool had ever queued, when it accepted this one */
     sync_event finished; /* counts 0, then 1 */
-    uint32_t generation; /* the pool's, at the submission */
-    bool is_queued;      /* whether it went through the inbox */
+    uint32_t generation; /* of the process that made it */
+    bool is_accepted;    /* whether its pool counts it */
     bool is_sharing;     /* whether it has offered work to other threads */
 } job;
+
+#define JOB(first_task) ((job){.start.run = (first_task), .generation = fork_generation})
 
 /* Replaces NULL with the pool that the process shares. */
 weir_status pool_resolve(weir_pool **pool);
@@ -39,24 +43,59 @@ void pool_drop(weir_pool *pool);
 /* Queues a job, which then finishes whether or not anyone waits. */
 void pool_submit(weir_pool *pool, job *j);
 
+/* The two halves of pool_submit, for a job that must first wait for others. */
+void pool_accept(weir_pool *pool, job *j);
+void job_queue(job *j);
+
+/* In place of job_queue, for the thread that ended their wait, whose seat may be NULL. The jobs are
+ * linked through their first tasks, oldest first. Returns one to go straight on with, if no older
+ * job is queued. */
+task *jobs_follow(sync_link *jobs, seat *s);
+
 /* Runs a job to its end, starting on this thread if a seat is free and no job is queued. */
-void pool_call(weir_pool *pool, job *j);
+weir_status pool_call(weir_pool *pool, job *j);
 
 bool job_has_finished(const job *j);
 
 /* Whether a fork left the job behind in the parent, so that here it will never finish. */
 bool job_is_lost(const job *j);
 
-/* Works or sleeps until the job, which is not lost, has finished. */
-void job_wait(job *j);
+/* The error for that. */
+weir_status job_loss(void);
+
+/* Works or sleeps until the job has finished, or is lost. */
+weir_status job_wait(job *j);
 
 /* Only sleeps, and says whether the job has finished. */
 bool job_wait_for(job *j, int64_t nanoseconds);
 
-/* The last act of a job's last task: wakes the waiters, and calls `then` unless it is NULL. The
- * pool counts as busy until that returns. Waiters may return before this does, so unless
- * seat_awaits says that this thread is the only one, the task must hold a reference to the job. */
-void job_finish(job *j, void (*then)(job *j));
+/* Wakes the waiters. They may return before this does, so unless seat_awaits says that this thread
+ * is the only one, it must hold a reference to the job. */
+void job_finish(job *j);
+
+/* The last act of a job's last task. Until then, its pool counts as busy. */
+void job_retire(const job *j);
+
+/* ---- The host's code ---------------------------------------------------------------------- */
+
+/* After either of these two the thread may have lost its seat, so its task must return without
+ * using that. The task that it returns is then passed to another thread. */
+
+/* Calls run(context), and has the seat given to another thread if that blocks. False if it was not
+ * called, because this thread is a guest that waits for some other job. */
+bool seat_run_operator(seat *s, const job *j, void (*run)(void *context), void *context);
+
+/* Calls call(j), in whatever seat this thread has. */
+void host_code_call_back(void (*call)(job *j), job *j);
+
+/* Call before sleeping. If the thread is inside either of those two, it gives up its seat. */
+weir_status host_code_prepare_to_wait(void);
+
+/* A number for each call of an operator: that of the one that this thread is inside, or 0. */
+uint64_t host_code_operator_call(void);
+
+/* Whether a thread of any pool is inside a callback. */
+bool host_code_has_callbacks(void);
 
 /* ---- For running tasks -------------------------------------------------------------------- */
 

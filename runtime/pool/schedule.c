@@ -1,8 +1,7 @@
-/* Chooses what a seated thread does next, and follows jobs from submission to their end.
+/* Chooses what a seated thread does next.
  *
  * Whoever makes work available raises a news count afterwards, which releases. A thread acquires
  * the count before it searches, so if it finds nothing, there is nothing until the count moves. */
-#include "runtime/base/float_mode.h"
 #include "runtime/host.h"
 #include "runtime/pool/internal.h"
 
@@ -14,11 +13,6 @@ enum {
     YIELD_NS = 50000,      /* after this, offer the core to the thread that we may be waiting for */
     MAX_SPIN_NS = 2000000, /* even during a sharing job; being woken again costs far less */
 };
-
-bool job_has_finished(const job *j)
-{
-    return j && sync_event_count(&j->finished) != 0;
-}
 
 /* ---- Finding work ------------------------------------------------------------------------- */
 
@@ -53,14 +47,39 @@ static task *steal(const seat *thief, bool from_backlog)
     return NULL;
 }
 
+static void push(seat *s, task *t)
+{
+    deque_push(&s->ready, t);
+    sync_add(&s->pool->task_news, 1);
+}
+
+/* Returns the oldest, and leaves the rest to be stolen. */
+static task *take_urgent(seat *s)
+{
+    sync_link *link = sync_stack_take_all(&s->pool->urgent);
+    while (link && link->next) {
+        sync_link *older = link->next;
+        sync_add(&s->pool->queued, -1);
+        seat_offer(s, (task *)link);
+        link = older;
+    }
+    if (link && sync_add(&s->pool->queued, -1))
+        pool_wake_one(s->pool);
+    return (task *)link;
+}
+
 /* The inbox is emptied only when the backlogs are, since all its jobs are younger than theirs. */
 static task *admit(seat *s)
 {
     weir_pool *pool = s->pool;
     while (sync_load(&pool->queued)) {
+        task *t = take_urgent(s);
+        if (t)
+            return t;
         refill(s, &s->backlog);
-        task *t = steal(s, true);
+        t = steal(s, true);
         if (t) {
+            sync_add(&pool->admitted, 1);
             if (sync_add(&pool->queued, -1))
                 pool_wake_one(pool);
             return t;
@@ -105,24 +124,21 @@ static task *find_task(seat *s, watch *w)
     return t;
 }
 
-static void push(seat *s, task *t)
+bool seat_work(seat *s, seat_state state, watch *w, task *first)
 {
-    deque_push(&s->ready, t);
-    sync_add(&s->pool->task_news, 1);
-}
-
-void seat_work(seat *s, watch *w, task *first)
-{
+    tenancy *outer = current_tenancy;
+    tenancy stay = {s, state, fork_generation, .operator_call = outer ? outer->operator_call : 0};
+    current_tenancy = &stay;
     task *t = first;
-    while (!job_has_finished(s->awaited)) {
-        if (!t)
-            t = find_task(s, w);
-        if (!t)
-            return;
+    while (!stay.is_displaced && !job_has_finished(s->awaited) && (t || (t = find_task(s, w))))
         t = t->run(t, s);
-    }
-    if (t) /* It is another job's, which this guest need not see through. */
+    current_tenancy = outer;
+
+    if (stay.is_displaced)
+        tenancy_end_displaced(&stay, t);
+    else if (t) /* It is another job's, which this guest need not see through. */
         push(s, t);
+    return !stay.is_displaced;
 }
 
 bool seat_spin(const seat *s, seat_state state, const watch *w, const job *awaited)
@@ -178,78 +194,11 @@ void seat_push(seat *s, job *j, task *t, effort cost)
     job_begin_sharing(j);
     push(s, t);
     if (cost.offered >= WORTH_SHARING_NS)
-        seat_recruit(s, sync_load(&s->pool->awake) + 1, cost);
+        seat_recruit(s, (uint64_t)max_i64((int64_t)sync_load(&s->pool->awake), 0) + 1, cost);
 }
 
-/* ---- Jobs --------------------------------------------------------------------------------- */
-
-/* Works as a guest in `s`, if there is a seat, and sleeps once there is nothing to do. */
-static void see_through(job *j, seat *s, task *first)
+void seat_offer(seat *s, task *t)
 {
-    if (s) {
-        unsigned mode = host_reset_float_mode();
-        watch w = WATCH_NOTHING_SEEN;
-        s->awaited = j;
-        seat_work(s, &w, first);
-        while (!job_has_finished(j) && seat_spin(s, SEAT_GUEST, &w, j))
-            seat_work(s, &w, NULL);
-        s->awaited = NULL;
-        host_restore_float_mode(mode);
-        seat_leave(s);
-    }
-    while (!job_has_finished(j))
-        sync_event_wait(&j->finished, 0);
-}
-
-void pool_submit(weir_pool *pool, job *j)
-{
-    j->pool = pool;
-    j->generation = pool->generation;
-    j->is_queued = true;
-    sync_add(&pool->unfinished, 1);
-    sync_add(&pool->queued, 1);
-    sync_stack_push(&pool->inbox, &j->start.link);
-    sync_add(&pool->task_news, 1);
-    pool_summon(pool);
-}
-
-void pool_call(weir_pool *pool, job *j)
-{
-    seat *s = sync_load(&pool->queued) ? NULL : seat_take(pool);
-    if (s) {
-        j->pool = pool;
-        see_through(j, s, &j->start);
-    } else {
-        pool_submit(pool, j);
-        job_wait(j);
-    }
-}
-
-bool job_is_lost(const job *j)
-{
-    return !job_has_finished(j) && j->generation != j->pool->generation;
-}
-
-void job_wait(job *j)
-{
-    if (!job_has_finished(j))
-        see_through(j, seat_take(j->pool), NULL);
-}
-
-bool job_wait_for(job *j, int64_t nanoseconds)
-{
-    return sync_event_wait_for(&j->finished, 0, nanoseconds);
-}
-
-void job_finish(job *j, void (*then)(job *j))
-{
-    weir_pool *pool = j->pool;
-    if (j->is_sharing)
-        sync_add(&pool->sharing, -1);
-    /* Release, pairs with job_has_finished: a waiter sees the outputs and the status. */
-    sync_event_signal(&j->finished);
-    if (then)
-        then(j);
-    if (j->is_queued && sync_count_down(&pool->unfinished))
-        sync_event_signal(&pool->drained);
+    push(s, t);
+    pool_wake_one(s->pool);
 }

@@ -5,7 +5,6 @@
  * state, and then reads one of those counts. So one of the two sees the other, and wakes a worker.
  */
 #include "runtime/base/float_mode.h"
-#include "runtime/base/parallel.h"
 #include "runtime/host.h"
 #include "runtime/pool/internal.h"
 
@@ -20,22 +19,26 @@ static void *worker_main(void *argument);
 
 typedef enum { WOKEN, NOT_VACANT, NO_THREAD } wake_result;
 
-/* After NO_THREAD, the caller must hold a seat or take one: a submitter may have seen this seat
- * waking, and relied on it. */
-static wake_result wake(seat *s)
+/* Any number of threads may do this for a roused seat, so none has to rely on another to. */
+static wake_result call_worker(seat *s)
 {
-    if (sync_load(&s->state) != SEAT_VACANT || !sync_replace(&s->state, SEAT_VACANT, SEAT_WAKING))
-        return NOT_VACANT;
-    if (!s->has_worker)
-        s->has_worker = thread_start(&s->worker, worker_main, s);
-    if (!s->has_worker) {
-        sync_replace(&s->state, SEAT_WAKING, SEAT_VACANT);
+    if (!lazy_thread_start(&s->worker, worker_main, s)) {
+        if (sync_replace(&s->state, SEAT_ROUSED, SEAT_VACANT))
+            sync_add(&s->pool->awake, -1);
         return NO_THREAD;
     }
-    sync_add(&s->pool->awake, 1);
-    sync_store_release(&s->state, SEAT_IDLE);
-    sync_event_signal(&s->wake_up);
+    sync_event_insist(&s->wake_up);
     return WOKEN;
+}
+
+/* After NO_THREAD, the caller must hold a seat or take one: a submitter may have seen this seat
+ * roused, and relied on it. */
+static wake_result wake(seat *s)
+{
+    if (sync_load(&s->state) != SEAT_VACANT || !sync_replace(&s->state, SEAT_VACANT, SEAT_ROUSED))
+        return NOT_VACANT;
+    sync_add(&s->pool->awake, 1);
+    return call_worker(s);
 }
 
 /* The lowest seat first, since a launch with few lanes gives them to the lowest seats. */
@@ -52,10 +55,16 @@ void pool_wake_one(weir_pool *pool)
     wake_any(pool);
 }
 
+/* The count lags behind the seats, and so may be below 0 for a moment. */
+static bool has_fewer_awake(const weir_pool *pool, uint64_t count)
+{
+    return (int64_t)sync_load(&pool->awake) < (int64_t)count;
+}
+
 /* Each woken worker does the same, so that no thread pays for more than two system calls. */
 static void wake_wanted(weir_pool *pool)
 {
-    for (int i = 0; i < 2 && sync_load(&pool->awake) < sync_load(&pool->wanted); i++)
+    for (int i = 0; i < 2 && has_fewer_awake(pool, sync_load(&pool->wanted)); i++)
         wake_any(pool);
 }
 
@@ -64,7 +73,7 @@ void seat_recruit(seat *s, uint64_t worker_count, effort cost)
     weir_pool *pool = s->pool;
     uint64_t most = (uint64_t)pool->thread_count - (s->awaited != NULL);
     uint64_t wanted = worker_count < most ? worker_count : most;
-    if (sync_load(&pool->awake) >= wanted)
+    if (!has_fewer_awake(pool, wanted))
         return;
 
     /* A loop, or a stream of calls, is worth a worker even though no single part of it is. */
@@ -85,44 +94,50 @@ void seat_recruit(seat *s, uint64_t worker_count, effort cost)
 
 /* ---- Workers ------------------------------------------------------------------------------ */
 
-/* Returns when the worker should sleep, or a guest has taken its seat. */
-static void serve(seat *s)
+/* Returns when the worker should sleep, or a guest has taken its seat. False if it was displaced.
+ */
+static bool serve(seat *s)
 {
     weir_pool *pool = s->pool;
     watch w = WATCH_NOTHING_SEEN;
     do {
         if (!sync_replace(&s->state, SEAT_IDLE, SEAT_WORKER))
-            return;
-        seat_work(s, &w, NULL);
+            return true;
+        if (!seat_work(s, SEAT_WORKER, &w, NULL))
+            return false;
         sync_store_release(&s->state, SEAT_IDLE);
     } while (seat_spin(s, SEAT_IDLE, &w, NULL));
 
-    if (!sync_replace(&s->state, SEAT_IDLE, SEAT_VACANT))
-        return;
-    sync_add(&pool->awake, -1);
-    sync_fence_after_update(); /* (B) */
-    if (sync_load(&pool->task_news) != w.task_news)
-        wake(s);
+    if (sync_replace(&s->state, SEAT_IDLE, SEAT_VACANT)) {
+        sync_add(&pool->awake, -1);
+        sync_fence_after_update(); /* (B) */
+        if (sync_load(&pool->task_news) != w.task_news)
+            wake(s);
+    }
+    return true;
 }
 
 static void *worker_main(void *argument)
 {
     seat *s = argument;
-    pthread_setname_np(pthread_self(), "weir");
+    lazy_thread_arrive(&s->worker, "weir");
     host_reset_float_mode();
     for (;;) {
         uint32_t count = sync_event_count(&s->wake_up);
         uint64_t state = sync_load(&s->state);
         if (state == SEAT_CLOSED)
             return NULL;
-        if (state != SEAT_IDLE) {
+        if (state != SEAT_ROUSED || !sync_replace(&s->state, SEAT_ROUSED, SEAT_IDLE)) {
             sync_event_wait(&s->wake_up, count);
             continue;
         }
         if (sync_load(&s->pool->sharing))
             wake_wanted(s->pool);
-        serve(s);
+        if (!serve(s))
+            break;
     }
+    pthread_detach(pthread_self());
+    return NULL;
 }
 
 /* ---- Guests ------------------------------------------------------------------------------- */
@@ -131,7 +146,7 @@ static bool take_from(seat *s, seat_state state)
 {
     if (sync_load(&s->state) != state || !sync_replace(&s->state, state, SEAT_GUEST))
         return false;
-    if (state == SEAT_IDLE)
+    if (state != SEAT_VACANT)
         sync_add(&s->pool->awake, -1);
     return true;
 }
@@ -143,7 +158,7 @@ seat *seat_take(weir_pool *pool)
     if (last_number < pool->thread_count && take_from(&pool->seats[last_number], SEAT_VACANT))
         return &pool->seats[last_number];
 
-    static const seat_state choices[] = {SEAT_VACANT, SEAT_IDLE};
+    static const seat_state choices[] = {SEAT_VACANT, SEAT_ROUSED, SEAT_IDLE};
     for (size_t choice = 0; choice < COUNT_OF(choices); choice++) {
         for (int i = 0; i < pool->thread_count; i++) {
             if (take_from(&pool->seats[i], choices[choice])) {
@@ -155,13 +170,14 @@ seat *seat_take(weir_pool *pool)
     return NULL;
 }
 
-/* Does the work of a worker that could not be started. */
-static void stand_in(seat *s)
+/* Does the work of a worker that could not be started. False if it was displaced. */
+static bool stand_in(seat *s)
 {
     unsigned mode = host_reset_float_mode();
     watch w = WATCH_NOTHING_SEEN;
-    seat_work(s, &w, NULL);
+    bool is_seated = seat_work(s, SEAT_GUEST, &w, NULL);
     host_restore_float_mode(mode);
+    return is_seated;
 }
 
 void seat_leave(seat *s)
@@ -173,28 +189,30 @@ void seat_leave(seat *s)
         if (!has_tasks && sync_load(&s->pool->queued) == 0)
             return;
         /* This very seat, since only its holder reaches its reserves. A new holder takes over. */
-        if (wake(s) != NO_THREAD || !take_from(s, SEAT_VACANT))
+        if (wake(s) != NO_THREAD || !take_from(s, SEAT_VACANT) || !stand_in(s))
             return;
-        stand_in(s);
     }
 }
 
-static bool has_idle_worker(const weir_pool *pool)
+static seat *find_seat(const weir_pool *pool, seat_state state)
 {
     for (int i = 0; i < pool->thread_count; i++)
-        if (sync_load(&pool->seats[i].state) == SEAT_IDLE)
-            return true;
-    return false;
+        if (sync_load(&pool->seats[i].state) == state)
+            return &pool->seats[i];
+    return NULL;
 }
 
 void pool_summon(weir_pool *pool)
 {
     sync_fence_after_update(); /* (A) */
-    if (sync_load(&pool->queued) <= 1 && has_idle_worker(pool))
+    if (sync_load(&pool->queued) <= 1 && find_seat(pool, SEAT_IDLE))
         return;
-    seat *s = wake_any(pool) == NO_THREAD ? seat_take(pool) : NULL;
-    if (s) {
-        stand_in(s);
+    wake_result result = wake_any(pool);
+    /* Whoever roused that worker may have been stopped before it could call it. */
+    seat *roused = result == NOT_VACANT ? find_seat(pool, SEAT_ROUSED) : NULL;
+    if (roused)
+        result = call_worker(roused);
+    seat *s = result == NO_THREAD ? seat_take(pool) : NULL;
+    if (s && stand_in(s))
         seat_leave(s);
-    }
 }

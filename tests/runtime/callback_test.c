@@ -112,24 +112,27 @@ TEST(callbacks_that_race_with_their_runs_are_neither_lost_nor_repeated)
 
 static void count_refusal(fixture *f, weir_status status)
 {
-    sync_add(&f->refusals, weir_status_code(status) == WEIR_UNSUPPORTED);
+    sync_add(&f->refusals, status != NULL);
     weir_status_free(status);
 }
 
-/* It holds the pool's only thread, so waiting here would never end. */
+/* It holds the pool's only seat, so each wait ends only if the seat is given to another thread. */
 static void submit_next(void *context, weir_run *run)
 {
     fixture *f = context;
     release_and_count(f, run);
     if (sync_load(&f->successes) == CHAIN || weir_submit(f->pool, f->program, f->inputs, 1, &run))
         return;
+    weir_status_free(weir_run_on_finish(run, submit_next, f));
     weir_tensor *output;
     count_refusal(f, weir_call(f->pool, f->program, f->inputs, 1, &output, 1));
+    weir_tensor_release(output);
+    count_refusal(f, weir_submit(f->pool, f->program, f->inputs, 1, &run));
     count_refusal(f, weir_run_wait(run));
-    weir_status_free(weir_run_on_finish(run, submit_next, f));
+    weir_run_release(run);
 }
 
-TEST(callbacks_may_submit_but_not_wait_and_the_pool_sees_them_through)
+TEST(callbacks_may_submit_and_wait_and_the_pool_sees_them_through)
 {
     fixture f = open_fixture(1, false);
     weir_run *run;
@@ -138,7 +141,7 @@ TEST(callbacks_may_submit_but_not_wait_and_the_pool_sees_them_through)
     sync_store_release(&gate_is_open, true);
     close_fixture(&f);
     assert_int_equal(sync_load(&f.successes), CHAIN);
-    assert_int_equal(sync_load(&f.refusals), 2 * (CHAIN - 1));
+    assert_int_equal(sync_load(&f.refusals), 0);
 }
 
 /* A wait that took on either run's kernel would never return. */
@@ -170,7 +173,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_callback_runs_once_whenever_it_is_added),
         cmocka_unit_test(callbacks_that_race_with_their_runs_are_neither_lost_nor_repeated),
-        cmocka_unit_test(callbacks_may_submit_but_not_wait_and_the_pool_sees_them_through),
+        cmocka_unit_test(callbacks_may_submit_and_wait_and_the_pool_sees_them_through),
         cmocka_unit_test(a_limited_wait_gives_up_without_taking_on_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -93,16 +93,16 @@ TEST(the_blocks_of_used_weights_are_checked_and_no_others)
     enum { USED = 130, UNUSED = 3 }; /* enough for two threads */
     asm_bytes file = weighty_file(USED, UNUSED);
     size_t first = ((asm_index *)file.bytes)->tables[FORMAT_CONSTANTS].offset;
-    size_t end = first + (size_t)USED * FORMAT_BLOCK, block = FORMAT_BLOCK;
+    size_t end = first + (size_t)USED * FORMAT_BLOCK, span = FORMAT_BLOCK;
     size_t sums = ((asm_index *)file.bytes)->header.body_size;
-    const size_t checked[] = {first,      block - 1,      block,   32 * block - 1,
-                              32 * block, 97 * block + 5, end - 1, sums + sizeof(uint64_t[USED])};
+    const size_t checked[] = {first,     span - 1,      span,    32 * span - 1,
+                              32 * span, 97 * span + 5, end - 1, sums + sizeof(uint64_t[USED])};
     for (size_t i = 0; i < COUNT_OF(checked); i++) {
         file.bytes[checked[i]] ^= 0x10;
         ASSERT_FAILS(try_loading(file, ""), WEIR_BAD_FILE, "checksum");
         file.bytes[checked[i]] ^= 0x10;
     }
-    file.bytes[end + block] ^= 0x10;
+    file.bytes[end + span] ^= 0x10;
     ASSERT_OK(try_loading(file, "assembled"));
     free(file.bytes);
 }

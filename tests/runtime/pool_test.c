@@ -68,7 +68,7 @@ static int count_workers(const weir_pool *pool)
 {
     int count = 0;
     for (int i = 0; i < pool->thread_count; i++)
-        count += pool->seats[i].has_worker;
+        count += sync_load(&pool->seats[i].worker.state) != 0;
     return count;
 }
 

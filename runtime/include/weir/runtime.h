@@ -33,10 +33,11 @@ typedef enum weir_code {
     WEIR_UNSUPPORTED = 3,      /* valid, but beyond this release, this CPU or a stated limit */
     WEIR_OUT_OF_RANGE = 4,     /* an index was out of range during a run */
     WEIR_OUT_OF_MEMORY = 5,
-    WEIR_SYSTEM_ERROR = 6, /* the operating system refused a file, thread or mapping */
-    WEIR_INTERNAL = 7,     /* a fault in Weir */
-    WEIR_TIMED_OUT = 8,    /* a wait reached its limit; the run goes on */
-    WEIR_CANCELLED = 9,    /* the run, or one whose result it needed, was cancelled */
+    WEIR_SYSTEM_ERROR = 6,     /* the operating system refused a file, thread or mapping */
+    WEIR_INTERNAL = 7,         /* a fault in Weir */
+    WEIR_TIMED_OUT = 8,        /* a wait reached its limit; the run goes on */
+    WEIR_CANCELLED = 9,        /* the run, or one whose result it needed, was cancelled */
+    WEIR_OPERATOR_FAILED = 10, /* a custom operator reported a failure, or broke its rules */
 } weir_code;
 
 WEIR_API weir_code weir_status_code(weir_status status);
@@ -142,6 +143,13 @@ WEIR_API weir_status weir_program_load(const char *path, weir_program **out_prog
  * 64, and stay unchanged until the program and all its runs have been released. */
 WEIR_API weir_status weir_program_load_memory(const void *bytes, size_t size,
                                               weir_program **out_program);
+
+/* The same for bytes at any alignment, which it copies. */
+WEIR_API weir_status weir_program_load_copy(const void *bytes, size_t size,
+                                            weir_program **out_program);
+
+/* The contents of the program's `.weir` file, which live as long as the program. */
+WEIR_API const void *weir_program_bytes(const weir_program *program, size_t *out_size);
 
 /* Writes the program as a `.weir` file. A failure leaves `path` as it was. */
 WEIR_API weir_status weir_program_save(const weir_program *program, const char *path);

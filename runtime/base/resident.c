@@ -1,0 +1,20 @@
+/* Marks Weir's shared object as one that stays. Weir's own are linked that way, but libweir_rt.a
+ * may be part of a host's plug-in. */
+#include "runtime/base/resident.h"
+
+#include "runtime/base/sync.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+void resident_stay_loaded(void)
+{
+    static atomic_word is_done;
+    if (sync_load(&is_done) || !sync_replace(&is_done, false, true))
+        return;
+    Dl_info symbol;
+    struct link_map *object = NULL;
+    /* The main program has no name. */
+    if (dladdr1(&is_done, &symbol, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0])
+        dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
