@@ -57,6 +57,7 @@ typedef struct onnx_node_proto {
     int opset;
 
     struct onnx_loop_form *loop_form; /* what earlier imports of a Loop have learnt */
+    int64_t draw_count;               /* how many times a seeded random node has been imported */
 } onnx_node_proto;
 
 typedef struct onnx_dim {

@@ -160,9 +160,6 @@ const ir_node *onnx_hard_sigmoid(ir_graph *g, const ir_node *x, double alpha, do
 const ir_node *onnx_elu(ir_graph *g, const ir_node *x, double alpha);
 const ir_node *onnx_softsign(ir_graph *g, const ir_node *x);
 
-/* The weight of a pixel `offset` from a sample: linear, or Keys's cubic with coefficient `a`. */
-const ir_node *onnx_filter_weight(ir_graph *g, const ir_node *offset, bool cubic, double a);
-
 /* Conv's work, on any operands. */
 const ir_node *onnx_conv(onnx_node *node, const ir_node *x, const ir_node *weights,
                          const ir_node *bias);

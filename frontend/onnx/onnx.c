@@ -50,14 +50,11 @@ static void define(onnx_scope *scope, const char *name, binding meaning)
 static const ir_node *load_constant(importer *im, const onnx_tensor *tensor)
 {
     ir_graph *g = im->graph;
-    const void *elements = NULL;
-    weir_status status = onnx_elements(g->shared, tensor, &im->files, &elements);
+    const ir_node *value = NULL;
+    weir_status status = onnx_tensor_value(tensor, &im->files, &value);
     if (status && tensor->name[0])
         status = status_context(status, "in tensor \"%s\"", tensor->name);
-    if (status)
-        return fail_with(g, status);
-    return ir_const_borrowed(g, (weir_dtype)tensor->type, (int)tensor->dims.count,
-                             tensor->dims.items, elements);
+    return status ? fail_with(g, status) : value;
 }
 
 const ir_node *onnx_constant(onnx_node *node, const onnx_tensor *tensor)

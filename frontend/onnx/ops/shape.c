@@ -183,6 +183,7 @@ static void import_depth_to_space(onnx_node *node)
 
 static void import_space_to_depth(onnx_node *node)
 {
+    static const int perms[][6] = {{0, 3, 5, 1, 2, 4}, {0, 1, 3, 5, 2, 4}};
     expr_pool *p = node->graph->exprs;
     const expr *block = expr_constant(p, onnx_attr_required(node, "blocksize", 1, INT32_MAX));
     if (!onnx_has_rank(node, onnx_input(node, 0), "the input", 4, 4))
@@ -191,7 +192,7 @@ static void import_space_to_depth(onnx_node *node)
     const expr *rows = expr_div(p, d[2], block), *columns = expr_div(p, d[3], block);
     const expr *merged[] = {d[0], expr_mul(p, d[1], expr_mul(p, block, block)), rows, columns};
     move_blocks(node, (const expr *[]){d[0], d[1], rows, block, columns, block},
-                (int[]){0, 3, 5, 1, 2, 4}, merged);
+                perms[onnx_attr_choice(node, "mode", "DCR CRD")], merged);
 }
 
 /* clang-format off */
