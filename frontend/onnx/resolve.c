@@ -1,6 +1,7 @@
 /* Matches every node to an operator or a function before any is imported, so that one error can
  * list all that is missing. */
 #include "frontend/onnx/microsoft/microsoft.h"
+#include "frontend/onnx/ml/ml.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -36,6 +37,9 @@ static const onnx_op *const microsoft_tables[] = {
     microsoft_norm_ops,      microsoft_quantized_ops,
 };
 
+static const onnx_op *const ml_tables[] = {ml_feature_ops, ml_label_ops, ml_linear_ops,
+                                           ml_tree_ops};
+
 typedef struct op_set {
     const char *name;
     int newest_opset;
@@ -45,6 +49,7 @@ typedef struct op_set {
 
 static const op_set domains[] = {
     {"", 29, standard_tables, COUNT_OF(standard_tables)},
+    {"ai.onnx.ml", 5, ml_tables, COUNT_OF(ml_tables)},
     {"com.microsoft", 1, microsoft_tables, COUNT_OF(microsoft_tables)},
 };
 
@@ -194,6 +199,11 @@ static weir_status resolve_node(resolver *r, onnx_node_proto *node, const onnx_o
     callee *c = find_callee(r, node);
     if (!c || !node->domain[0])
         TRY(find_builtin(r, node, opsets));
+    if (node->op && depth > 0 && ml_output_needs_labels(node))
+        return status_new(
+            WEIR_UNSUPPORTED,
+            "node \"%s\" (%s) gives strings or maps, which only the main graph may do",
+            onnx_node_label(node), node->op_type);
     if (node->op)
         return NULL;
     if (!c) {

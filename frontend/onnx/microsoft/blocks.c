@@ -1,6 +1,8 @@
 /* Weights of 2, 4 or 8 bits, with a scale for each block of them. */
 #include "frontend/onnx/microsoft/microsoft.h"
 
+#include "ir/quantize.h"
+
 #include <inttypes.h>
 
 static int read_bits(onnx_node *node)
@@ -10,20 +12,6 @@ static int read_bits(onnx_node *node)
         return (int)bits;
     onnx_unsupported(node, "\"bits\" is %" PRId64 ", but must be 2, 4 or 8", bits);
     return 8;
-}
-
-/* The fields of each byte along the last axis, the lowest first. */
-static const ir_node *unpack(onnx_node *node, const ir_node *bytes, int bits)
-{
-    ir_graph *g = node->graph;
-    if (bytes->dtype != WEIR_U8)
-        return onnx_invalid(node, "packed values must be u8, not %s", ir_type_text(g, bytes));
-    if (bits == 8 || !onnx_has_rank(node, bytes, "a packed tensor", 1, WEIR_MAX_RANK - 1))
-        return bytes;
-    const ir_node *shifts = ir_cast(g, ir_iota(g, ir_size(g, 8 / bits)), WEIR_U8);
-    shifts = nn_with_scalar(g, IR_MUL, shifts, bits);
-    const ir_node *fields = nn_binary(g, IR_SHR, nn_unsqueeze(g, bytes, 1u << bytes->rank), shifts);
-    return nn_merge_axes(g, nn_with_scalar(g, IR_AND, fields, (1 << bits) - 1), bytes->rank - 1, 2);
 }
 
 /* Drops the padding after the first `size` entries of `axis`. */
@@ -53,14 +41,6 @@ static const ir_node *spread(ir_graph *g, const ir_node *blocks, int axis, const
     return trim(g, nn_repeat(g, blocks, axis, block_size, true), axis, size);
 }
 
-static const ir_node *dequantize(ir_graph *g, const ir_node *levels, const ir_node *zeros,
-                                 const ir_node *scales)
-{
-    levels = ir_cast(g, levels, WEIR_F32);
-    levels = ir_binary(g, IR_SUB, levels, ir_cast(g, zeros, WEIR_F32));
-    return ir_cast(g, ir_binary(g, IR_MUL, levels, ir_cast(g, scales, WEIR_F32)), scales->dtype);
-}
-
 /* "accuracy_level" allows A to be rounded, and does not demand it. */
 static void import_matmul_bits(onnx_node *node)
 {
@@ -75,17 +55,18 @@ static void import_matmul_bits(onnx_node *node)
     if (onnx_attr_flag(node, "weight_prepacked", false))
         onnx_unsupported(node, "weights that are packed for a GPU are not supported");
 
-    const ir_node *levels = unpack(node, as_rows(g, node->inputs[B], width), bits);
+    const ir_node *levels = nn_unpack_bits(g, as_rows(g, node->inputs[B], width), bits, depth);
     const ir_node *scales = ir_reshape(g, node->inputs[SCALES], 2, (const expr *[]){width, blocks});
     const ir_node *zeros = onnx_input(node, ZEROS), *groups = onnx_input(node, GROUPS);
     zeros = zeros ? as_rows(g, zeros, width) : ir_full_like(g, scales, 1 << (bits - 1));
     if (!dtype_is_float(zeros->dtype))
-        zeros = trim(g, unpack(node, zeros, bits), 1, blocks);
+        zeros = nn_unpack_bits(g, zeros, bits, blocks);
     if (groups && onnx_has_rank(node, groups, "\"g_idx\"", 1, 1))
         groups = trim(g, groups, 0, depth);
     scales = groups ? nn_take(g, scales, groups, 1) : spread(g, scales, 1, block, depth);
     zeros = groups ? nn_take(g, zeros, groups, 1) : spread(g, zeros, 1, block, depth);
-    const ir_node *weights = dequantize(g, trim(g, levels, 1, depth), zeros, scales);
+    const ir_node *weights =
+        ir_cast(g, nn_dequantize(g, levels, scales, zeros), node->inputs[A]->dtype);
     const ir_node *y = nn_matmul(g, node->inputs[A], nn_move_axis(g, weights, 0, 1));
     onnx_output(node, 0, microsoft_add_bias(g, y, onnx_input(node, BIAS)));
 }
@@ -103,8 +84,8 @@ static void import_gather_blocks(onnx_node *node)
     const expr *block = ir_size(g, onnx_attr(node, "block_size", ONNX_INT)
                                        ? onnx_attr_required(node, "block_size", 1, INT32_MAX)
                                        : 128);
-    bool is_packed = data->dtype == WEIR_U8;
-    if (is_packed && bits < 8 && (blocked != rank - 1 || gathered == blocked))
+    bool is_packed = data->dtype == WEIR_U8 && bits < 8;
+    if (is_packed && (blocked != rank - 1 || gathered == blocked))
         onnx_unsupported(node, "packed bytes must be quantised along their last axis, and gathered "
                                "along another");
     if (!onnx_has_rank(node, scales, "\"scales\"", rank, rank) ||
@@ -112,11 +93,13 @@ static void import_gather_blocks(onnx_node *node)
         return;
 
     const ir_node *levels = nn_take(g, data, indices, gathered);
-    levels = is_packed ? unpack(node, levels, bits) : levels;
+    if (is_packed && !ir_failed(g))
+        levels =
+            nn_unpack_bits(g, levels, bits, expr_scale(g->exprs, data->dims[rank - 1], 8 / bits));
     if (!zeros)
-        zeros = ir_full_like(g, scales, is_packed ? 1 << (bits - 1) : 0);
+        zeros = ir_full_like(g, scales, data->dtype == WEIR_U8 ? 1 << (bits - 1) : 0);
     else if (is_packed)
-        zeros = trim(g, unpack(node, zeros, bits), blocked, scales->dims[blocked]);
+        zeros = nn_unpack_bits(g, zeros, bits, scales->dims[blocked]);
     const ir_node *parameters[] = {zeros, scales};
     int axis = blocked < gathered ? blocked : blocked + indices->rank - 1;
     for (int i = 0; i < 2 && !ir_failed(g); i++) {
@@ -126,7 +109,8 @@ static void import_gather_blocks(onnx_node *node)
         if (blocked != gathered)
             parameters[i] = spread(g, parameters[i], axis, block, levels->dims[axis]);
     }
-    onnx_output(node, 0, dequantize(g, levels, parameters[0], parameters[1]));
+    onnx_output(node, 0,
+                ir_cast(g, nn_dequantize(g, levels, parameters[1], parameters[0]), scales->dtype));
 }
 
 /* clang-format off */

@@ -2,6 +2,8 @@
  * fuses; products are summed as integers. */
 #include "frontend/onnx/microsoft/microsoft.h"
 
+#include "ir/quantize.h"
+
 const ir_node *microsoft_dequantize(onnx_node *node, const ir_node *x, const ir_node *scale,
                                     const ir_node *zero_point)
 {
@@ -160,9 +162,9 @@ static void import_gemm(onnx_node *node)
 
     /* One factor, as QLinearMatMul has, so that the same sums round the same way. */
     const ir_node *levels = scale_sums(g, sums, nn_binary(g, IR_DIV, factor, in[Y_SCALE]));
-    onnx_operands operands =
-        ONNX_OPERANDS(levels, ir_scalar(g, WEIR_F32, 1), onnx_input(node, Y_ZERO));
-    onnx_output(node, 0, onnx_apply(node, "QuantizeLinear", operands, ONNX_NO_SETTINGS));
+    const ir_node *zero_point = onnx_input(node, Y_ZERO);
+    onnx_output(node, 0,
+                nn_to_levels(g, levels, zero_point, (zero_point ? zero_point : a)->dtype, true));
 }
 
 static void import_matmul_to_float(onnx_node *node)
@@ -176,23 +178,14 @@ static void import_matmul_to_float(onnx_node *node)
     onnx_output(node, 0, ir_cast(node->graph, y, in[A_SCALE]->dtype));
 }
 
-enum { LEVELS, SCALE, ZERO_POINT };
-
-static const ir_node *const *quantize_dynamically(onnx_node *node, const ir_node *x)
-{
-    onnx_node other =
-        onnx_stand_in(node, "DynamicQuantizeLinear", ONNX_OPERANDS(x), ONNX_NO_SETTINGS, 3);
-    onnx_import_stand_in(&other);
-    return other.outputs;
-}
-
 static const ir_node *dynamic_matmul(onnx_node *node, const ir_node *x)
 {
     enum { B = 1, B_SCALE, B_ZERO, BIAS };
-    const ir_node *const *a = quantize_dynamically(node, x);
+    const ir_node *scale, *zero_point;
+    const ir_node *a = nn_quantize_dynamic(node->graph, x, &scale, &zero_point);
     const ir_node *y = microsoft_scaled_product(
-        node, ONNX_OPERANDS(a[LEVELS], node->inputs[B], a[ZERO_POINT], onnx_input(node, B_ZERO)),
-        a[SCALE], node->inputs[B_SCALE]);
+        node, ONNX_OPERANDS(a, node->inputs[B], zero_point, onnx_input(node, B_ZERO)), scale,
+        node->inputs[B_SCALE]);
     return microsoft_add_bias(node->graph, y, onnx_input(node, BIAS));
 }
 
@@ -200,8 +193,9 @@ static const ir_node *dynamic_matmul(onnx_node *node, const ir_node *x)
 
 static const ir_node *round_to_levels(onnx_node *node, const ir_node *x)
 {
-    const ir_node *const *q = quantize_dynamically(node, x);
-    return microsoft_dequantize(node, q[LEVELS], q[SCALE], q[ZERO_POINT]);
+    const ir_node *scale, *zero_point;
+    const ir_node *levels = nn_quantize_dynamic(node->graph, x, &scale, &zero_point);
+    return nn_dequantize(node->graph, levels, scale, zero_point);
 }
 
 /* From [directions, inputs, gates], with a scale at `index` for each direction or for each gate. */
@@ -215,12 +209,11 @@ static const ir_node *lstm_weights(onnx_node *node, const ir_node *levels, int i
             return onnx_invalid(node, "input %d is missing", index + i);
         if (!onnx_has_rank(node, given, "a scale or zero point", 1, 2))
             return levels;
-        parameters[i] = nn_unsqueeze(g, ir_cast(g, given, WEIR_F32), nn_axis_range(given->rank, 3));
+        parameters[i] = nn_unsqueeze(g, given, nn_axis_range(given->rank, 3));
     }
     if (!onnx_has_rank(node, levels, "a weight", 3, 3))
         return levels;
-    levels = nn_move_axis(g, ir_cast(g, levels, WEIR_F32), 1, 2);
-    return nn_binary(g, IR_MUL, nn_binary(g, IR_SUB, levels, parameters[1]), parameters[0]);
+    return nn_dequantize(g, nn_move_axis(g, levels, 1, 2), parameters[0], parameters[1]);
 }
 
 static void import_lstm(onnx_node *node)
