@@ -1,16 +1,14 @@
 /* The driver: takes a graph through every pass, to an executable. */
 #include "codegen/compile.h"
 
-#include "codegen/cpu/schedule.h"
 #include "codegen/embed/embed.h"
 #include "codegen/image.h"
-#include "codegen/share.h"
+#include "codegen/kernels.h"
 #include "codegen/write.h"
 #include "ir/rewrite.h"
 #include "passes/isolate.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
-#include "passes/winograd.h"
 
 #include <string.h>
 
@@ -22,8 +20,6 @@ typedef struct compilation {
     const weir_options *options;
     const cpu_target *target;
     ir_graph *g;
-    VEC(task) tasks;
-    kernel_list kernels;
 } compilation;
 
 /* ---- Graph passes ------------------------------------------------------------------------- */
@@ -88,43 +84,7 @@ static weir_status prepare_graph(compilation *c)
     return check_pass(c->g, "isolating");
 }
 
-/* ---- Kernels ------------------------------------------------------------------------------ */
-
-/* Scheduling takes far more memory than its result, so each group has an arena of its own. */
-static void schedule_group(compilation *c, const fusion_group *group, kernel_set *kernels)
-{
-    arena *scratch = arena_new(c->arena);
-    task t = {0};
-    kir_kernel kernel = cpu_schedule(scratch, c->g, group, c->target, &t);
-    kernel_set_add(kernels, &kernel, t.dims.count);
-    t.dims.items = ARENA_COPY(c->arena, const expr *, (const void *)t.dims.items, t.dims.count);
-    t.dims.capacity = t.dims.count;
-    t.faults.items =
-        ARENA_COPY(c->arena, const char *, (const void *)t.faults.items, t.faults.count);
-    t.faults.capacity = t.faults.count;
-    VEC_PUSH(c->arena, &c->tasks, t);
-    arena_free(scratch);
-}
-
-static weir_status schedule_groups(compilation *c)
-{
-    fusion fused = fuse(c->arena, c->g);
-    kernel_set kernels = {.arena = c->arena};
-    for (size_t i = 0; i < fused.groups.count; i++) {
-        fusion_group *group = fused.groups.items[i];
-        choose_winograd(c->arena, c->g, group);
-        schedule_group(c, group, &kernels);
-        c->g->origin = group->origin;
-        if (expr_take_overflow(c->g->exprs))
-            ir_fail(
-                c->g, WEIR_UNSUPPORTED,
-                "the sizes are too large or too complex to index; fixing some of them may help");
-        TRY(status_copy(c->g->error));
-        options_report(c->options, "scheduling", i + 1, fused.groups.count);
-    }
-    c->kernels = kernel_set_finish(&kernels, c->g, c->tasks.items);
-    return NULL;
-}
+/* ---- The pipeline ------------------------------------------------------------------------- */
 
 static void report_kernels(void *context, size_t done, size_t total)
 {
@@ -132,18 +92,17 @@ static void report_kernels(void *context, size_t done, size_t total)
     options_report(c->options, "compiling kernels", done, total);
 }
 
-/* ---- The pipeline ------------------------------------------------------------------------- */
-
 static weir_status compile_variant(compilation *c, compiled_variant *out_variant)
 {
     TRY(prepare_graph(c));
-    TRY(schedule_groups(c));
+    scheduled_graph s;
+    TRY(schedule_graph(c->arena, c->g, c->target, c->options, &s));
 
     *out_variant = (compiled_variant){.target = c->target, .tables = tables_new(c->arena)};
-    TRY(plan(out_variant->tables, c->g, c->tasks.items, c->tasks.count));
+    TRY(plan(out_variant->tables, c->g, s.tasks.items, s.tasks.count));
 
     code_options how = {options_thread_count(c->options), report_kernels, c};
-    return generate_machine_code(c->arena, c->target, c->kernels.items, c->kernels.count, &how,
+    return generate_machine_code(c->arena, c->target, s.kernels.items, s.kernels.count, &how,
                                  &out_variant->code);
 }
 

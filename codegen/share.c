@@ -128,6 +128,12 @@ void kernel_set_add(kernel_set *set, const kir_kernel *kernel, size_t dim_count)
     arena_free(scratch);
 }
 
+void kernel_set_repeat(kernel_set *set, size_t index)
+{
+    const kernel_version *version = set->versions.items[index];
+    VEC_PUSH(set->arena, &set->versions, version);
+}
+
 typedef VEC(size_t) hole_list;
 
 /* Fills a hole with its size if all versions agree, or else with a dim. Holes that agree with each

@@ -21,6 +21,9 @@ typedef struct kernel_set {
 /* Copies what it needs of `kernel`, which takes `dim_count` dims. */
 void kernel_set_add(kernel_set *set, const kir_kernel *kernel, size_t dim_count);
 
+/* Adds the same again as the kernel that was added at `index`. */
+void kernel_set_repeat(kernel_set *set, size_t index);
+
 /* Returns the kernels to compile. Task i, which goes with the i-th kernel added, gets the number of
  * its kernel, and any sizes that have become dims. */
 kernel_list kernel_set_finish(const kernel_set *set, const ir_graph *g, task *tasks);

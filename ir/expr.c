@@ -8,7 +8,8 @@ enum { MAX_RULE_NESTING = 32, MAX_RULE_EFFORT = 1024, MAX_TREE_SIZE = 1 << 20 };
 expr_pool *expr_pool_new(arena *a, const expr_pool *parent)
 {
     expr_pool *p = ARENA_NEW(a, expr_pool);
-    *p = (expr_pool){.arena = a, .parent = parent, .next_id = parent ? parent->next_id : 0};
+    uint32_t first = parent ? parent->next_id : 0;
+    *p = (expr_pool){.arena = a, .parent = parent, .first_id = first, .next_id = first};
     return p;
 }
 
@@ -58,20 +59,22 @@ static const expr *intern(expr_pool *p, expr draft)
 {
     int64_t key[2 + 2 * EXPR_MAX_OPERANDS];
     size_t words = 0;
+    int64_t newest = -1;
     key[words++] = draft.kind;
     key[words++] = draft.value;
     for (int i = 0; i < draft.count; i++) {
         key[words++] = (intptr_t)draft.operands[i];
+        newest = max_i64(newest, draft.operands[i]->id);
         if (draft.coefficients)
             key[words++] = draft.coefficients[i];
     }
-    const expr_pool *pool = p;
-    do {
+    for (const expr_pool *pool = p;; pool = pool->parent) {
         const expr *known = map_get(&pool->interned, key, words * sizeof *key);
         if (known)
             return known;
-        pool = pool->parent;
-    } while (pool);
+        if (!pool->parent || newest >= pool->first_id)
+            break;
+    }
 
     if (draft.operands)
         draft.operands = ARENA_COPY(p->arena, const expr *, draft.operands, draft.count);
@@ -85,7 +88,13 @@ static const expr *intern(expr_pool *p, expr draft)
 
 const expr *expr_constant(expr_pool *p, int64_t value)
 {
-    return intern(p, (expr){.kind = EXPR_CONSTANT, .value = value});
+    bool is_small = value >= 0 && value < EXPR_SMALL_CONSTANTS;
+    if (is_small && p->small_constants[value])
+        return p->small_constants[value];
+    const expr *e = intern(p, (expr){.kind = EXPR_CONSTANT, .value = value});
+    if (is_small)
+        p->small_constants[value] = e;
+    return e;
 }
 
 const expr *expr_overflowed(expr_pool *p)

@@ -111,6 +111,10 @@ void expr_visit_symbols(arena *scratch, const expr *e,
 /* Replaces the symbols that are keys of `replacements` (by address) and simplifies. */
 const expr *expr_substitute(expr_pool *p, const expr *e, const map *replacements);
 
+/* The equal in `parent` of an expression of its pool `child`, which must hold no symbol that was
+ * made in `child`. Since this adds to the parent, nothing more may be built in the child. */
+const expr *expr_export(expr_pool *parent, const expr_pool *child, const expr *e);
+
 /* `values` maps each symbol (by address) to an int64_t. False on overflow or a missing symbol. */
 bool expr_evaluate(const expr *e, const map *values, int64_t *out_value);
 

@@ -4,12 +4,15 @@
 
 #include "ir/expr.h"
 
+enum { EXPR_SMALL_CONSTANTS = 65 };
+
 struct expr_pool {
     arena *arena;
     const expr_pool *parent;
     map interned;
     map proofs; /* expression -> whether it was proved non-negative */
-    uint32_t next_id;
+    const expr *small_constants[EXPR_SMALL_CONSTANTS]; /* most lookups are for these */
+    uint32_t first_id, next_id;                        /* lower ids are the parent's */
     bool overflow;
     int nesting, effort; /* of the rewrite rules that are now running */
 };

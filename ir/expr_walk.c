@@ -1,6 +1,7 @@
 /* Searches, rebuilds, evaluates and prints expressions, visiting each shared part once. */
 #include "ir/expr_terms.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* A tree this small is cheaper to walk in full than to remember. */
@@ -157,6 +158,47 @@ const expr *expr_substitute(expr_pool *p, const expr *e, const map *replacements
     if (!replacements->count)
         return e;
     return walk_expr(e, step_substitute, &(substitution){p, replacements});
+}
+
+typedef struct {
+    expr_pool *parent;
+    const expr_pool *child;
+} exporter;
+
+static const expr *export_part(walk *w, const expr *e)
+{
+    const exporter *x = w->context;
+    return expr_is_constant(e) ? expr_constant(x->parent, e->value) : walk_part(w, e);
+}
+
+/* No rule is tried again, so the result is no larger. */
+static const expr *step_export(walk *w, const expr *e)
+{
+    const exporter *x = w->context;
+    expr_pool *p = x->parent;
+    if (e->id < x->child->first_id)
+        return e;
+    if (e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT || e->kind == EXPR_BROADCAST) {
+        const expr *result = expr_constant(p, e->kind == EXPR_SUM ? e->value : 1);
+        for (int i = 0; i < e->count; i++) {
+            const expr *part = export_part(w, e->operands[i]);
+            result = e->kind == EXPR_SUM       ? poly_add(p, result, e->coefficients[i], part)
+                     : e->kind == EXPR_PRODUCT ? poly_mul(p, result, part)
+                                               : expr_broadcast(p, result, part);
+        }
+        return result;
+    }
+    assert(e->kind != EXPR_SYMBOL);
+    const expr *operands[3];
+    for (int i = 0; i < e->count; i++)
+        operands[i] = export_part(w, e->operands[i]);
+    return expr_atom(p, e->kind, operands, e->count);
+}
+
+const expr *expr_export(expr_pool *parent, const expr_pool *child, const expr *e)
+{
+    return expr_is_constant(e) ? expr_constant(parent, e->value)
+                               : walk_expr(e, step_export, &(exporter){parent, child});
 }
 
 /* ---- Evaluation --------------------------------------------------------------------------- */

@@ -7,6 +7,7 @@
 #include "passes/fuse.h"
 
 #include "ir/position.h"
+#include "passes/constants.h"
 #include "passes/uses.h"
 
 enum {
@@ -15,9 +16,6 @@ enum {
     MAX_REORDERINGS = 10, /* bounds its index arithmetic */
     MAX_EPILOGUE = 48,
     MAX_FUSED_PIECES = 4,
-    /* A constant may grow this far beyond the model's own data before a kernel computes it. */
-    CONSTANT_GROWTH = 4,
-    CONSTANT_ALLOWANCE = 16 << 20,
 };
 
 typedef enum {
@@ -43,7 +41,6 @@ typedef struct {
     const ir_node *anchor; /* whose epilogue it belongs to */
     bool ends_epilogue;
     const expr *row_size; /* of the reduction along last axes that it comes from */
-    int64_t source_bytes; /* of a constant: the model's data that it is made from */
     const fusion_group *last_listed_in;
 } node_state;
 
@@ -51,6 +48,7 @@ typedef struct {
     arena *arena;
     const ir_graph *g;
     const node_uses *uses;
+    const bool *storable; /* by id: a constant that the executable may hold */
     node_state *states;
     fusion result;
 } fuser;
@@ -140,11 +138,6 @@ static const ir_node *epilogue_behind(const fuser *f, const ir_node *node, const
 
 /* ---- Facts that flow forward -------------------------------------------------------------- */
 
-static int64_t fixed_bytes(const ir_graph *g, const ir_node *node)
-{
-    return ir_element_count(g, node)->value * (int64_t)dtype_size(node->dtype);
-}
-
 /* The size of a row, if the axes that `node` reduces are the last. */
 static const expr *reduced_row_size(const ir_graph *g, const ir_node *node)
 {
@@ -172,16 +165,10 @@ static const expr *broadcast_row_size(const ir_graph *g, const ir_node *node)
 static void note_facts(fuser *f, const ir_node *node)
 {
     node_state *state = state_of(f, node);
-    if (node->op == IR_CONST)
-        state->source_bytes = fixed_bytes(f->g, node);
     if (node->op == IR_REDUCE)
         state->row_size = reduced_row_size(f->g, node);
-    for (int i = 0; i < node->input_count; i++) {
-        const node_state *operand = state_of(f, node->inputs[i]);
-        state->source_bytes = min_i64(state->source_bytes + operand->source_bytes, INT64_MAX / 16);
-        if (keeps_order(node) && !state->row_size)
-            state->row_size = operand->row_size;
-    }
+    for (int i = 0; i < node->input_count && keeps_order(node) && !state->row_size; i++)
+        state->row_size = state_of(f, node->inputs[i])->row_size;
 }
 
 /* Whether a kernel can make the value with no more memory than its source has. */
@@ -189,18 +176,10 @@ static bool is_expansion(const ir_node *node)
 {
     if (ir_splat_value(node))
         return true;
-    for (; ir_is_view(node); node = node->inputs[0])
+    for (int steps = 0; steps < MAX_DEPTH && ir_is_view(node); steps++, node = node->inputs[0])
         if (node->op == IR_BROADCAST || node->op == IR_WINDOW)
             return true;
     return node->op == IR_IOTA || node->op == IR_DIMS;
-}
-
-static bool fits_in_executable(const fuser *f, const ir_node *node)
-{
-    return node->op == IR_CONST ||
-           (node->constant &&
-            fixed_bytes(f->g, node) <=
-                CONSTANT_GROWTH * state_of(f, node)->source_bytes + CONSTANT_ALLOWANCE);
 }
 
 /* ---- Demands that flow backward ----------------------------------------------------------- */
@@ -425,8 +404,8 @@ static void decide(fuser *f, const ir_node *node)
     if (state->demand.addressed && (!ir_is_view(node) || is_immediate(node)))
         state->stored = true;
 
-    bool is_weight = node->op != IR_RESHAPE && fits_in_executable(f, node) &&
-                     (state->stored || !is_expansion(node));
+    bool is_weight =
+        node->op != IR_RESHAPE && f->storable[node->id] && (state->stored || !is_expansion(node));
     if (is_structure || node->op == IR_INPUT || is_weight) {
         state->stored = true;
     } else if (!state->stored && can_absorb(f, node)) {
@@ -468,8 +447,11 @@ static const char *origin_of(const fusion_group *group)
 fusion fuse(arena *a, const ir_graph *g)
 {
     arena *scratch = arena_new(a);
-    fuser f = {
-        a, g, find_uses(scratch, g), ARENA_ARRAY(scratch, node_state, g->nodes.count), {{0}}};
+    fuser f = {.arena = a,
+               .g = g,
+               .uses = find_uses(scratch, g),
+               .storable = find_storable_constants(scratch, g),
+               .states = ARENA_ARRAY(scratch, node_state, g->nodes.count)};
     for (size_t id = 0; id < g->nodes.count; id++)
         if (f.uses[id].live)
             note_facts(&f, g->nodes.items[id]);
@@ -477,7 +459,7 @@ fusion fuse(arena *a, const ir_graph *g)
     /* Of two anchors that meet in a sum, the later takes it, and reads the other's result. */
     for (size_t id = g->nodes.count; id-- > 0;) {
         const ir_node *node = g->nodes.items[id];
-        if (f.uses[id].live && ir_op_family(node->op) == IR_ANCHOR && !fits_in_executable(&f, node))
+        if (f.uses[id].live && ir_op_family(node->op) == IR_ANCHOR && !f.storable[id])
             claim_epilogue(&f, node);
     }
 

@@ -1,6 +1,7 @@
 /* Runs the graph-to-graph passes. */
 #include "passes/optimize.h"
 
+#include "passes/constants.h"
 #include "passes/layout.h"
 #include "passes/simplify.h"
 
@@ -11,7 +12,8 @@ static ir_graph *advance(ir_graph *source, ir_graph *result)
     if (!ir_failed(result))
         result->error = ir_verify(result);
 #endif
-    ir_graph_free(source);
+    if (result != source)
+        ir_graph_free(source);
     return result;
 }
 
@@ -23,5 +25,7 @@ ir_graph *optimize(ir_graph *g, const layout_options *layout)
         g = advance(g, pass_sink_transposes(g));
     if (!ir_failed(g))
         g = advance(g, pass_pack_weights(g, layout));
+    if (!ir_failed(g))
+        g = advance(g, pass_compute_shared_constants(g));
     return g;
 }

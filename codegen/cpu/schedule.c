@@ -2,6 +2,7 @@
 #include "codegen/cpu/schedule.h"
 
 #include "codegen/cpu/loops.h"
+#include "ir/expr_terms.h"
 #include "passes/estimate.h"
 
 /* Rough costs, in simple instructions. */
@@ -181,12 +182,25 @@ static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_grou
     return best;
 }
 
+/* A formula that only informs is no reason to refuse a graph: if it is too large, it is 0. */
+static const expr *estimate_or_zero(const ir_graph *g, const fusion_group *group,
+                                    const expr *estimate(const ir_graph *, const fusion_group *))
+{
+    bool failed_before = expr_take_overflow(g->exprs);
+    const expr *e = estimate(g, group);
+    if (expr_take_overflow(g->exprs))
+        e = ir_size(g, 0);
+    if (failed_before)
+        expr_overflowed(g->exprs);
+    return e;
+}
+
 kir_kernel cpu_schedule(arena *a, const ir_graph *g, const fusion_group *group,
                         const cpu_target *target, task *out_task)
 {
     cpu_kernel *c = build_cheapest(a, g, group, target);
     *out_task = c->l.task;
-    out_task->flops = estimate_flops(g, group);
-    out_task->bytes = estimate_bytes(g, group);
+    out_task->flops = estimate_or_zero(g, group, estimate_flops);
+    out_task->bytes = estimate_or_zero(g, group, estimate_bytes);
     return c->l.k.kernel;
 }

@@ -1,0 +1,17 @@
+/* What it costs the evaluator to compute a constant node. Work is counted in bytes written or
+ * reduced, and one for each multiply-add; as a double, it cannot overflow. */
+#ifndef WEIR_IR_EVAL_COST_H
+#define WEIR_IR_EVAL_COST_H
+
+#include "ir/graph.h"
+
+double constant_bytes(const ir_node *node);
+
+/* Given its operands. Nothing, for a view that only changes strides. */
+double constant_work(const ir_node *node);
+
+/* Whether `node` and all that it is made from take no more than `budget`, with a charge for each
+ * node. The answer itself takes no longer than that work would. */
+bool constant_is_affordable(arena *scratch, const ir_node *node, double budget);
+
+#endif

@@ -1,0 +1,17 @@
+/* Which constant nodes the compiler computes, and which it leaves to kernels. */
+#ifndef WEIR_PASSES_CONSTANTS_H
+#define WEIR_PASSES_CONSTANTS_H
+
+#include "ir/graph.h"
+
+/* For each node, by id: whether it is a live constant that may be stored in the executable. The
+ * time and memory that all of those take together are in proportion to the model's own data, plus
+ * an allowance. */
+const bool *find_storable_constants(arena *a, const ir_graph *g);
+
+/* Each stored constant is computed from the model's data on its own, so that none waits in memory.
+ * This computes at once those that too many others are made from. Returns `source` if there are
+ * none, and otherwise a new graph. */
+ir_graph *pass_compute_shared_constants(ir_graph *source);
+
+#endif
