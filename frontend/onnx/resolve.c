@@ -8,28 +8,16 @@
 
 enum { MAX_NODES = 4000000 }; /* with functions inlined */
 
-extern const onnx_op onnx_ngram_ops[];
+extern const onnx_op onnx_deform_ops[], onnx_gguf_ops[], onnx_optimizer_ops[], onnx_packed_ops[],
+    onnx_preview_ops[], onnx_random_ops[], onnx_streaming_ops[], onnx_ngram_ops[];
 
 static const onnx_op *const standard_tables[] = {
-    onnx_activation_ops,
-    onnx_arithmetic_ops,
-    onnx_control_ops,
-    onnx_filter_ops,
-    onnx_index_ops,
-    onnx_norm_ops,
-    onnx_product_ops,
-    onnx_recurrent_ops,
-    onnx_reduce_ops,
-    onnx_shape_ops,
-    onnx_slice_ops,
-    onnx_source_ops,
-    onnx_attention_ops,
-    onnx_quantize_ops,
-    onnx_resize_ops,
-    onnx_sample_ops,
-    onnx_signal_ops,
-    onnx_ngram_ops,
-    microsoft_default_domain_ops,
+    onnx_activation_ops, onnx_arithmetic_ops, onnx_control_ops,   onnx_filter_ops,
+    onnx_index_ops,      onnx_norm_ops,       onnx_product_ops,   onnx_recurrent_ops,
+    onnx_reduce_ops,     onnx_shape_ops,      onnx_slice_ops,     onnx_source_ops,
+    onnx_attention_ops,  onnx_quantize_ops,   onnx_resize_ops,    onnx_sample_ops,
+    onnx_signal_ops,     onnx_ngram_ops,      onnx_deform_ops,    onnx_gguf_ops,
+    onnx_packed_ops,     onnx_random_ops,     onnx_streaming_ops, microsoft_default_domain_ops,
 };
 
 static const onnx_op *const microsoft_tables[] = {
@@ -50,6 +38,8 @@ typedef struct op_set {
 static const op_set domains[] = {
     {"", 29, standard_tables, COUNT_OF(standard_tables)},
     {"ai.onnx.ml", 5, ml_tables, COUNT_OF(ml_tables)},
+    {"ai.onnx.preview", 1, (const onnx_op *const[]){onnx_preview_ops}, 1},
+    {"ai.onnx.preview.training", 1, (const onnx_op *const[]){onnx_optimizer_ops}, 1},
     {"com.microsoft", 1, microsoft_tables, COUNT_OF(microsoft_tables)},
 };
 

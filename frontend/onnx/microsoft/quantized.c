@@ -49,7 +49,7 @@ static const ir_node *sigmoid(onnx_node *node, const ir_node *x)
 
 static const ir_node *leaky_relu(onnx_node *node, const ir_node *x)
 {
-    return onnx_leaky_relu(node->graph, x, onnx_attr_float(node, "alpha", 0.01f));
+    return nn_leaky_relu(node->graph, x, onnx_attr_float(node, "alpha", 0.01f));
 }
 
 static const ir_node *softmax(onnx_node *node, const ir_node *x)
