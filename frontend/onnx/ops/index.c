@@ -1,6 +1,7 @@
 /* Operators that choose elements by index or by mask. */
 #include "frontend/onnx/node.h"
 
+#include "ir/nn_math.h"
 #include "runtime/format.h"
 
 static void import_gather(onnx_node *node)
@@ -32,10 +33,33 @@ static void import_gather_elements(onnx_node *node)
     onnx_output(node, 0, ir_gather(g, x, indices, axis));
 }
 
-static ir_op scatter_combine(onnx_node *node)
+/* Each element counts once, with its updates. An integer's mean rounds down. */
+static const ir_node *scatter_mean(ir_graph *g, const ir_node *x, const ir_node *indices,
+                                   const ir_node *updates, int axis)
+{
+    weir_dtype dtype = dtype_is_float(x->dtype) ? WEIR_F64
+                       : x->dtype == WEIR_U64   ? WEIR_U64
+                                                : WEIR_I64;
+    const ir_node *first = ir_cast(g, x, dtype), *rest = ir_cast(g, updates, dtype);
+    const ir_node *ones = ir_full_like(g, first, 1);
+    const ir_node *counts = ir_scatter(g, ones, indices, ir_full_like(g, rest, 1), axis, IR_ADD);
+    const ir_node *sums = ir_scatter(g, first, indices, rest, axis, IR_ADD);
+    if (dtype == WEIR_I64)
+        sums = ir_binary(g, IR_SUB, sums, nn_floored_remainder(g, sums, counts));
+    return ir_cast(g, ir_binary(g, IR_DIV, sums, counts), x->dtype);
+}
+
+static const ir_node *scatter(onnx_node *node, const ir_node *x, const ir_node *indices,
+                              const ir_node *updates, int axis)
 {
     static const ir_op ops[] = {IR_COPY, IR_ADD, IR_MUL, IR_MAX, IR_MIN};
-    return ops[onnx_attr_choice(node, "reduction", "none add mul max min")];
+    size_t choice = (size_t)onnx_attr_choice(node, "reduction", "none add mul max min mean");
+    if (choice == COUNT_OF(ops))
+        return scatter_mean(node->graph, x, indices, updates, axis);
+    ir_op combine = ops[choice];
+    if (x->dtype == WEIR_BOOL && (combine == IR_ADD || combine == IR_MUL))
+        combine = combine == IR_ADD ? IR_MAX : IR_MIN;
+    return ir_scatter(node->graph, x, indices, updates, axis, combine);
 }
 
 /* Sets aside what the indices do not cover along each axis from `other` on, and puts it back. */
@@ -44,7 +68,7 @@ static const ir_node *scatter_elements(onnx_node *node, const ir_node *x, int ax
     ir_graph *g = node->graph;
     const ir_node *indices = onnx_input(node, 1);
     if (ir_failed(g) || other == x->rank)
-        return ir_scatter(g, x, indices, onnx_input(node, 2), axis, scatter_combine(node));
+        return scatter(node, x, indices, onnx_input(node, 2), axis);
     const expr *size = x->dims[other], *covered = indices->dims[other];
     if (other == axis || size == covered)
         return scatter_elements(node, x, axis, other + 1);
@@ -136,7 +160,7 @@ static void import_scatter_nd(onnx_node *node)
     const ir_node *rows = nn_merge_axes(g, updates, 0, listed),
                   *table = nn_merge_axes(g, x, 0, count);
     places = nn_broadcast_along(g, places, 0, rows);
-    table = ir_scatter(g, table, places, rows, 0, scatter_combine(node));
+    table = scatter(node, table, places, rows, 0);
     onnx_output(node, 0, ir_reshape(g, table, x->rank, x->dims));
 }
 

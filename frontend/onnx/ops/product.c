@@ -20,10 +20,12 @@ static void import_gemm(onnx_node *node)
     ir_graph *g = node->graph;
     const ir_node *a = onnx_input(node, 0), *b = onnx_input(node, 1), *c = onnx_input(node, 2);
     onnx_attr_ignore(node, "broadcast");
-    if (!onnx_has_rank(node, a, "A", 2, 2) || !onnx_has_rank(node, b, "B", 2, 2))
+    bool any_rank = node->opset >= 29;
+    if (!onnx_has_rank(node, a, "A", any_rank ? 1 : 2, any_rank ? WEIR_MAX_RANK : 2) ||
+        !onnx_has_rank(node, b, "B", 2, 2))
         return;
-    if (onnx_attr_flag(node, "transA", false))
-        a = nn_move_axis(g, a, 0, 1);
+    if (onnx_attr_flag(node, "transA", false) && a->rank > 1)
+        a = nn_move_axis(g, a, a->rank - 2, a->rank - 1);
     if (onnx_attr_flag(node, "transB", false))
         b = nn_move_axis(g, b, 0, 1);
     float alpha = onnx_attr_float(node, "alpha", 1), beta = onnx_attr_float(node, "beta", 1);
@@ -33,6 +35,24 @@ static void import_gemm(onnx_node *node)
     if (c && beta != 0)
         y = ir_binary(g, IR_ADD, y, nn_broadcast_like(g, scaled(g, c, dtype, beta), y));
     onnx_output(node, 0, ir_cast(g, y, a->dtype));
+}
+
+/* The chosen matrices are read in place, as the sums need them. */
+static const ir_node *grouped_matmul(onnx_node *node, const ir_node *x)
+{
+    ir_graph *g = node->graph;
+    const ir_node *weights = onnx_input(node, 1), *groups = onnx_input(node, 2);
+    int inner = onnx_attr_flag(node, "transB", false) ? 3 : 2;
+    if (!onnx_has_rank(node, x, "the input", 2, 2) ||
+        !onnx_has_rank(node, weights, "the weights", 3, 3) ||
+        !onnx_has_rank(node, groups, "\"group_indices\"", 2, 2))
+        return x;
+    const expr *dims[] = {groups->dims[0], weights->dims[inner - 1]};
+    x = nn_unsqueeze(g, onnx_with_dims(node, x, "the input", 2, dims), 1u << 1 | 1u << (5 - inner));
+    const ir_node *chosen = nn_widen(g, nn_take(g, weights, groups, 0));
+    const ir_node *y = ir_reduce(g, nn_binary(g, IR_MUL, chosen, x), IR_ADD, 1u << inner);
+    const ir_node *bias = onnx_input(node, 3);
+    return bias ? ir_binary(g, IR_ADD, y, nn_widen(g, nn_take(g, bias, groups, 0))) : y;
 }
 
 /* ---- Einsum ------------------------------------------------------------------------------- */
@@ -257,10 +277,11 @@ static void import_einsum(onnx_node *node)
 
 /* clang-format off */
 const onnx_op onnx_product_ops[] = {
-    /* name  since  inputs */
-    {"Einsum", 12, {1, ONNX_ANY}, .import = import_einsum},
-    {"Gemm",   1,  {2, 3}, .import = import_gemm},
-    {"MatMul", 1,  {2, 2}, .import = import_matmul},
+    /* name         since  inputs */
+    {"Einsum",        12, {1, ONNX_ANY}, .import = import_einsum},
+    {"Gemm",          1,  {2, 3}, .import = import_gemm},
+    {"GroupedMatMul", 29, {3, 4}, onnx_import_formula, .formula = grouped_matmul},
+    {"MatMul",        1,  {2, 2}, .import = import_matmul},
     {0},
 };
 /* clang-format on */

@@ -2,6 +2,8 @@
  * before the loop, so a step multiplies only the hidden state. */
 #include "frontend/onnx/node.h"
 
+#include "ir/nn_math.h"
+
 enum { X, W, R, BIAS, LENGTHS, INITIAL_HIDDEN, INITIAL_MEMORY, PEEPHOLES };
 enum { MAX_STATES = 2, MAX_ACTIVATIONS = 3 };
 
@@ -62,17 +64,17 @@ static const ir_node *activate(ir_graph *g, activation a, const ir_node *x)
     case RELU:
         return nn_relu(g, x);
     case SOFTSIGN:
-        return onnx_softsign(g, x);
+        return nn_softsign(g, x);
     case SOFTPLUS:
         return nn_softplus(g, x);
     case LEAKY_RELU:
-        return onnx_leaky_relu(g, x, a.alpha);
+        return nn_leaky_relu(g, x, a.alpha);
     case THRESHOLDED_RELU:
         return onnx_thresholded_relu(g, x, a.alpha);
     case ELU:
-        return onnx_elu(g, x, a.alpha);
+        return nn_elu(g, x, a.alpha);
     case HARD_SIGMOID:
-        return onnx_hard_sigmoid(g, x, a.alpha, a.beta);
+        return nn_hard_sigmoid(g, x, a.alpha, a.beta);
     case AFFINE:
         return nn_with_scalar(g, IR_ADD, nn_with_scalar(g, IR_MUL, x, a.alpha), a.beta);
     case SCALED_TANH:
