@@ -2,6 +2,7 @@
  */
 #include "ir/build.h"
 #include "ir/nn.h"
+#include "ir/operator.h"
 #include "runtime/format.h"
 
 #include <inttypes.h>
@@ -589,4 +590,43 @@ weir_value weir_conv(weir_graph *graph, weir_value x, weir_value weights, const 
 {
     return SUBMIT(add_conv, OPERANDS(x, weights), .lists = {strides, dilations, pads},
                   .numbers = {groups});
+}
+
+/* ---- Custom operators --------------------------------------------------------------------- */
+
+typedef struct operation {
+    ir_callee callee;
+    weir_value *outputs;
+    size_t wanted, *out_count;
+} operation;
+
+static const ir_node *add_operation(ir_graph *g, const request *r)
+{
+    const operation *o = r->data;
+    if (is_given(g, o->callee.domain, true, "the domain") &&
+        is_given(g, o->callee.name, true, "the name") &&
+        is_given(g, o->callee.attributes, o->callee.attribute_count, "the array of attributes") &&
+        is_given(g, (const void *)o->outputs, true, "the array of outputs")) {
+        const ir_node **inputs = ARENA_ARRAY(g->arena, const ir_node *, r->operand_count);
+        const ir_node **results = ARENA_ARRAY(g->arena, const ir_node *, o->wanted);
+        for (size_t i = 0; i < r->operand_count; i++)
+            inputs[i] = operand(r, i);
+        *o->out_count = ir_operate(g, &o->callee, inputs, r->operand_count, o->wanted, results);
+        for (size_t i = 0; i < o->wanted && !ir_failed(g); i++)
+            o->outputs[i] = (weir_value)results[i];
+    }
+    return NULL;
+}
+
+size_t weir_operate(weir_graph *graph, const char *domain, const char *name,
+                    const weir_value *inputs, size_t input_count, const weir_attribute *attributes,
+                    size_t attribute_count, weir_value *out_outputs, size_t output_count)
+{
+    size_t count = 0;
+    for (size_t i = 0; out_outputs && i < output_count; i++)
+        out_outputs[i] = NULL;
+    operation o = {{domain, name, attributes, attribute_count}, out_outputs, output_count, &count};
+    SUBMIT(add_operation, .operands = inputs, .operand_count = input_count,
+           .optional_count = input_count, .data = &o);
+    return count;
 }

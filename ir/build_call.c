@@ -47,14 +47,14 @@ static bool accepts_results(ir_graph *g, const ir_type *types, int count)
     return !ir_failed(g);
 }
 
-static bool is_pure(ir_graph *g, const ir_callee *callee, const builtin **out_function)
+static builtin_kind kind_of(ir_graph *g, const ir_callee *callee, const builtin **out_function)
 {
     if (strcmp(callee->domain, BUILTIN_DOMAIN) != 0)
-        return false;
+        return BUILTIN_FRESH;
     weir_status status = builtin_find(callee->name, out_function);
-    if (status)
-        ir_fail_with(g, status);
-    return !status && (*out_function)->is_pure;
+    builtin_kind kind = status ? BUILTIN_FRESH : (*out_function)->kind;
+    ir_fail_with(g, status);
+    return kind;
 }
 
 /* ---- Folding ------------------------------------------------------------------------------ */
@@ -207,9 +207,10 @@ void ir_call(ir_graph *g, const ir_callee *callee, const ir_node *const *inputs,
     if (build_accepts(g, inputs, input_count) && build_accepts_callee(g, callee) &&
         accepts_results(g, types, result_count)) {
         const builtin *function = NULL;
-        if (!is_pure(g, callee, &function))
+        builtin_kind kind = kind_of(g, callee, &function);
+        if (kind == BUILTIN_FRESH)
             call = append(g, &draft, types);
-        else if (is_foldable(&draft, types))
+        else if (kind == BUILTIN_PURE && is_foldable(&draft, types))
             fold(g, function, &draft, types, out_results);
         else
             call = intern(g, &draft, types);

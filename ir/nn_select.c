@@ -149,3 +149,13 @@ const ir_node *nn_fresh_seed(ir_graph *g)
     call_builtin(g, "seed", NULL, 0, &(ir_type){.dtype = WEIR_U64}, 1, &seed);
     return seed;
 }
+
+const ir_node *nn_run_number(ir_graph *g)
+{
+    const ir_region *region = g->region;
+    const ir_node *number;
+    g->region = NULL;
+    call_builtin(g, "ticket", NULL, 0, &(ir_type){.dtype = WEIR_U64}, 1, &number);
+    g->region = region;
+    return number;
+}

@@ -47,4 +47,8 @@ const ir_node *nn_determinant(ir_graph *g, const ir_node *x);
 /* A u64 scalar that is new each time that its region runs, in any process. */
 const ir_node *nn_fresh_seed(ir_graph *g);
 
+/* A u64 scalar: how many runs of the loaded program took their number before this one. It is one
+ * value for the whole run, in whichever region it is asked for. */
+const ir_node *nn_run_number(ir_graph *g);
+
 #endif

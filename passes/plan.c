@@ -411,11 +411,11 @@ static format_range add_step_graph(planner *p, const step_list *steps)
 
 static void fill_step(planner *p, const step *s, uint32_t index, symbol_list *learned)
 {
-    uint32_t kind = s->task                  ? FORMAT_STEP_LAUNCH
-                    : s->node->op == IR_BIND ? FORMAT_STEP_BIND
-                    : s->node->op == IR_CALL ? FORMAT_STEP_CALL
-                    : s->node->op == IR_IF   ? FORMAT_STEP_IF
-                                             : FORMAT_STEP_LOOP;
+    format_step_kind kind = s->task                  ? FORMAT_STEP_LAUNCH
+                            : s->node->op == IR_BIND ? FORMAT_STEP_BIND
+                            : s->node->op == IR_CALL ? FORMAT_STEP_CALL
+                            : s->node->op == IR_IF   ? FORMAT_STEP_IF
+                                                     : FORMAT_STEP_LOOP;
     uint32_t row = kind == FORMAT_STEP_LAUNCH ? add_launch(p, s->task)
                    : kind == FORMAT_STEP_BIND ? add_bind(p, s->node, learned)
                    : kind == FORMAT_STEP_CALL ? add_call(p, s->node)

@@ -2,6 +2,7 @@
 #include "passes/stages.h"
 
 #include "passes/isolate.h"
+#include "runtime/operators/invocation.h"
 
 #include <assert.h>
 
@@ -281,10 +282,25 @@ static void mark_ports(stager *s)
     }
 }
 
+/* An operator that keeps an input then holds only that block, which nothing overwrites. */
+static void give_inputs_own_blocks(stager *s, const ir_node *call)
+{
+    const ir_callee *callee = call->call.callee;
+    if (!attribute_find(callee->attributes, callee->attribute_count, RESERVED_KEEPS))
+        return;
+    for (int i = 0; i < call->input_count; i++) {
+        storage *input = storage_for(s, call->inputs[i]);
+        if (input->kind == FORMAT_BUFFER_ARENA)
+            input->kind = FORMAT_BUFFER_OWNED;
+    }
+}
+
 static void add_structure_step(stager *s, const ir_node *node)
 {
     s->step_of[node->id] = ARENA_NEW(s->arena, step);
     s->step_of[node->id]->node = node;
+    if (node->op == IR_CALL)
+        give_inputs_own_blocks(s, node);
 
     /* What a kernel yields leaves by a swap of blocks. */
     for (int i = 1; node->op == IR_IF && i < node->input_count; i++)

@@ -10,6 +10,11 @@
 
 enum { MAPPED_BYTES = 1 << 20 };
 
+struct block_loan {
+    atomic_word references; /* one of which is the block's, until it lets go */
+    block memory;
+};
+
 void *allocate_lines(size_t size)
 {
     size = align_up(size ? size : 1, CACHE_LINE);
@@ -30,8 +35,11 @@ static weir_status allocate(size_t capacity, block *out_block)
 
 weir_status block_grow(block *b, size_t size, size_t kept)
 {
+    const block_loan *loan = b->loan.value;
+    if (loan && size <= b->capacity && sync_load_acquire(&loan->references) == 1)
+        return NULL;
     /* Growing by at least half makes a rising series of sizes cost linear time. */
-    size_t roomy = b->capacity + b->capacity / 2;
+    size_t roomy = size > b->capacity ? b->capacity + b->capacity / 2 : kept;
     if (kept == 0)
         block_free(b);
     block grown;
@@ -57,9 +65,35 @@ void block_trim(block *b)
 
 void block_free(block *b)
 {
-    if (b->capacity >= MAPPED_BYTES)
+    if (b->loan.value)
+        block_loan_end(b->loan.value);
+    else if (b->capacity >= MAPPED_BYTES)
         mapping_close(&(mapping){b->bytes, b->capacity});
     else
         free(b->bytes);
     *b = (block){0};
+}
+
+block_loan *block_lend(block *b)
+{
+    if (!sync_load_pointer(&b->loan)) {
+        block_loan *first = malloc(sizeof *first);
+        if (!first)
+            return NULL;
+        *first = (block_loan){{1}, {.bytes = b->bytes, .capacity = b->capacity}};
+        if (!sync_replace_pointer(&b->loan, NULL, first))
+            free(first);
+    }
+    block_loan *loan = sync_load_pointer_acquire(&b->loan);
+    sync_add(&loan->references, 1);
+    return loan;
+}
+
+void block_loan_end(void *loan)
+{
+    block_loan *ended = loan;
+    if (!sync_count_down(&ended->references))
+        return;
+    block_free(&ended->memory);
+    free(ended);
 }

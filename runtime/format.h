@@ -171,9 +171,8 @@ typedef enum {
     FORMAT_STEP_BIND,
     FORMAT_STEP_IF,
     FORMAT_STEP_LOOP,
+    FORMAT_STEP_CALL,
 } format_step_kind;
-
-enum { FORMAT_STEP_CALL = FORMAT_STEP_LOOP + 1 };
 
 typedef struct {
     uint32_t kind;

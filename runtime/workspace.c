@@ -1,6 +1,7 @@
 /* Makes workspaces, and gives memory to the buffers in them. */
 #include "runtime/workspace.h"
 
+#include "runtime/operators/step.h"
 #include "runtime/sizes.h"
 
 #include <stdlib.h>
@@ -130,7 +131,7 @@ void workspace_free(workspace *w)
     for (size_t i = 0; i < w->e->rows[FORMAT_OUTPUTS]; i++)
         tensor_cache_clear(&w->outputs[i]);
     for (size_t i = 0; i < w->e->rows[FORMAT_CALLS]; i++)
-        free(w->calls[i]);
+        call_state_free(w->calls[i]);
     free(w);
 }
 

@@ -2,14 +2,24 @@
 #include "ir/eval.h"
 #include "ir/eval/node.h"
 #include "runtime/operators/builtin.h"
+#include "runtime/operators/custom.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 static weir_array view_of(const array *a)
 {
     return (weir_array){a->dtype, a->rank, a->dims, a->data};
 }
 
-static weir_status invoke(weir_invocation *call)
+static weir_status invoke(const weir_invocation *call)
 {
+    if (strcmp(call->domain, BUILTIN_DOMAIN) != 0) {
+        rule_memo memo = {0};
+        weir_status status = custom_run(call, &memo);
+        free(memo.shapes);
+        return status;
+    }
     const builtin *function;
     TRY(builtin_find(call->name, &function));
     return builtin_run(function, call);

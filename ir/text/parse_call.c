@@ -1,5 +1,6 @@
 /* Parses the `call` primitive: call("domain", "name", [inputs], [types], attribute = value, ...).
- */
+ * Without the types, it asks the shape rule of a custom operator. */
+#include "ir/operator.h"
 #include "ir/text/parser.h"
 
 #include <string.h>
@@ -52,9 +53,9 @@ void parse_host_call(parser *p, size_t count, const ir_node **out_results)
         VEC_PUSH(p->arena, &inputs, parse_value(p));
 
     type_list types = {0};
-    parser_expect(p, ",");
-    parser_expect(p, "[");
-    while (parser_more_items(p, types.count, "]"))
+    bool has_types =
+        token_is(parser_peek_second(p), "[") && parser_accept(p, ",") && parser_accept(p, "[");
+    while (has_types && parser_more_items(p, types.count, "]"))
         VEC_PUSH(p->arena, &types, parse_type(p));
     VEC(weir_attribute) attributes = {0};
     while (parser_more_items(p, 1, ")"))
@@ -62,11 +63,13 @@ void parse_host_call(parser *p, size_t count, const ir_node **out_results)
     callee.attributes = attributes.items;
     callee.attribute_count = attributes.count;
 
-    if (types.count != count)
+    if (has_types && types.count != count)
         parser_fail(p, start, "the call has %zu results, but the text takes %zu", types.count,
                     count);
     parser_locate(p, start);
-    if (!ir_failed(p->g))
+    if (has_types)
         ir_call(p->g, &callee, inputs.items, (int)inputs.count, types.items, (int)count,
                 out_results);
+    else
+        ir_operate(p->g, &callee, inputs.items, inputs.count, count, out_results);
 }

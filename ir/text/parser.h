@@ -92,7 +92,7 @@ const ir_node *parse_value(parser *p);
 /* A constant's type and elements, as no node. */
 weir_array parse_literal(parser *p);
 
-/* From the word `call` on. After an error the results may be unset. */
+/* From the word `call` on. */
 void parse_host_call(parser *p, size_t count, const ir_node **out_results);
 
 #endif

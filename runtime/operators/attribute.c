@@ -34,3 +34,16 @@ const weir_array *attribute_find(const weir_attribute *attributes, size_t count,
             return &attributes[i].value;
     return NULL;
 }
+
+bool attribute_is_reserved(const char *name)
+{
+    return !strncmp(name, RESERVED_PREFIX, sizeof RESERVED_PREFIX - 1);
+}
+
+reserved_list attribute_reserved(const weir_invocation *call, const char *name)
+{
+    const weir_array *value = attribute_find(call->attributes, call->attribute_count, name);
+    if (!value || value->dtype != WEIR_I64)
+        return (reserved_list){0};
+    return (reserved_list){value->data, (size_t)view_element_count(value)};
+}

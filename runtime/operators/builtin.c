@@ -14,13 +14,21 @@ static weir_status builtin_seed(const weir_invocation *call)
     return NULL;
 }
 
+static weir_status builtin_ticket(const weir_invocation *call)
+{
+    *(uint64_t *)call->outputs[0].data =
+        call->ticket_count ? sync_add(call->ticket_count, 1) - 1 : 0;
+    return NULL;
+}
+
 static const builtin builtins[] = {
-    {"determinant", "dbnn>db", builtin_determinant, true},
-    {"list_boxes", "fbn4 fbcn fbg f f l>lk3 l", builtin_list_boxes, true},
-    {"rank_boxes", "fbn4 fbcn fbg f f l>lbck", builtin_rank_boxes, true},
-    {"seed", ">u", builtin_seed, false},
-    {"sort", "Tbn b>lbk", builtin_sort, true},
-    {"unique", "Tnw b>ln ln ln l", builtin_unique, true},
+    {"determinant", "dbnn>db", builtin_determinant, BUILTIN_PURE},
+    {"list_boxes", "fbn4 fbcn fbg f f l>lk3 l", builtin_list_boxes, BUILTIN_PURE},
+    {"rank_boxes", "fbn4 fbcn fbg f f l>lbck", builtin_rank_boxes, BUILTIN_PURE},
+    {"seed", ">u", builtin_seed, BUILTIN_FRESH},
+    {"sort", "Tbn b>lbk", builtin_sort, BUILTIN_PURE},
+    {"ticket", ">u", builtin_ticket, BUILTIN_SHARED},
+    {"unique", "Tnw b>ln ln ln l", builtin_unique, BUILTIN_PURE},
 };
 
 weir_status builtin_find(const char *name, const builtin **out_builtin)

@@ -7,6 +7,12 @@
 
 #define BUILTIN_DOMAIN "weir"
 
+typedef enum builtin_kind {
+    BUILTIN_PURE,   /* the compiler folds and deduplicates it */
+    BUILTIN_SHARED, /* it only deduplicates it */
+    BUILTIN_FRESH,
+} builtin_kind;
+
 typedef struct builtin {
     const char *name;
     /* The operands that it takes, as in "Tbn i>lbk": a word for each, with the outputs after the
@@ -15,7 +21,7 @@ typedef struct builtin {
      */
     const char *signature;
     weir_status (*compute)(const weir_invocation *call);
-    bool is_pure; /* then the compiler may fold and deduplicate it */
+    builtin_kind kind;
 } builtin;
 
 /* Fails with WEIR_UNSUPPORTED if there is none of that name. */

@@ -23,7 +23,7 @@ uint64_t order_key(weir_dtype dtype, const void *elements, int64_t index)
     if (dtype == WEIR_F32)
         return real_key(((const float *)elements)[index]);
     const char *element = (const char *)elements + index * (int64_t)dtype_size(dtype);
-    if (dtype_is_float(dtype))
+    if (dtype_is_float(dtype) || dtype_is_narrow(dtype))
         return real_key(dtype_load_double(dtype, element));
     uint64_t bits = (uint64_t)dtype_load_integer(dtype, element);
     return dtype == WEIR_U64 ? bits : bits ^ SIGN;

@@ -2,6 +2,7 @@
 #include "runtime/operators/step.h"
 
 #include "runtime/operators/builtin.h"
+#include "runtime/operators/custom.h"
 #include "runtime/sizes.h"
 #include "runtime/workspace.h"
 
@@ -10,10 +11,11 @@
 
 enum { BUILTIN_NS_PER_ELEMENT = 2, OPERATOR_NS = 100000 /* a guess that favours sharing */ };
 
-/* One allocation, which the workspace frees: this, the attributes, the operands and their dims. */
+/* The attributes, the operands and their dims follow it in its allocation. */
 struct call_state {
     weir_invocation call;
     const builtin *function;
+    rule_memo memo;
     weir_array *operands;
     int64_t *dims;
 };
@@ -51,8 +53,54 @@ int64_t call_step_estimate(const workspace *w, uint32_t row)
     return total;
 }
 
-static call_state *make_state(const executable *e, const format_call *row)
+/* ---- Inputs that outlive the call ---------------------------------------------------------- */
+
+static void release_tensor(void *tensor)
 {
+    weir_tensor_release(tensor);
+}
+
+static void release_program(void *program)
+{
+    weir_program_release(program);
+}
+
+/* Takes a reference to whatever owns the memory. An arena's is reused at once, so it has none. */
+static weir_status share_input(const weir_invocation *call, size_t index, weir_tensor **out_tensor)
+{
+    const workspace *w = call->workspace;
+    uint32_t row = w->e->operands[call->first_operand + index].buffer;
+    const format_buffer *buffer = &w->e->buffers[row];
+    void *owner = NULL;
+    void (*release)(void *) = NULL;
+    if (buffer->kind == FORMAT_BUFFER_INPUT || buffer->kind == FORMAT_BUFFER_OUTPUT) {
+        owner = buffer->kind == FORMAT_BUFFER_INPUT ? w->run->inputs[buffer->place]
+                                                    : w->run->outputs[buffer->place];
+        weir_tensor_retain(owner);
+        release = release_tensor;
+    } else if (buffer->kind == FORMAT_BUFFER_CONSTANT && !w->run->program->borrows_bytes) {
+        owner = w->run->program;
+        weir_program_retain(owner);
+        release = release_program;
+    } else if (buffer->kind == FORMAT_BUFFER_OWNED && w->owned[row].bytes) {
+        owner = block_lend(&w->owned[row]);
+        release = block_loan_end;
+    }
+    if (!owner)
+        return NULL;
+    const weir_array *x = &call->inputs[index];
+    weir_status status =
+        weir_tensor_adopt(x->dtype, x->rank, x->dims, x->data, release, owner, out_tensor);
+    if (status)
+        release(owner);
+    return status;
+}
+
+/* ---- Running ------------------------------------------------------------------------------- */
+
+static call_state *make_state(const workspace *w, const format_call *row)
+{
+    const executable *e = w->e;
     size_t dim_count = 0;
     for (uint32_t i = 0; i < row->operands.count; i++)
         dim_count += e->operands[row->operands.first + i].dims.count;
@@ -73,8 +121,19 @@ static call_state *make_state(const executable *e, const format_call *row)
                                     .attributes = attributes,
                                     .input_count = row->input_count,
                                     .output_count = row->operands.count - row->input_count,
-                                    .attribute_count = row->attributes.count};
+                                    .attribute_count = row->attributes.count,
+                                    .ticket_count = &w->run->program->ticket_count,
+                                    .share_input = share_input,
+                                    .workspace = w,
+                                    .first_operand = row->operands.first};
     return state;
+}
+
+void call_state_free(call_state *state)
+{
+    if (state)
+        free(state->memo.shapes);
+    free(state);
 }
 
 static weir_status locate_operands(const workspace *w, const format_call *row, call_state *state)
@@ -85,8 +144,11 @@ static weir_status locate_operands(const workspace *w, const format_call *row, c
         state->operands[i] = (weir_array){(weir_dtype)operand->dtype, (int)operand->dims.count,
                                           dims, w->buffers[operand->buffer]};
         for (uint32_t axis = 0; axis < operand->dims.count; axis++) {
-            *dims = w->registers[w->e->indices[operand->dims.first + axis]];
-            TRY(sizes_check(*dims++, "the size of an axis"));
+            int64_t size = w->registers[w->e->indices[operand->dims.first + axis]];
+            TRY(sizes_check(size, "the size of an axis"));
+            if (*dims != size)
+                state->memo.op = NULL;
+            *dims++ = size;
         }
     }
     return NULL;
@@ -95,14 +157,13 @@ static weir_status locate_operands(const workspace *w, const format_call *row, c
 weir_status call_step_run(workspace *w, uint32_t row)
 {
     if (!w->calls[row])
-        w->calls[row] = make_state(w->e, &w->e->calls[row]);
+        w->calls[row] = make_state(w, &w->e->calls[row]);
     call_state *state = w->calls[row];
     if (!state)
         return status_out_of_memory();
     TRY(locate_operands(w, &w->e->calls[row], state));
     if (!call_step_is_builtin(w->e, row))
-        return status_new(WEIR_UNSUPPORTED, "no operator \"%s\" of domain \"%s\" is registered",
-                          state->call.name, state->call.domain);
+        return custom_run(&state->call, &state->memo);
     if (!state->function)
         TRY(builtin_find(state->call.name, &state->function));
     return builtin_run(state->function, &state->call);

@@ -9,6 +9,8 @@ struct workspace;
 /* What a workspace keeps for one row of the calls. */
 typedef struct call_state call_state;
 
+void call_state_free(call_state *state);
+
 /* Fails if the program calls a built-in function that this runtime lacks. */
 weir_status call_steps_check(const executable *e);
 

@@ -8,7 +8,7 @@
 #ifndef WEIR_GRAPH_H
 #define WEIR_GRAPH_H
 
-#include <weir/runtime.h>
+#include <weir/operator.h>
 
 #include <stdbool.h>
 
@@ -190,6 +190,16 @@ WEIR_API weir_value weir_matmul(weir_graph *graph, weir_value a, weir_value b);
 WEIR_API weir_value weir_conv(weir_graph *graph, weir_value x, weir_value weights,
                               const int64_t *strides, const int64_t *dilations, const int64_t *pads,
                               int64_t groups);
+
+/* ---- Custom operators --------------------------------------------------------------------- */
+
+/* Calls a registered operator of weir/operator.h. An input may be NULL, for one that is left out.
+ * Gives its first `output_count` outputs, at least one, and returns how many it has; after a
+ * failure they are NULL and it returns 0. It runs only if one of them is needed. */
+WEIR_API size_t weir_operate(weir_graph *graph, const char *domain, const char *name,
+                             const weir_value *inputs, size_t input_count,
+                             const weir_attribute *attributes, size_t attribute_count,
+                             weir_value *out_outputs, size_t output_count);
 
 #ifdef __cplusplus
 }
