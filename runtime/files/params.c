@@ -16,10 +16,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define LIST_MAGIC UINT64_C(0x112)
-#define V1_MAGIC UINT32_C(0xF993FAC8)
-#define V2_MAGIC UINT32_C(0xF993FAC9)
-#define V3_MAGIC UINT32_C(0xF993FACA)
 #define MAX_BYTES (INT64_C(1) << 48)
 
 typedef enum storage { DENSE, ROW_SPARSE, CSR } storage;
@@ -181,7 +177,7 @@ static named_array take_array(reader *r)
     int64_t magic = take_integer(r, WEIR_U32, "an array's header");
     storage kind = DENSE;
     stored_shape shape;
-    if (magic == V2_MAGIC || magic == V3_MAGIC) {
+    if (magic == PARAMS_V2_MAGIC || magic == PARAMS_V3_MAGIC) {
         int64_t number = take_integer(r, WEIR_I32, "an array's header");
         if (number < -1 || number > CSR) /* -1 goes with an array that has no shape. */
             fail(r, WEIR_BAD_FILE, r->at - 4, "%" PRId64 " is not a kind of storage", number);
@@ -191,9 +187,9 @@ static named_array take_array(reader *r)
         }
         shape = take_shape(r);
     } else {
-        shape = magic == V1_MAGIC ? take_shape(r) : take_dims(r, magic, WEIR_U32);
+        shape = magic == PARAMS_V1_MAGIC ? take_shape(r) : take_dims(r, magic, WEIR_U32);
     }
-    if (shape.rank < (magic == V3_MAGIC ? 0 : 1)) {
+    if (shape.rank < (magic == PARAMS_V3_MAGIC ? 0 : 1)) {
         static const int64_t empty = 0;
         return (named_array){.dtype = WEIR_F32, .rank = 1, .dims = &empty, .data = r->bytes};
     }
@@ -260,7 +256,7 @@ weir_status params_read(arena *a, const void *bytes, size_t size, array_list *ou
 
 bool params_has_magic(const void *bytes, size_t size)
 {
-    return size >= 8 && dtype_load_integer(WEIR_U64, bytes) == LIST_MAGIC;
+    return size >= 8 && dtype_load_integer(WEIR_U64, bytes) == PARAMS_LIST_MAGIC;
 }
 
 weir_dtype params_dtype(int64_t flag)

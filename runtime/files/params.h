@@ -4,6 +4,11 @@
 
 #include "runtime/files/arrays.h"
 
+#define PARAMS_LIST_MAGIC UINT64_C(0x112)
+#define PARAMS_V1_MAGIC UINT32_C(0xF993FAC8)
+#define PARAMS_V2_MAGIC UINT32_C(0xF993FAC9)
+#define PARAMS_V3_MAGIC UINT32_C(0xF993FACA)
+
 bool params_has_magic(const void *bytes, size_t size);
 
 /* Lists the arrays in the file's order, with the names as stored. They point into `bytes` and into
