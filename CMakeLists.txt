@@ -61,6 +61,7 @@ if(WEIR_COMPILER)
   weir_layer(passes layer_ir)
   weir_layer(codegen layer_passes) # whoever links it adds llvm_shared or llvm_embedded
   target_include_directories(layer_codegen SYSTEM PRIVATE ${llvm_include_dir})
+  weir_layer(model layer_codegen layer_frontend)
 endif()
 include(tools/cmake/libraries.cmake)
 
@@ -71,7 +72,7 @@ if(WEIR_COMPILER)
   add_executable(weir ${cli_sources})
   find_library(ZIP_LIBRARY zip REQUIRED)
   find_library(CJSON_LIBRARY cjson REQUIRED)
-  target_link_libraries(weir PRIVATE layer_codegen layer_frontend llvm_embedded ${ZIP_LIBRARY}
+  target_link_libraries(weir PRIVATE layer_model llvm_embedded ${ZIP_LIBRARY}
                         ${CJSON_LIBRARY})
 
   # The benchmark's yardstick, which must be fused and optimised in every kind of build.
