@@ -1,15 +1,9 @@
-/* Activations, softmax and dropout. Each selection is ordered so that NaN passes through. */
+/* Activations and softmax. Each selection is ordered so that NaN passes through. */
 #include "frontend/onnx/node.h"
 
-static const ir_node *where_negative(ir_graph *g, const ir_node *x, const ir_node *then)
-{
-    return ir_select(g, nn_with_scalar(g, IR_LT, x, 0), then, x);
-}
+#include "ir/nn_math.h"
 
-const ir_node *onnx_leaky_relu(ir_graph *g, const ir_node *x, double alpha)
-{
-    return where_negative(g, x, nn_with_scalar(g, IR_MUL, x, alpha));
-}
+#include <math.h>
 
 const ir_node *onnx_thresholded_relu(ir_graph *g, const ir_node *x, double alpha)
 {
@@ -17,36 +11,18 @@ const ir_node *onnx_thresholded_relu(ir_graph *g, const ir_node *x, double alpha
     return ir_select(g, nn_scalar_with(g, IR_LT, alpha, x), x, zero);
 }
 
-const ir_node *onnx_hard_sigmoid(ir_graph *g, const ir_node *x, double alpha, double beta)
-{
-    return nn_clamp(g, nn_with_scalar(g, IR_ADD, nn_with_scalar(g, IR_MUL, x, alpha), beta), 0, 1);
-}
-
-static const ir_node *saturation(ir_graph *g, const ir_node *x, double alpha)
-{
-    return nn_with_scalar(g, IR_MUL, nn_with_scalar(g, IR_SUB, ir_unary(g, IR_EXP, x), 1), alpha);
-}
-
-const ir_node *onnx_elu(ir_graph *g, const ir_node *x, double alpha)
-{
-    return where_negative(g, x, saturation(g, x, alpha));
-}
-
-const ir_node *onnx_softsign(ir_graph *g, const ir_node *x)
-{
-    return ir_binary(g, IR_DIV, x, nn_with_scalar(g, IR_ADD, ir_unary(g, IR_ABS, x), 1));
-}
-
 static const ir_node *celu(onnx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
     float alpha = onnx_attr_float(node, "alpha", 1);
-    return where_negative(g, x, saturation(g, nn_with_scalar(g, IR_DIV, x, alpha), alpha));
+    const ir_node *growth = ir_unary(g, IR_EXP, nn_with_scalar(g, IR_DIV, x, alpha));
+    return nn_where_negative(
+        g, x, nn_with_scalar(g, IR_MUL, nn_with_scalar(g, IR_SUB, growth, 1), alpha));
 }
 
 static const ir_node *elu(onnx_node *node, const ir_node *x)
 {
-    return onnx_elu(node->graph, x, onnx_attr_float(node, "alpha", 1));
+    return nn_elu(node->graph, x, onnx_attr_float(node, "alpha", 1));
 }
 
 static const ir_node *gelu(onnx_node *node, const ir_node *x)
@@ -57,17 +33,17 @@ static const ir_node *gelu(onnx_node *node, const ir_node *x)
 static const ir_node *hard_sigmoid(onnx_node *node, const ir_node *x)
 {
     float alpha = onnx_attr_float(node, "alpha", 0.2f);
-    return onnx_hard_sigmoid(node->graph, x, alpha, onnx_attr_float(node, "beta", 0.5f));
+    return nn_hard_sigmoid(node->graph, x, alpha, onnx_attr_float(node, "beta", 0.5f));
 }
 
 static const ir_node *hard_swish(onnx_node *node, const ir_node *x)
 {
-    return ir_binary(node->graph, IR_MUL, x, onnx_hard_sigmoid(node->graph, x, 1.0 / 6, 0.5));
+    return ir_binary(node->graph, IR_MUL, x, nn_hard_sigmoid(node->graph, x, 1.0 / 6, 0.5));
 }
 
 static const ir_node *leaky_relu(onnx_node *node, const ir_node *x)
 {
-    return onnx_leaky_relu(node->graph, x, onnx_attr_float(node, "alpha", 0.01f));
+    return nn_leaky_relu(node->graph, x, onnx_attr_float(node, "alpha", 0.01f));
 }
 
 static const ir_node *mish(onnx_node *node, const ir_node *x)
@@ -82,7 +58,7 @@ static const ir_node *parametric_relu(onnx_node *node, const ir_node *x)
     const ir_node *slope = nn_widen(g, onnx_input(node, 1));
     bool per_channel = node->opset < 7 && slope->rank == 1 && x->rank > 1;
     slope = per_channel ? nn_broadcast_along(g, slope, 1, x) : nn_broadcast_like(g, slope, x);
-    return where_negative(g, x, ir_binary(g, IR_MUL, x, slope));
+    return nn_where_negative(g, x, ir_binary(g, IR_MUL, x, slope));
 }
 
 static void import_relu(onnx_node *node)
@@ -94,7 +70,7 @@ static const ir_node *selu(onnx_node *node, const ir_node *x)
 {
     float alpha = onnx_attr_float(node, "alpha", 1.67326324f);
     float gamma = onnx_attr_float(node, "gamma", 1.05070099f);
-    return nn_with_scalar(node->graph, IR_MUL, onnx_elu(node->graph, x, alpha), gamma);
+    return nn_with_scalar(node->graph, IR_MUL, nn_elu(node->graph, x, alpha), gamma);
 }
 
 static const ir_node *shrink(onnx_node *node, const ir_node *x)
@@ -116,7 +92,7 @@ static const ir_node *softplus(onnx_node *node, const ir_node *x)
 
 static const ir_node *softsign(onnx_node *node, const ir_node *x)
 {
-    return onnx_softsign(node->graph, x);
+    return nn_softsign(node->graph, x);
 }
 
 static const ir_node *swish(onnx_node *node, const ir_node *x)
@@ -124,6 +100,22 @@ static const ir_node *swish(onnx_node *node, const ir_node *x)
     ir_graph *g = node->graph;
     const ir_node *scaled = nn_with_scalar(g, IR_MUL, x, onnx_attr_float(node, "alpha", 1));
     return ir_binary(g, IR_MUL, x, ir_unary(g, IR_LOGISTIC, scaled));
+}
+
+static const ir_node *gating(onnx_node *node, const ir_node *gate)
+{
+    const ir_node *value = nn_widen(node->graph, onnx_input(node, 1));
+    return ir_binary(node->graph, IR_MUL, gate, value);
+}
+
+static const ir_node *gelu_gate(onnx_node *node, const ir_node *x)
+{
+    return gating(node, gelu(node, x));
+}
+
+static const ir_node *swish_gate(onnx_node *node, const ir_node *x)
+{
+    return gating(node, swish(node, x));
 }
 
 static const ir_node *thresholded_relu(onnx_node *node, const ir_node *x)
@@ -145,24 +137,6 @@ static void import_clip(onnx_node *node)
 {
     const ir_node *raised = bounded(node, IR_MAX, onnx_input(node, 0), 1, "min");
     onnx_output(node, 0, bounded(node, IR_MIN, raised, 2, "max"));
-}
-
-static void import_dropout(onnx_node *node)
-{
-    ir_graph *g = node->graph;
-    const ir_node *x = onnx_input(node, 0), *ratio = onnx_scalar_input(node, 1, "ratio");
-    const ir_node *training = onnx_scalar_input(node, 2, "training_mode");
-    onnx_attr_ignore(node, "is_test");
-    onnx_attr_ignore(node, "ratio");
-    onnx_attr_ignore(node, "seed");
-    if (training && ratio && !ir_is_splat(training, 0))
-        training = ir_binary(g, IR_AND, training, ir_cast(g, ratio, WEIR_BOOL));
-    if (training)
-        ir_require(g, IR_EQUAL, onnx_integer(node, training), ir_size(g, 0),
-                   "\"training_mode\" is true, but random dropout is not supported");
-    onnx_output(node, 0, x);
-    onnx_output(node, 1,
-                nn_broadcast_like(g, ir_scalar(g, node->opset < 10 ? x->dtype : WEIR_BOOL, 1), x));
 }
 
 /* ---- Along an axis ------------------------------------------------------------------------ */
@@ -202,18 +176,52 @@ static const ir_node *softmax(onnx_node *node, const ir_node *x)
     return by_rows(node, x, nn_softmax);
 }
 
+/* log(exp(a) + exp(b)), which neither overflows nor makes NaN of infinities. */
+static const ir_node *log_add_exp(ir_graph *g, const ir_node *a, const ir_node *b)
+{
+    const ir_node *high = ir_binary(g, IR_MAX, a, b);
+    const ir_node *ratio =
+        ir_unary(g, IR_EXP, ir_binary(g, IR_SUB, ir_binary(g, IR_MIN, a, b), high));
+    const ir_node *sum = ir_binary(g, IR_ADD, high, ir_unary(g, IR_LOG1P, ratio));
+    return ir_select(g, nn_with_scalar(g, IR_EQ, ir_unary(g, IR_ABS, high), INFINITY), high, sum);
+}
+
+/* No one shift keeps every prefix in range, so this cannot be a `cumulate`. Instead, each pass
+ * doubles the span that an element has taken in. */
+static const ir_node *running_log_sum_exp(onnx_node *node, const ir_node *x)
+{
+    ir_graph *g = node->graph;
+    int axis = onnx_attr_axis(node, 0, x->rank);
+    if (ir_failed(g))
+        return x;
+    const ir_node *size = nn_size_value(g, WEIR_I64, x->dims[axis]);
+    const ir_node *spans = nn_scalar_with(g, IR_SHL, 1, ir_iota(g, ir_size(g, 62)));
+    const ir_node *needed = ir_cast(g, nn_binary(g, IR_LT, spans, size), WEIR_I64);
+    const expr *passes = ir_bind(g, ir_reduce(g, needed, IR_ADD, 1), 0, 62);
+
+    const expr *pass = ir_begin_loop(g)->iteration;
+    const ir_node *y = ir_carry(g, x, 0), *result = x;
+    const ir_node *span = nn_scalar_with(g, IR_SHL, 1, nn_size_value(g, WEIR_I64, pass));
+    const ir_node *from = nn_binary(g, IR_SUB, ir_iota(g, x->dims[axis]), span);
+    const ir_node *exists = nn_broadcast_along(g, nn_scalar_with(g, IR_LE, 0, from), axis, y);
+    y = ir_select(g, exists, log_add_exp(g, y, nn_take(g, y, nn_relu(g, from), axis)), y);
+    ir_end_loop(g, passes, false, &y, 0, &result);
+    return result;
+}
+
 /* clang-format off */
 const onnx_op onnx_activation_ops[] = {
     /* name           since  inputs */
     {"Celu",            12, {1, 1}, onnx_import_formula, .formula = celu},
     {"Clip",            1,  {1, 3}, .import = import_clip},
-    {"Dropout",         1,  {1, 3}, .import = import_dropout},
     {"Elu",             1,  {1, 1}, onnx_import_formula, .formula = elu},
+    {"GeGLU",           29, {2, 2}, onnx_import_formula, .formula = gelu_gate},
     {"Gelu",            20, {1, 1}, onnx_import_formula, .formula = gelu},
     {"HardSigmoid",     1,  {1, 1}, onnx_import_formula, .formula = hard_sigmoid},
     {"HardSwish",       14, {1, 1}, onnx_import_formula, .formula = hard_swish},
     {"Hardmax",         1,  {1, 1}, onnx_import_formula, .formula = hardmax},
     {"LeakyRelu",       1,  {1, 1}, onnx_import_formula, .formula = leaky_relu},
+    {"LogCumSumExp",    29, {1, 1}, onnx_import_formula, .formula = running_log_sum_exp},
     {"LogSoftmax",      1,  {1, 1}, onnx_import_formula, .formula = log_softmax},
     {"Mish",            18, {1, 1}, onnx_import_formula, .formula = mish},
     {"PRelu",           1,  {2, 2}, onnx_import_formula, .formula = parametric_relu},
@@ -223,6 +231,7 @@ const onnx_op onnx_activation_ops[] = {
     {"Softmax",         1,  {1, 1}, onnx_import_formula, .formula = softmax},
     {"Softplus",        1,  {1, 1}, onnx_import_formula, .formula = softplus},
     {"Softsign",        1,  {1, 1}, onnx_import_formula, .formula = softsign},
+    {"SwiGLU",          28, {2, 2}, onnx_import_formula, .formula = swish_gate},
     {"Swish",           24, {1, 1}, onnx_import_formula, .formula = swish},
     {"ThresholdedRelu", 1,  {1, 1}, onnx_import_formula, .formula = thresholded_relu},
     {0},

@@ -17,7 +17,7 @@ static const ir_node *key_for(onnx_node *node, onnx_attribute_type seed_type)
             ? ir_integer(g, WEIR_I64, onnx_attr_int(node, "seed", 0))
             : ir_bitcast(g, ir_scalar(g, WEIR_F32, onnx_attr_float(node, "seed", 0)), WEIR_U32);
     const ir_node *key = random_derive(g, ir_integer(g, WEIR_U64, 0), seed);
-    return random_stream(g, random_derive(g, key, ir_integer(g, WEIR_U64, 0)), g->nodes.count);
+    return random_stream(g, random_derive(g, key, nn_run_number(g)), node->proto->draw_count++);
 }
 
 typedef const ir_node *distribution(ir_graph *g, const ir_node *key, weir_dtype dtype, int rank,
