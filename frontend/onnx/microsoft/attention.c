@@ -34,6 +34,8 @@ static const ir_node *split_heads(onnx_node *node, const ir_node *x, const expr 
     if (!onnx_has_rank(node, x, "a query, key or value", 3, 3))
         return x;
     const expr *split[] = {heads, expr_div(g->exprs, x->dims[2], heads)};
+    ir_require(g, IR_EQUAL, x->dims[2], expr_product(g->exprs, split, 2),
+               "{a} features do not divide into equal heads");
     return nn_move_axis(g, nn_reshape_axes(g, x, 2, 1, split, 2), 2, HEADS);
 }
 

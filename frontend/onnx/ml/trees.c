@@ -126,7 +126,7 @@ static void classify_two(onnx_node *node, const forest *f, const ir_node *labels
 {
     ir_graph *g = node->graph;
     ml_transform transform = ml_attr_transform(node);
-    bool has_votes[2] = {false}, is_probability = true;
+    bool has_votes[2] = {!f->votes.count}, is_probability = true;
     for (size_t i = 0; i < f->votes.count; i++) {
         has_votes[f->votes.items[i].target] = true;
         is_probability &= f->votes.items[i].weight >= 0;
@@ -141,6 +141,7 @@ static void classify_two(onnx_node *node, const forest *f, const ir_node *labels
             nn_slice_axis(g, scores, 1, ir_size(g, (int64_t)from), ir_size(g, 1), 1);
         sum = nn_with_scalar(g, IR_ADD, sum, added < base.count ? base.items[added] : 0);
         columns[i] = ir_cast(g, mirrors && i == 0 ? ir_unary(g, IR_NEG, sum) : sum, WEIR_F32);
+        columns[i] = has_votes[i] ? columns[i] : ir_full_like(g, columns[i], 0);
     }
     bool votes_for_both = has_votes[0] && has_votes[1];
     double bar = is_probability && !votes_for_both ? 0.5 : 0;
