@@ -2,6 +2,7 @@
  * fuses; products are summed as integers. */
 #include "frontend/onnx/microsoft/microsoft.h"
 
+#include "ir/nn_math.h"
 #include "ir/quantize.h"
 
 const ir_node *microsoft_dequantize(onnx_node *node, const ir_node *x, const ir_node *scale,
