@@ -5,6 +5,7 @@
 #include "runtime/pool/internal.h"
 #include "tests/runtime/samples.h"
 #include "tests/runtime/threads.h"
+#include "tests/runtime/variables.h"
 
 #include <float.h>
 #include <signal.h>
@@ -271,25 +272,9 @@ static bool uses_every_thread(weir_pool *pool, weir_program *program)
     return mixes(pool, program, count);
 }
 
-static pid_t fork_with_alarm(void)
-{
-    pid_t child = fork();
-    if (child == 0)
-        alarm(ALARM_SECONDS);
-    return child;
-}
-
-static void expect_success(pid_t child)
-{
-    int outcome;
-    assert_int_equal(waitpid(child, &outcome, 0), child);
-    assert_int_equal(outcome, 0);
-}
-
 TEST(a_child_of_fork_gets_workers_of_its_own)
 {
-    /* Neither can start threads in the child of a process that has several. */
-    if (WEIR_TSAN || getenv("WEIR_TEST_UNDER_QEMU"))
+    if (!children_can_start_threads())
         skip();
     weir_program *program = sample_one_launch(kernel_meet, SAMPLE_HEAVY);
     weir_pool *pool = sample_pool(3);
