@@ -2,6 +2,7 @@
  * list all that is missing. */
 #include "frontend/onnx/microsoft/microsoft.h"
 #include "frontend/onnx/ml/ml.h"
+#include "frontend/onnx/ops/custom.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -9,7 +10,8 @@
 enum { MAX_NODES = 4000000 }; /* with functions inlined */
 
 extern const onnx_op onnx_deform_ops[], onnx_gguf_ops[], onnx_optimizer_ops[], onnx_packed_ops[],
-    onnx_preview_ops[], onnx_random_ops[], onnx_streaming_ops[], onnx_ngram_ops[];
+    onnx_preview_ops[], onnx_random_ops[], onnx_streaming_ops[], onnx_ngram_ops[],
+    onnx_select_ops[];
 
 static const onnx_op *const standard_tables[] = {
     onnx_activation_ops, onnx_arithmetic_ops, onnx_control_ops,   onnx_filter_ops,
@@ -18,6 +20,7 @@ static const onnx_op *const standard_tables[] = {
     onnx_attention_ops,  onnx_quantize_ops,   onnx_resize_ops,    onnx_sample_ops,
     onnx_signal_ops,     onnx_ngram_ops,      onnx_deform_ops,    onnx_gguf_ops,
     onnx_packed_ops,     onnx_random_ops,     onnx_streaming_ops, microsoft_default_domain_ops,
+    onnx_select_ops,
 };
 
 static const onnx_op *const microsoft_tables[] = {
@@ -182,7 +185,8 @@ static callee *find_callee(const resolver *r, const onnx_node_proto *node)
     return map_get(&r->callees, key.bytes, key.size);
 }
 
-/* A standard operator comes before a function of its name, and another domain's comes after. */
+/* A standard operator comes before a function of its name, and another domain's comes after.
+ * A custom operator comes before all but a standard one. */
 static weir_status resolve_node(resolver *r, onnx_node_proto *node, const onnx_opsets *opsets,
                                 int depth, int64_t *node_count)
 {
@@ -194,6 +198,11 @@ static weir_status resolve_node(resolver *r, onnx_node_proto *node, const onnx_o
             WEIR_UNSUPPORTED,
             "node \"%s\" (%s) gives strings or maps, which only the main graph may do",
             onnx_node_label(node), node->op_type);
+    const onnx_op *custom = onnx_custom_op(node->domain, node->op_type);
+    if (custom && (!node->op || node->domain[0])) {
+        node->op = custom;
+        node->opset = (int)clamp_i64(stated_opset(opsets, node->domain), 1, INT_MAX);
+    }
     if (node->op)
         return NULL;
     if (!c) {
