@@ -168,8 +168,10 @@ static void shrink_axis(weir_invocation *call, size_t index, int axis, int64_t s
         *(int64_t *)call->outputs[call->output_count + i].data = size;
         return;
     }
-    note_misuse(call, "axis %d of output %zu cannot shrink, since the shape rule did not bound it",
-                axis, index);
+    note_misuse(call,
+                "axis %d of output %zu has the size %" PRId64
+                ", but the shape rule gave it another, and not as a bound",
+                axis, index, size);
 }
 
 const struct weir_invocation_methods invocation_methods = {
