@@ -42,6 +42,7 @@ typedef struct import_job {
 
     weir_interface interface, *finished_interface;
     map ports_by_input;             /* of each `input` node */
+    map links;                      /* see import_link */
     VEC(const expr *) assumptions;  /* see import_assume */
     VEC(const expr *) needed_sizes; /* see import_need_size */
     VEC(const ir_node *) needed_values;
@@ -85,6 +86,10 @@ void import_need_size(import_job *job, const expr *size);
 /* Like ir_require, for what a valid run may break, but a compile for its very inputs would not. */
 void import_assume(import_job *job, ir_relation relation, const expr *a, const expr *b,
                    const char *message);
+
+/* Says that a loop's `symbol` is settled by making constants of these two; either may be NULL. */
+void import_link(import_job *job, const expr *symbol, const expr *trip_count,
+                 const ir_node *condition);
 
 /* Marks the inputs that decide what was needed, or, if the import succeeded, what was assumed. */
 void import_trace_needs(import_job *job);

@@ -1,6 +1,11 @@
 /* Traces what had to be a constant back to the inputs whose values or sizes decide it. */
 #include "frontend/job.h"
 
+typedef struct extent {
+    const expr *trip_count;
+    const ir_node *condition;
+} extent;
+
 typedef struct tracer {
     const import_job *job;
     arena *arena;
@@ -32,6 +37,14 @@ void import_assume(import_job *job, ir_relation relation, const expr *a, const e
     }
 }
 
+void import_link(import_job *job, const expr *symbol, const expr *trip_count,
+                 const ir_node *condition)
+{
+    arena *a = job->interface.arena;
+    map_put_pointer(a, &job->links, symbol,
+                    ARENA_COPY(a, extent, (&(extent){trip_count, condition}), 1));
+}
+
 static bool is_new(tracer *t, const void *key)
 {
     if (map_get_pointer(&t->seen, key))
@@ -49,12 +62,30 @@ static void reach_value(tracer *t, const ir_node *node)
 static void reach_size(void *context, const expr *e)
 {
     tracer *t = context;
-    if (expr_is_constant(e) || !is_new(t, e))
+    if (!e || expr_is_constant(e) || !is_new(t, e))
         return;
-    if (e->kind == EXPR_SYMBOL)
+    const extent *link = map_get_pointer(&t->job->links, e);
+    if (link) {
+        reach_size(t, link->trip_count);
+        reach_value(t, link->condition);
+    } else if (e->kind == EXPR_SYMBOL) {
         reach_value(t, ir_symbol_definition(t->job->graph, e));
+    }
     for (int i = 0; i < e->count; i++)
         reach_size(t, e->operands[i]);
+}
+
+/* Pinning an image or a signal would have the compiler run the model, slowly, and for each input.
+ */
+static bool is_data(const ir_node *input)
+{
+    int64_t least = 1;
+    bool is_open = false;
+    for (int axis = 0; axis < input->rank; axis++) {
+        least *= max_i64(input->dims[axis]->low, 1);
+        is_open |= !expr_is_constant(input->dims[axis]);
+    }
+    return least > IR_FOLD_LIMIT || (is_open && input->rank > 1 && dtype_is_float(input->dtype));
 }
 
 static void mark_input(const tracer *t, const ir_node *input)
@@ -83,14 +114,18 @@ void import_trace_needs(import_job *job)
         for (size_t i = 0; i < job->assumptions.count; i++)
             reach_size(&t, job->assumptions.items[i]);
     }
+    bool needs_data = false;
     while (t.pending.count) {
         const ir_node *node = t.pending.items[--t.pending.count];
         for (int i = 0; i < node->input_count; i++)
             reach_value(&t, node->inputs[i]);
+        if (node->op == IR_CARRIED)
+            reach_size(&t, node->region->iteration);
+        needs_data |= node->op == IR_INPUT && is_data(node);
         if (node->op != IR_INPUT) /* pinning it fixes its sizes */
             ir_visit_exprs(node, reach_size, &t);
     }
-    for (size_t i = 0; i < g->inputs.count; i++)
+    for (size_t i = 0; i < g->inputs.count && !needs_data; i++)
         mark_input(&t, g->inputs.items[i]);
     arena_free(t.arena);
 }

@@ -71,6 +71,27 @@ onnx_tensor *onnx_parse_tensor(arena *a, pb_cursor message)
     return tensor;
 }
 
+static onnx_tensor *parse_sparse_tensor(arena *a, pb_cursor message)
+{
+    onnx_tensor *tensor = ARENA_NEW(a, onnx_tensor);
+    *tensor = (onnx_tensor){.name = "", .message = message};
+    uint64_t bits;
+    for (pb_field f; pb_next(&message, &f);) {
+        if (f.number == 1)
+            tensor->values = onnx_parse_tensor(a, pb_message(&f));
+        else if (f.number == 2)
+            tensor->indices = onnx_parse_tensor(a, pb_message(&f));
+        else if (f.number == 3)
+            for (pb_cursor c = pb_numbers(&f, PB_VARINT); pb_next_number(&c, PB_VARINT, &bits);)
+                VEC_PUSH(a, &tensor->dims, (int64_t)bits);
+    }
+    if (tensor->values) {
+        tensor->name = tensor->values->name;
+        tensor->type = tensor->values->type;
+    }
+    return tensor;
+}
+
 static onnx_dim parse_dim(arena *a, pb_cursor message)
 {
     onnx_dim dim = {.size = -1, .name = ""};
@@ -183,6 +204,8 @@ static onnx_attribute parse_attribute(arena *a, pb_cursor message)
             attribute.type = pb_integer(&f);
         else if (f.number == 21 && pb_size(&f.payload))
             attribute.reference = parse_name(a, &f);
+        else if (f.number == 22)
+            attribute.tensor = parse_sparse_tensor(a, pb_message(&f));
         else
             parse_attribute_value(a, &f, &attribute);
     }
@@ -228,7 +251,7 @@ static void parse_graph(arena *a, pb_cursor message, onnx_graph *graph)
         else if (f.number == 12)
             VEC_PUSH(a, &graph->outputs, parse_value_info(a, pb_message(&f)));
         else if (f.number == 15)
-            graph->has_sparse_initializer = true;
+            VEC_PUSH(a, &graph->initializers, parse_sparse_tensor(a, pb_message(&f)));
         else if (f.number == 2)
             graph->name = parse_string(a, &f);
         else if (f.number == 10)

@@ -18,6 +18,9 @@ typedef struct onnx_tensor {
     pb_cursor raw;     /* has no source unless the elements are there */
     bool external;
     const char *location, *offset, *length; /* of external data; each may be NULL */
+
+    /* A sparse tensor has only these, a name, a type and dims. `indices` may be NULL. */
+    const struct onnx_tensor *values, *indices;
 } onnx_tensor;
 
 /* Numbered as in the file. */
@@ -30,6 +33,7 @@ typedef enum onnx_attribute_type {
     ONNX_FLOATS = 6,
     ONNX_INTS = 7,
     ONNX_STRINGS = 8,
+    ONNX_SPARSE_TENSOR = 11,
 } onnx_attribute_type;
 
 /* A single number or string is a list of one. */
@@ -42,6 +46,7 @@ typedef struct onnx_attribute {
     onnx_names strings;
     const onnx_tensor *tensor;
     onnx_graph *graph;
+    const struct onnx_scope *home; /* where a graph that is passed to a function was written */
 } onnx_attribute;
 
 typedef VEC(onnx_attribute) onnx_attributes;
@@ -56,8 +61,8 @@ typedef struct onnx_node_proto {
     const onnx_function *function;
     int opset;
 
-    struct onnx_loop_form *loop_form; /* what earlier imports of a Loop have learnt */
-    int64_t draw_count;               /* how many times a seeded random node has been imported */
+    struct loop_form *loop_form; /* what earlier imports of a Loop have learnt */
+    int64_t draw_count;          /* how many times a seeded random node has been imported */
 } onnx_node_proto;
 
 typedef struct onnx_dim {
@@ -79,7 +84,6 @@ struct onnx_graph {
     VEC(onnx_node_proto) nodes;
     VEC(onnx_value_info) inputs, outputs;
     VEC(const onnx_tensor *) initializers;
-    bool has_sparse_initializer;
     const char *name, *description; /* each may be NULL */
     onnx_names captures; /* set by onnx_sort: the names that it uses but does not define */
 };

@@ -58,13 +58,19 @@ void onnx_attr_ignore(onnx_node *node, const char *name)
 const onnx_attribute *onnx_attr(onnx_node *node, const char *name, onnx_attribute_type type)
 {
     static const char *const type_names[] = {
-        [ONNX_FLOAT] = "a float",           [ONNX_INT] = "an integer",
-        [ONNX_STRING] = "a string",         [ONNX_TENSOR] = "a tensor",
-        [ONNX_GRAPH] = "a graph",           [ONNX_FLOATS] = "a list of floats",
-        [ONNX_INTS] = "a list of integers", [ONNX_STRINGS] = "a list of strings",
+        [ONNX_FLOAT] = "a float",
+        [ONNX_INT] = "an integer",
+        [ONNX_STRING] = "a string",
+        [ONNX_TENSOR] = "a tensor",
+        [ONNX_GRAPH] = "a graph",
+        [ONNX_FLOATS] = "a list of floats",
+        [ONNX_INTS] = "a list of integers",
+        [ONNX_STRINGS] = "a list of strings",
+        [ONNX_SPARSE_TENSOR] = "a sparse tensor",
     };
     const onnx_attribute *found = take_attribute(node, name);
-    if (!found || (found->type == type && (type != ONNX_TENSOR || found->tensor) &&
+    bool is_tensor = type == ONNX_TENSOR || type == ONNX_SPARSE_TENSOR;
+    if (!found || (found->type == type && (!is_tensor || found->tensor) &&
                    (type != ONNX_GRAPH || found->graph)))
         return found;
     onnx_invalid(node, "attribute \"%s\" must be %s", name, type_names[type]);
@@ -278,6 +284,32 @@ const double *onnx_known_floats(onnx_node *node, const ir_node *value)
     for (size_t i = 0; i < (size_t)count->value; i++)
         floats[i] = dtype_load_double(value->dtype, elements + i * size);
     return floats;
+}
+
+bool onnx_has_inputs_from(onnx_node *node, int first)
+{
+    for (int i = first; i < node->input_count; i++)
+        if (!onnx_is_given(node->values[i]))
+            onnx_invalid(node, "input %d is missing", i);
+    return !ir_failed(node->graph);
+}
+
+onnx_value onnx_unwrap(onnx_node *node, onnx_value value)
+{
+    static const char message[] = "an optional has no element";
+    ir_graph *g = node->graph;
+    if (!value.tensor && !value.sequence)
+        return (onnx_value){.tensor = onnx_invalid(node, message)};
+    if (value.present)
+        ir_require(g, IR_EQUAL, onnx_integer(node, value.present), ir_size(g, 1), message);
+    value.present = NULL;
+    return value;
+}
+
+const ir_node *onnx_as_tensor(onnx_node *node, onnx_value value, const char *what)
+{
+    const ir_node *tensor = onnx_unwrap(node, value).tensor;
+    return tensor ? tensor : onnx_invalid(node, "%s is a sequence, but must be a tensor", what);
 }
 
 bool onnx_wants_output(const onnx_node *node, int index)

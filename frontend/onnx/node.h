@@ -11,6 +11,21 @@
 
 #include <limits.h>
 
+typedef struct onnx_sequence onnx_sequence;
+
+/* A tensor or a sequence, or an optional one. With no member set, an input was left out. */
+typedef struct onnx_value {
+    const ir_node *tensor;
+    onnx_sequence *sequence;
+    const ir_node
+        *present; /* of an optional: a bool scalar. If it is false, the rest may be NULL. */
+} onnx_value;
+
+static inline bool onnx_is_given(onnx_value value)
+{
+    return value.tensor || value.sequence || value.present;
+}
+
 typedef struct onnx_node {
     ir_graph *graph;
     arena *arena; /* lasts for the whole import */
@@ -18,7 +33,8 @@ typedef struct onnx_node {
     onnx_node_proto *proto;
     const onnx_op *op;
     int opset;
-    const ir_node **inputs, **outputs; /* NULL where there is none */
+    const ir_node **inputs, **outputs; /* NULL where there is no tensor */
+    onnx_value *values, *results;      /* the same, for operators that take more than tensors */
     int input_count, output_count;
     onnx_attributes attributes; /* with references to a function's attributes filled in */
     bool *attribute_was_read;   /* one that the importer does not read is refused */
@@ -45,7 +61,8 @@ struct onnx_op {
 extern const onnx_op onnx_activation_ops[], onnx_arithmetic_ops[], onnx_attention_ops[],
     onnx_control_ops[], onnx_filter_ops[], onnx_index_ops[], onnx_norm_ops[], onnx_product_ops[],
     onnx_quantize_ops[], onnx_recurrent_ops[], onnx_reduce_ops[], onnx_resize_ops[],
-    onnx_sample_ops[], onnx_shape_ops[], onnx_signal_ops[], onnx_slice_ops[], onnx_source_ops[];
+    onnx_sample_ops[], onnx_shape_ops[], onnx_signal_ops[], onnx_slice_ops[], onnx_source_ops[],
+    onnx_sequence_ops[];
 
 typedef struct onnx_ints {
     const int64_t *items;
@@ -134,6 +151,14 @@ const double *onnx_known_floats(onnx_node *node, const ir_node *value);
 /* The dims of a shape operand. Returns their rank, which is 0 after a failure. */
 int onnx_shape_operand(onnx_node *node, int index, const char *name, const expr **out_dims);
 
+/* Fails, and gives false, if one of them is left out. */
+bool onnx_has_inputs_from(onnx_node *node, int first);
+
+/* What an optional holds, which is required to be there; any other value as it is. After a failure,
+ * a poison tensor. */
+onnx_value onnx_unwrap(onnx_node *node, onnx_value value);
+const ir_node *onnx_as_tensor(onnx_node *node, onnx_value value, const char *what);
+
 bool onnx_wants_output(const onnx_node *node, int index);
 
 /* Does nothing if the node has fewer outputs. */
@@ -146,7 +171,7 @@ void onnx_import_formula(onnx_node *node);
 
 const ir_node *onnx_constant(onnx_node *node, const onnx_tensor *tensor);
 
-/* Imports a subgraph that sees the node's scope. There is a value for each of its ports. */
+/* Imports a subgraph of tensors that sees the node's scope. There is a value for each port. */
 void onnx_import_subgraph(onnx_node *node, const onnx_graph *subgraph, const ir_node *const *inputs,
                           const ir_node **out_outputs);
 

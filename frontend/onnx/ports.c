@@ -2,9 +2,11 @@
 #include "frontend/onnx/ports.h"
 
 #include "frontend/onnx/elements.h"
-#include "ir/nn.h"
+#include "frontend/onnx/layout.h"
 
 #include <string.h>
+
+/* ---- Declaring ---------------------------------------------------------------------------- */
 
 typedef struct declarer {
     import_job *job;
@@ -115,20 +117,103 @@ void onnx_declare_ports(import_job *job, arena *scratch, onnx_graph *graph)
         declare(&d, &graph->outputs.items[i], false);
 }
 
-const ir_node *onnx_import_input(import_job *job, const onnx_value_info *input)
+/* ---- Inputs ------------------------------------------------------------------------------- */
+
+static void check_type(onnx_node *node, const onnx_value_info *input)
 {
-    ir_graph *g = job->graph;
-    weir_declared *port = job->interface.inputs.items[input->port];
-    if (!(port->flags & WEIR_HAS_DEFAULT)) {
-        if (!input->is_tensor || input->is_sequence || input->is_optional)
-            return ir_fail(g, WEIR_UNSUPPORTED,
-                           "only tensors are supported, not sequences, maps or optionals");
-        weir_dtype dtype;
-        weir_status status = onnx_dtype(input->type, &dtype);
-        if (status)
-            ir_fail(g, weir_status_code(status), "%s", weir_status_message(status));
-        weir_status_free(status);
-        nn_rank_fits(g, (int64_t)input->dims.count);
+    if (!input->is_tensor)
+        onnx_unsupported(node, "only tensors, sequences of them and optionals are supported");
+    weir_dtype dtype;
+    weir_status status = onnx_dtype(input->type, &dtype);
+    if (status)
+        ir_fail(node->graph, weir_status_code(status), "%s", weir_status_message(status));
+    weir_status_free(status);
+    nn_rank_fits(node->graph, (int64_t)input->dims.count);
+}
+
+static onnx_sequence *fed_sequence(onnx_node *node, const ir_node *data, const ir_node *shapes)
+{
+    ir_graph *g = node->graph;
+    onnx_has_rank(node, data, "a sequence's data", 1, 1);
+    if (!onnx_has_rank(node, shapes, "a sequence's table of shapes", 2, 2))
+        return NULL;
+    if (!expr_is_constant(shapes->dims[1]))
+        onnx_needs_size(node, shapes->dims[1],
+                        "the rank of the sequence's tensors is not stated, but must be fixed");
+    if (!nn_rank_fits(g, shapes->dims[1]->value))
+        return NULL;
+    sequence_type type = {data->dtype, .rank = (int)shapes->dims[1]->value};
+    onnx_sequence *s = sequence_packed(node, &type, data, shapes);
+    if (ir_failed(g))
+        return NULL;
+    const ir_node *least = ir_reduce(g, shapes, IR_MIN, nn_axis_range(0, 2));
+    ir_require(g, IR_AT_MOST, ir_size(g, -1), onnx_integer(node, least),
+               "the sequence's shapes hold the negative size {b}");
+    ir_require(g, IR_EQUAL, onnx_integer(node, nn_pick(g, s->packing.starts, 0, s->length)),
+               data->dims[0], "the sequence's shapes call for {a} elements, but it has {b}");
+    return s;
+}
+
+onnx_value onnx_import_input(onnx_node *node, const onnx_value_info *input)
+{
+    weir_declared *const *ports = node->job->interface.inputs.items + input->port;
+    unsigned flags = ports[0]->flags;
+    if (!(flags & WEIR_HAS_DEFAULT))
+        check_type(node, input);
+    onnx_value value = {.tensor = import_input(node->job, *ports++)};
+    if (value.tensor && flags & WEIR_SEQUENCE) {
+        const ir_node *shapes = import_input(node->job, *ports++);
+        value = (onnx_value){.sequence = fed_sequence(node, value.tensor, shapes)};
     }
-    return import_input(job, port);
+    if (onnx_is_given(value) && flags & WEIR_OPTIONAL)
+        value.present = ir_reshape(node->graph, import_input(node->job, *ports), 0, NULL);
+    return value;
+}
+
+/* ---- Outputs ------------------------------------------------------------------------------ */
+
+/* For an absent optional, which has no type but the declared one. */
+static onnx_layout declared_layout(const onnx_value_info *output)
+{
+    weir_dtype dtype = dtype_or_none(output->type);
+    int rank = (int)min_i64((int64_t)output->dims.count, WEIR_MAX_RANK);
+    return (onnx_layout){output->is_sequence ? LAYOUT_PACKED : LAYOUT_TENSOR,
+                         .type = {dtype ? dtype : WEIR_F32, .rank = rank}};
+}
+
+static void import_output(onnx_node *node, onnx_value_info output, onnx_value value)
+{
+    ir_graph *g = node->graph;
+    g->origin = arena_printf(g->shared, "output \"%s\"", output.name);
+    output.is_optional |= value.present && !output.is_tensor;
+    if (!output.is_optional)
+        value = onnx_unwrap(node, value);
+    onnx_layout layout = declared_layout(&output);
+    if (value.sequence)
+        layout = (onnx_layout){LAYOUT_PACKED, .type = value.sequence->type};
+    else if (value.tensor)
+        layout.kind = LAYOUT_TENSOR;
+    layout.optional = output.is_optional;
+    layout_tensors tensors = {0};
+    layout_flatten(node, &layout, value, &tensors);
+
+    output.is_tensor = true;
+    output.is_sequence = layout.kind == LAYOUT_PACKED;
+    import_ports *ports = &node->job->interface.outputs;
+    size_t first = ports->count;
+    declare(&(declarer){node->job, .arena = node->arena}, &output, false);
+    for (size_t i = 0; i < tensors.count; i++) {
+        ports->items[first + i]->dtype = tensors.items[i]->dtype;
+        ir_add_output(g, ports->items[first + i]->name, tensors.items[i]);
+    }
+}
+
+void onnx_import_outputs(onnx_node *node, const onnx_graph *graph, const onnx_value *values)
+{
+    if (ir_failed(node->graph))
+        return;
+    node->job->interface.outputs.count = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        import_output(node, graph->outputs.items[i], values[i]);
+    node->graph->origin = NULL;
 }

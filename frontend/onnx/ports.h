@@ -2,13 +2,15 @@
 #ifndef WEIR_FRONTEND_ONNX_PORTS_H
 #define WEIR_FRONTEND_ONNX_PORTS_H
 
-#include "frontend/job.h"
-#include "frontend/onnx/model.h"
+#include "frontend/onnx/node.h"
 
 /* Fills the job's interface from the declared types. */
 void onnx_declare_ports(import_job *job, arena *scratch, onnx_graph *graph);
 
-/* NULL if the input keeps its default. */
-const ir_node *onnx_import_input(import_job *job, const onnx_value_info *input);
+/* These two take a node that stands for the graph. An input that keeps its default is left out. */
+onnx_value onnx_import_input(onnx_node *node, const onnx_value_info *input);
+
+/* Declares the outputs again, as they turned out, and adds them to the graph. */
+void onnx_import_outputs(onnx_node *node, const onnx_graph *graph, const onnx_value *values);
 
 #endif

@@ -1,255 +1,248 @@
-/* If, Loop and Scan. */
-#include "frontend/onnx/node.h"
+/* If and Loop. */
+#include "frontend/onnx/layout.h"
+#include "frontend/onnx/loop.h"
 
-static const ir_node **new_values(onnx_node *node, size_t count)
+#include <string.h>
+
+/* ---- If ----------------------------------------------------------------------------------- */
+
+typedef struct branch {
+    const onnx_graph *body;
+    const ir_region *region;
+    onnx_value *values;
+    weir_status error; /* why it cannot run */
+    layout_tensors tensors;
+} branch;
+
+static void inline_branch(onnx_node *node, const onnx_graph *body)
 {
-    return ARENA_ARRAY(node->arena, const ir_node *, count);
+    const onnx_value *values = onnx_import_body(node, body, NULL);
+    for (int i = 0; i < node->output_count; i++)
+        node->results[i] = values[i];
 }
 
-/* NULL, after failing, unless the subgraph is there and has such ports. */
-static const onnx_graph *subgraph(onnx_node *node, const char *name, int input_count,
-                                  int least_output_count)
+/* A branch that makes no sense for these shapes is an error only in a run that takes it. */
+static void import_branch(onnx_node *node, branch *b)
 {
-    const onnx_attribute *found = onnx_attr(node, name, ONNX_GRAPH);
-    if (!found)
-        onnx_invalid(node, "attribute \"%s\" is missing", name);
-    else if (found->graph->inputs.count != (size_t)input_count)
-        onnx_invalid(node, "\"%s\" has %zu inputs, but must have %d", name,
-                     found->graph->inputs.count, input_count);
-    else if (found->graph->outputs.count < (size_t)least_output_count)
-        onnx_invalid(node, "\"%s\" has %zu outputs, but must have %d", name,
-                     found->graph->outputs.count, least_output_count);
-    return found && !ir_failed(node->graph) ? found->graph : NULL;
+    ir_graph *g = node->graph;
+    if (ir_failed(g))
+        return;
+    onnx_attempt attempt = onnx_begin_attempt(node);
+    b->region = ir_begin_branch(g);
+    b->values = onnx_import_body(node, b->body, NULL);
+    g->region = attempt.region;
+    if (ir_failed(g) && weir_status_code(g->error) == WEIR_INVALID_ARGUMENT) {
+        b->error = onnx_suspend_error(node);
+        onnx_retract(node, &attempt);
+    }
 }
 
-static const ir_node **import_branch(onnx_node *node, const onnx_graph *branch)
+static void join_branches(onnx_node *node, const ir_node *condition, branch sides[2],
+                          const expr *mark)
 {
-    const ir_node **values = new_values(node, branch->outputs.count);
-    onnx_import_subgraph(node, branch, NULL, values);
-    return values;
+    ir_graph *g = node->graph;
+    onnx_layout *layouts = ARENA_ARRAY(node->arena, onnx_layout, (size_t)node->output_count);
+    for (int i = 0; i < node->output_count; i++) {
+        onnx_value then = sides[1].values[i], otherwise = sides[0].values[i];
+        layout_widen(node, &layouts[i], then, mark);
+        if (!layout_admits(&layouts[i], otherwise))
+            onnx_needs_value(node, condition,
+                             "result %d is %s in one branch and %s in the other, so the condition "
+                             "must be a constant",
+                             i, ir_type_text(g, then.tensor), ir_type_text(g, otherwise.tensor));
+        layout_widen(node, &layouts[i], otherwise, mark);
+    }
+    for (branch *b = sides; b < sides + 2 && !ir_failed(g); b++) {
+        g->region = b->region;
+        for (int i = 0; i < node->output_count; i++)
+            layout_flatten(node, &layouts[i], b->values[i], &b->tensors);
+        g->region = b->region->parent;
+    }
+    size_t count = sides[0].tensors.count;
+    const ir_node **results = ARENA_ARRAY(node->arena, const ir_node *, count);
+    if (!ir_failed(g))
+        ir_if(g, condition, sides[1].region, sides[1].tensors.items, sides[0].region,
+              sides[0].tensors.items, (int)count, results);
+    for (int i = 0; i < node->output_count && !ir_failed(g); i++) {
+        node->results[i] = layout_gather(node, &layouts[i], results);
+        results += layout_count(&layouts[i]);
+    }
 }
 
 static void import_if(onnx_node *node)
 {
     ir_graph *g = node->graph;
     const ir_node *condition = onnx_scalar_input(node, 0, "cond");
-    const onnx_graph *then = subgraph(node, "then_branch", 0, node->output_count);
-    const onnx_graph *otherwise = subgraph(node, "else_branch", 0, node->output_count);
-    if (!then || !otherwise)
+    branch sides[2] = {0};
+    sides[1].body = onnx_subgraph(node, "then_branch", 0, node->output_count);
+    sides[0].body = onnx_subgraph(node, "else_branch", 0, node->output_count);
+    if (ir_failed(g))
         return;
-
-    /* A dead branch need not even make sense for these shapes. */
     const double *known = onnx_known_floats(node, condition);
     if (known) {
-        const ir_node **values = import_branch(node, *known != 0 ? then : otherwise);
-        for (int i = 0; i < node->output_count; i++)
-            onnx_output(node, i, values[i]);
+        inline_branch(node, sides[*known != 0].body);
         return;
     }
-    const ir_region *then_region = ir_begin_branch(g);
-    const ir_node **then_values = import_branch(node, then);
-    ir_end_branch(g);
-    const ir_region *otherwise_region = ir_begin_branch(g);
-    const ir_node **otherwise_values = import_branch(node, otherwise);
-    ir_end_branch(g);
-    for (int i = 0; i < node->output_count; i++)
-        if (then_values[i]->rank != otherwise_values[i]->rank)
-            onnx_needs_value(node, condition,
-                             "result %d is %s in one branch and %s in the other, so the condition "
-                             "must be a constant",
-                             i, ir_type_text(g, then_values[i]),
-                             ir_type_text(g, otherwise_values[i]));
-    ir_if(g, condition, then_region, then_values, otherwise_region, otherwise_values,
-          node->output_count, node->outputs);
+
+    const expr *mark = layout_mark(g);
+    onnx_attempt attempt = onnx_begin_attempt(node);
+    import_branch(node, &sides[1]);
+    import_branch(node, &sides[0]);
+    if (ir_failed(g))
+        return;
+    if (sides[0].error && sides[1].error) {
+        onnx_resume_error(node, sides[1].error);
+    } else if (sides[0].error || sides[1].error) {
+        bool taken = !sides[1].error;
+        onnx_retract(node, &attempt);
+        ir_require(g, IR_EQUAL, onnx_integer(node, condition), ir_size(g, taken), "%s",
+                   weir_status_message(sides[!taken].error));
+        inline_branch(node, sides[taken].body);
+    } else {
+        join_branches(node, condition, sides, mark);
+    }
 }
 
 /* ---- Loop --------------------------------------------------------------------------------- */
 
-/* What must be known before a body is built, but shows only once it has been. An import starts from
- * the simplest form and tries again until nothing changes. The form only grows, and stays with the
- * node, so nested loops do not multiply their tries. */
-typedef struct onnx_loop_form {
-    bool conditional;
-    uint32_t *varying_axes; /* of each carried value */
-} onnx_loop_form;
+/* How a body uses one of its names. */
+typedef struct usage {
+    const onnx_node_proto *producer;
+    int reads;
+} usage;
 
-typedef struct loop {
-    const onnx_graph *body;
-    int carried_count;
-    const ir_node *condition; /* NULL if the loop just counts */
-    onnx_loop_form *form;
-} loop;
+static usage *usage_of(arena *a, map *usages, const char *name)
+{
+    usage *found = map_get(usages, name, strlen(name));
+    if (!found)
+        map_put(a, usages, name, strlen(name), found = ARENA_NEW(a, usage));
+    return found;
+}
+
+static void note_reads(arena *a, map *usages, const onnx_names *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        usage_of(a, usages, names->items[i])->reads++;
+}
+
+static map find_usages(arena *a, const onnx_graph *body)
+{
+    map usages = {0};
+    for (size_t i = 0; i < body->nodes.count; i++) {
+        const onnx_node_proto *proto = &body->nodes.items[i];
+        note_reads(a, &usages, &proto->inputs);
+        for (size_t j = 0; j < proto->attributes.count; j++)
+            if (proto->attributes.items[j].graph)
+                note_reads(a, &usages, &proto->attributes.items[j].graph->captures);
+        if (proto->outputs.count)
+            usage_of(a, &usages, proto->outputs.items[0])->producer = proto;
+    }
+    for (size_t i = 0; i < body->outputs.count; i++)
+        usage_of(a, &usages, body->outputs.items[i].name)->reads++;
+    return usages;
+}
+
+static bool is_standard(const onnx_node_proto *proto, const char *op_type, size_t input_count)
+{
+    return proto && proto->op && !proto->domain[0] && strcmp(proto->op_type, op_type) == 0 &&
+           proto->inputs.count == input_count;
+}
+
+/* Whether the sequence `output` is `input` with tensors appended, and nothing else looks at it. */
+static bool only_appends(arena *a, map *usages, const char *input, const char *output)
+{
+    bool appends = false;
+    for (const usage *u; (u = usage_of(a, usages, output))->reads == 1;) {
+        if (strcmp(output, input) == 0)
+            return appends;
+        if (is_standard(u->producer, "SequenceInsert", 2))
+            appends = true;
+        else if (!is_standard(u->producer, "Identity", 1))
+            return false;
+        output = u->producer->inputs.items[0];
+    }
+    return false;
+}
 
 /* Some exporters declare the counter and the condition as vectors of one element. */
-static const ir_node *as_declared(ir_graph *g, const ir_node *scalar, const onnx_value_info *port)
+static onnx_value as_declared(ir_graph *g, const ir_node *scalar, const onnx_value_info *port)
 {
-    return port->dims.count == 1 ? nn_unsqueeze(g, scalar, 1) : scalar;
+    return (onnx_value){.tensor = port->dims.count == 1 ? nn_unsqueeze(g, scalar, 1) : scalar};
 }
 
-static bool grow_form(const loop *l, const ir_node *const *carried, const ir_node *const *values)
+static const ir_node *step_loop(const onnx_loop *loop, const expr *iteration, onnx_value *values)
 {
-    onnx_loop_form *form = l->form;
-    bool grown = l->condition && !form->conditional &&
-                 !(ir_is_splat(l->condition, 1) && ir_is_splat(values[0], 1));
-    form->conditional |= grown;
-    for (int i = 0; i < l->carried_count; i++) {
-        const ir_node *before = carried[i], *after = values[1 + i];
-        for (int axis = 0; axis < before->rank && before->rank == after->rank; axis++) {
-            if (before->dims[axis] != after->dims[axis] && !(form->varying_axes[i] >> axis & 1)) {
-                form->varying_axes[i] |= 1u << axis;
-                grown = true;
-            }
-        }
-    }
-    return grown;
-}
-
-/* Opens the loop and imports its body. False if the form was too simple for it. */
-static bool try_body(onnx_node *node, const loop *l, const ir_node **out_values)
-{
+    onnx_node *node = loop->node;
     ir_graph *g = node->graph;
-    const ir_node **arguments = new_values(node, l->body->inputs.count);
-    const ir_region *region = ir_begin_loop(g);
-    if (ir_failed(g))
-        return false;
-    if (l->form->conditional)
-        ir_carry(g, l->condition ? l->condition : ir_scalar(g, WEIR_BOOL, 1), 0);
-    const ir_node *counter = nn_size_value(g, WEIR_I64, region->iteration);
-    arguments[0] = as_declared(g, counter, &l->body->inputs.items[0]);
-    arguments[1] = as_declared(g, ir_scalar(g, WEIR_BOOL, 1), &l->body->inputs.items[1]);
-    for (int i = 0; i < l->carried_count; i++) {
-        const ir_node *initial = node->inputs[2 + i];
-        uint32_t varying = l->form->varying_axes[i] & nn_axis_range(0, initial->rank);
-        arguments[2 + i] = ir_carry(g, initial, varying);
+    const onnx_value_info *ports = loop->body->inputs.items;
+    size_t carried_count = *(const size_t *)loop->context;
+
+    /* This changes no value, but its bounds show the body's slices to be in range. */
+    if (loop->trip_count && loop->trip_count->high > 0 && loop->trip_count->high < INT32_MAX)
+        iteration = expr_min(g->exprs, iteration, ir_size(g, loop->trip_count->high - 1));
+    onnx_value *inputs = ARENA_ARRAY(node->arena, onnx_value, 2 + carried_count);
+    inputs[0] = as_declared(g, nn_size_value(g, WEIR_I64, iteration), &ports[0]);
+    inputs[1] = as_declared(g, ir_scalar(g, WEIR_BOOL, 1), &ports[1]);
+    memcpy(inputs + 2, values, carried_count * sizeof *values);
+    onnx_value condition = loop_import_body(loop, inputs, 1, carried_count, values)[0];
+    return loop->condition ? ir_reshape(g, onnx_as_tensor(node, condition, "cond"), 0, NULL) : NULL;
+}
+
+/* Lists and sizes fold away in an unrolled loop, but not in one that carries or indexes them. */
+static bool may_fold(const onnx_loop *loop, size_t carried_count)
+{
+    bool only_sizes = carried_count > 0;
+    for (size_t i = 0; i < carried_count; i++) {
+        const ir_node *x = loop->values[i].tensor;
+        if (!x || loop->values[i].present)
+            return true;
+        only_sizes &=
+            x->rank <= 1 && !dtype_is_float(x->dtype) && (x->constant || x->op == IR_DIMS);
     }
-    onnx_import_subgraph(node, l->body, arguments, out_values);
-    out_values[0] =
-        l->condition ? ir_reshape(g, out_values[0], 0, NULL) : ir_scalar(g, WEIR_BOOL, 1);
-    return !grow_form(l, arguments + 2, out_values);
-}
-
-/* Closes the open loop as one that never runs, and that neither a result nor a check keeps live. */
-static void abandon_loop(onnx_node *node, size_t earlier_check_count)
-{
-    ir_graph *g = node->graph;
-    const ir_region *body = g->region;
-    const ir_node **unused = new_values(node, body->carried.count);
-    ir_end_loop(g, ir_size(g, 0), false, body->carried.items, 0, unused);
-    g->checks.count = earlier_check_count;
-}
-
-static onnx_loop_form *form_of(onnx_node *node)
-{
-    onnx_node_proto *proto = node->proto;
-    if (!proto->loop_form) {
-        proto->loop_form = ARENA_NEW(node->arena, onnx_loop_form);
-        proto->loop_form->varying_axes = ARENA_ARRAY(node->arena, uint32_t, proto->inputs.count);
-    }
-    return proto->loop_form;
-}
-
-static bool has_inputs_from(onnx_node *node, int first)
-{
-    for (int i = first; i < node->input_count; i++)
-        if (!node->inputs[i])
-            onnx_invalid(node, "input %d is missing", i);
-    return !ir_failed(node->graph);
+    for (size_t i = 0; i < loop->body->captures.count; i++)
+        if (onnx_captured_list(loop->node, loop->body, i))
+            return true;
+    return only_sizes || (loop->trip_count && expr_is(loop->trip_count, 1));
 }
 
 static void import_loop(onnx_node *node)
 {
     ir_graph *g = node->graph;
+    int carried = (int)max_i64(node->input_count - 2, 0);
+    int count = (int)max_i64(node->output_count, carried);
+    const onnx_graph *body = onnx_subgraph(node, "body", 2 + carried, 1 + count);
     const ir_node *limit = onnx_scalar_input(node, 0, "M");
-    loop l = {.carried_count = (int)max_i64(node->input_count - 2, 0), .form = form_of(node)};
-    int result_count = (int)max_i64(node->output_count, l.carried_count);
-    l.body = subgraph(node, "body", 2 + l.carried_count, 1 + result_count);
-    l.condition = onnx_scalar_input(node, 1, "cond");
-    if (!l.condition && !limit)
-        l.condition = ir_scalar(g, WEIR_BOOL, 1);
-    if (!l.body || !has_inputs_from(node, 2))
+    if (!body || !onnx_has_inputs_from(node, 2))
         return;
-    const expr *trip_count = limit ? expr_max(g->exprs, onnx_integer(node, limit), ir_size(g, 0))
-                                   : ir_size(g, INT64_MAX);
+    size_t carried_count = (size_t)carried;
+    onnx_loop loop = loop_new(node, body, carried_count, (size_t)(count - carried), LOOP_STACKED);
+    loop.step = step_loop;
+    loop.context = &carried_count;
+    loop.condition = onnx_scalar_input(node, 1, "cond");
+    if (limit)
+        loop.trip_count = expr_max(g->exprs, onnx_integer(node, limit), ir_size(g, 0));
+    else if (!loop.condition)
+        loop.condition = ir_scalar(g, WEIR_BOOL, 1);
 
-    size_t check_count = g->checks.count;
-    const ir_node **values = new_values(node, l.body->outputs.count);
-    while (!try_body(node, &l, values)) {
-        abandon_loop(node, check_count);
-        if (ir_failed(g))
-            return;
+    map usages = {0};
+    for (int i = 0; i < carried; i++) {
+        onnx_value initial = loop.values[i] = node->values[2 + i];
+        if (!initial.sequence || initial.present)
+            continue;
+        if (!usages.count)
+            usages = find_usages(node->arena, body);
+        if (only_appends(node->arena, &usages, body->inputs.items[2 + i].name,
+                         body->outputs.items[1 + i].name))
+            loop.roles[i] = LOOP_APPENDED;
     }
-    bool conditional = l.form->conditional;
-    if (!limit && !conditional)
-        onnx_invalid(node,
-                     "the loop never ends: it has no \"M\", and its condition is always true");
-    const ir_node **results = new_values(node, 1 + (size_t)result_count);
-    ir_end_loop(g, trip_count, conditional, values + !conditional, result_count - l.carried_count,
-                results + !conditional);
-    for (int i = 0; i < result_count && !ir_failed(g); i++)
-        onnx_output(node, i, results[1 + i]);
-}
-
-/* ---- Scan --------------------------------------------------------------------------------- */
-
-static int64_t scan_setting(onnx_node *node, const char *name, int count, int index)
-{
-    onnx_ints list = onnx_attr_ints(node, name);
-    bool listed = list.given && onnx_has_count(node, list.count, name, (size_t)count);
-    return listed ? list.items[index] : 0;
-}
-
-/* Scanned input `index` of `count`, turned so that it is read forward along axis 0. */
-static const ir_node *scan_input(onnx_node *node, int count, int index)
-{
-    ir_graph *g = node->graph;
-    const ir_node *x = node->inputs[node->input_count - count + index];
-    int axis = nn_axis(g, scan_setting(node, "scan_input_axes", count, index), x->rank);
-    x = nn_move_axis(g, x, axis, 0);
-    return scan_setting(node, "scan_input_directions", count, index) ? nn_reverse(g, x, 0) : x;
-}
-
-static const ir_node *scan_output(onnx_node *node, const ir_node *stacked, int count, int index)
-{
-    ir_graph *g = node->graph;
-    if (scan_setting(node, "scan_output_directions", count, index))
-        stacked = nn_reverse(g, stacked, 0);
-    int64_t axis = scan_setting(node, "scan_output_axes", count, index);
-    return nn_move_axis(g, stacked, 0, nn_axis(g, axis, stacked->rank));
-}
-
-static void import_scan(onnx_node *node)
-{
-    ir_graph *g = node->graph;
-    int scanned = (int)onnx_attr_required(node, "num_scan_inputs", 1, node->input_count);
-    int states = node->input_count - scanned;
-    const onnx_graph *body =
-        subgraph(node, "body", node->input_count, (int)max_i64(node->output_count, states));
-    if (!body || !has_inputs_from(node, 0))
-        return;
-    const ir_node **arguments = new_values(node, body->inputs.count);
-    for (int i = 0; i < scanned; i++)
-        arguments[states + i] = scan_input(node, scanned, i);
-    if (ir_failed(g))
-        return;
-    const expr *length = arguments[states]->dims[0];
-    for (int i = states; i < node->input_count; i++)
-        ir_require(g, IR_EQUAL, length, arguments[i]->dims[0],
-                   "scanned inputs have lengths {a} and {b}");
-
-    const ir_region *region = ir_begin_loop(g);
-    if (ir_failed(g))
-        return;
-    for (int i = 0; i < node->input_count; i++)
-        arguments[i] = i < states ? ir_carry(g, node->inputs[i], 0)
-                                  : nn_pick(g, arguments[i], 0, region->iteration);
-    int stacked = (int)body->outputs.count - states;
-    const ir_node **values = new_values(node, body->outputs.count),
-                  **results = new_values(node, body->outputs.count);
-    onnx_import_subgraph(node, body, arguments, values);
-    ir_end_loop(g, length, false, values, stacked, results);
-    for (int i = 0; i < states + stacked && !ir_failed(g); i++)
-        onnx_output(node, i,
-                    i < states ? results[i] : scan_output(node, results[i], stacked, i - states));
+    loop.folds = may_fold(&loop, carried_count);
+    loop_run(&loop);
+    for (int i = 0; i < node->output_count && !ir_failed(g); i++) {
+        if (i < carried)
+            node->results[i] = loop.values[i];
+        else
+            onnx_output(node, i, sequence_stack(node, loop.values[i].sequence));
+    }
 }
 
 /* clang-format off */
@@ -257,7 +250,8 @@ const onnx_op onnx_control_ops[] = {
     /* name  since  inputs */
     {"If",     1, {1, 1}, .import = import_if},
     {"Loop",   1, {0, ONNX_ANY}, .import = import_loop},
-    {"Scan",   9, {1, ONNX_ANY}, .import = import_scan},
+    {"Scan",   8, {0, ONNX_ANY}, .import = onnx_import_batched_scan},
+    {"Scan",   9, {1, ONNX_ANY}, .import = onnx_import_scan},
     {0},
 };
 /* clang-format on */

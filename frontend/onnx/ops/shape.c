@@ -19,9 +19,8 @@ static const expr *reshaped_dim(onnx_node *node, const expr *size, const expr *s
 
     /* This is computed from other sizes, and is 0 only if some tensor is empty. Asking that the
      * two readings of a 0 then agree keeps the condition out of every later dim. */
-    ir_require(g, IR_EQUAL, expr_if_zero(p, size, same, ir_size(g, 0)), ir_size(g, 0),
-               "a size in \"shape\" came to 0, which would stand for the input's size {a}; "
-               "reshaping an empty tensor this way is not supported");
+    import_assume(node->job, IR_EQUAL, expr_if_zero(p, size, same, ir_size(g, 0)), ir_size(g, 0),
+                  "a size in \"shape\" came to 0, which would stand for the input's size {a}");
     return size;
 }
 
@@ -76,10 +75,9 @@ static void import_squeeze(onnx_node *node)
         if (beyond_one == zero)
             axes |= 1u << axis;
         else
-            ir_require(g, IR_EQUAL, expr_if_zero(g->exprs, beyond_one, ir_size(g, 1), zero), zero,
-                       "axis %d turned out to have size 1, which would change the rank; "
-                       "fix that size when compiling, or give the node \"axes\"",
-                       axis);
+            import_assume(node->job, IR_EQUAL,
+                          expr_if_zero(g->exprs, beyond_one, ir_size(g, 1), zero), zero,
+                          "an axis turned out to have size 1, which would change the rank");
     }
     onnx_output(node, 0, nn_squeeze(g, x, axes));
 }

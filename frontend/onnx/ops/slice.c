@@ -1,6 +1,7 @@
 /* Operators that cut or extend axes. */
 #include "frontend/onnx/node.h"
 
+#include "ir/nn_sample.h"
 #include "runtime/format.h"
 
 /* Exporters write "to the end" as some number at least this large. */
@@ -9,8 +10,9 @@
 /* ---- Slice and Split ---------------------------------------------------------------------- */
 
 /* A start or end, counted from the start of an axis of `size`. It may still lie outside. */
-static const expr *position(ir_graph *g, const expr *given, const expr *size)
+static const expr *position(onnx_node *node, const expr *given, const expr *size)
 {
+    ir_graph *g = node->graph;
     expr_pool *p = g->exprs;
     if (expr_is_constant(given) && (given->value >= FAR || given->value <= -FAR)) {
         bool is_high = given->value > 0;
@@ -18,8 +20,8 @@ static const expr *position(ir_graph *g, const expr *given, const expr *size)
         if (reach >= FORMAT_MAX_SIZE)
             return is_high ? size : ir_size(g, -1);
         if (!expr_is_constant(size)) {
-            ir_require(g, IR_AT_MOST, size, ir_size(g, reach),
-                       "an axis of {a} elements is too long for a slice that ends at {b}");
+            import_assume(node->job, IR_AT_MOST, size, ir_size(g, reach),
+                          "an axis of {a} elements is too long for a slice that ends at {b}");
             return is_high ? size : ir_size(g, -1);
         }
     }
@@ -30,25 +32,30 @@ static const expr *position(ir_graph *g, const expr *given, const expr *size)
     return expr_if_negative(p, given, expr_add(p, given, size), given);
 }
 
-/* Cutting a table, such as one of positions, to the length of an input. A longer input is refused,
- * since clamping would leave a dim that nothing else in the model has. */
-static bool cuts_table(const ir_node *x, int axis, const expr *end)
+/* Cutting a table, such as one of positions, to the length of an input. That is assumed to fit,
+ * since clamping would leave a dim that nothing else in the model has. The counter of a loop of
+ * known length is no such input. */
+static bool cuts_table(const ir_graph *g, const ir_node *x, int axis, const expr *end)
 {
-    return x->constant && x->dims[axis]->value > 1 && !expr_is_constant(end) && end->low >= 0;
+    return x->constant && x->dims[axis]->value > 1 && !expr_is_constant(end) && end->low >= 0 &&
+           end->low <= x->dims[axis]->value && !(g->region && end->high < INT32_MAX);
 }
 
-static const ir_node *slice_axis(ir_graph *g, const ir_node *x, int axis, const expr *first,
+static const ir_node *slice_axis(onnx_node *node, const ir_node *x, int axis, const expr *first,
                                  const expr *last, int64_t step, bool is_table)
 {
+    ir_graph *g = node->graph;
     expr_pool *p = g->exprs;
     const expr *size = x->dims[axis], *zero = ir_size(g, 0), *distance;
-    const expr *start = expr_max(p, position(g, first, size), zero), *end = position(g, last, size);
+    const expr *start = expr_max(p, position(node, first, size), zero),
+               *end = position(node, last, size);
     step = clamp_i64(step, -FORMAT_MAX_SIZE, FORMAT_MAX_SIZE);
     if (step < 0) {
         start = expr_min(p, start, expr_offset(p, size, -1));
         distance = expr_sub(p, start, expr_max(p, end, ir_size(g, -1)));
     } else if (is_table) {
-        ir_require(g, IR_AT_MOST, end, size, "cannot take {a} entries from a table of {b}");
+        import_assume(node->job, IR_AT_MOST, end, size,
+                      "cannot take {a} entries from a table of {b}");
         distance = expr_sub(p, end, start);
     } else {
         distance = expr_sub(p, expr_min(p, end, size), start);
@@ -76,8 +83,8 @@ static void import_slice(onnx_node *node)
     onnx_listed_axes(node, listed, starts.count, x->rank, axes);
     for (size_t i = 0; i < starts.count && !ir_failed(g); i++) {
         int64_t step = steps.given ? steps.items[i] : 1;
-        bool is_table = cuts_table(x, axes[i], ends.items[i]);
-        y = step ? slice_axis(g, y, axes[i], starts.items[i], ends.items[i], step, is_table)
+        bool is_table = cuts_table(g, x, axes[i], ends.items[i]);
+        y = step ? slice_axis(node, y, axes[i], starts.items[i], ends.items[i], step, is_table)
                  : onnx_invalid(node, "a step is 0");
     }
     onnx_output(node, 0, y);
@@ -115,7 +122,7 @@ static void import_split(onnx_node *node)
 
 /* ---- Pad ---------------------------------------------------------------------------------- */
 
-enum { CONSTANT, REFLECT, EDGE, WRAP };
+enum { CONSTANT }; /* the other modes are numbered as in nn_fold */
 
 static const ir_node *crop_axis(onnx_node *node, const ir_node *x, int axis, const expr *low,
                                 const expr *high)
@@ -129,28 +136,6 @@ static const ir_node *crop_axis(onnx_node *node, const ir_node *x, int axis, con
     return nn_slice_axis(g, x, axis, start, onnx_dim_from(node, size, "the padded shape"), 1);
 }
 
-/* Takes each added element from the place in `x` that the mode folds it back to. */
-static const ir_node *pad_from_self(ir_graph *g, const ir_node *x, int axis, int mode,
-                                    const expr *low, const expr *high)
-{
-    expr_pool *p = g->exprs;
-    if (ir_failed(g) || (expr_is(low, 0) && expr_is(high, 0)))
-        return x;
-    const expr *size = x->dims[axis], *last = expr_offset(p, size, -1);
-    const ir_node *places = ir_iota(g, expr_add(p, expr_add(p, size, low), high));
-    places = nn_binary(g, IR_SUB, places, nn_size_value(g, WEIR_I64, low));
-    if (mode == EDGE) {
-        places = nn_binary(g, IR_MIN, nn_relu(g, places), nn_size_value(g, WEIR_I64, last));
-    } else if (mode == WRAP) { /* a negative remainder counts from the end */
-        places = nn_binary(g, IR_REM, places, nn_size_value(g, WEIR_I64, size));
-    } else {
-        const ir_node *period = nn_size_value(g, WEIR_I64, expr_scale(p, last, 2));
-        places = nn_binary(g, IR_REM, ir_unary(g, IR_ABS, places), period);
-        places = ir_binary(g, IR_MIN, places, nn_binary(g, IR_SUB, period, places));
-    }
-    return nn_take(g, x, places, axis);
-}
-
 /* Negative amounts crop. */
 static const ir_node *pad_axis(onnx_node *node, const ir_node *x, int axis, int mode,
                                const ir_node *fill, const expr *low, const expr *high)
@@ -160,7 +145,8 @@ static const ir_node *pad_axis(onnx_node *node, const ir_node *x, int axis, int 
     const expr *after = expr_max(g->exprs, high, ir_size(g, 0));
     if (mode == CONSTANT)
         return crop_axis(node, nn_pad_axis(g, x, axis, fill, before, after), axis, low, high);
-    return pad_from_self(g, crop_axis(node, x, axis, low, high), axis, mode, before, after);
+    return nn_pad_from_self(g, crop_axis(node, x, axis, low, high), axis, (nn_fold)mode, before,
+                            after);
 }
 
 static void import_pad(onnx_node *node)

@@ -10,18 +10,16 @@ static void import_constant(onnx_node *node)
     static const struct {
         const char *name;
         onnx_attribute_type type;
-    } forms[] = {{"value", ONNX_TENSOR},
-                 {"value_float", ONNX_FLOAT},
-                 {"value_floats", ONNX_FLOATS},
-                 {"value_int", ONNX_INT},
-                 {"value_ints", ONNX_INTS}};
+    } forms[] = {{"value", ONNX_TENSOR},      {"sparse_value", ONNX_SPARSE_TENSOR},
+                 {"value_float", ONNX_FLOAT}, {"value_floats", ONNX_FLOATS},
+                 {"value_int", ONNX_INT},     {"value_ints", ONNX_INTS}};
     ir_graph *g = node->graph;
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         const onnx_attribute *value = onnx_attr(node, forms[i].name, forms[i].type);
         if (!value)
             continue;
         int64_t float_count = (int64_t)value->floats.count, int_count = (int64_t)value->ints.count;
-        if (value->type == ONNX_TENSOR)
+        if (value->type == ONNX_TENSOR || value->type == ONNX_SPARSE_TENSOR)
             onnx_output(node, 0, onnx_constant(node, value->tensor));
         else if (value->type == ONNX_FLOAT)
             onnx_output(node, 0, ir_scalar(g, WEIR_F32, onnx_attr_float(node, value->name, 0)));
@@ -100,10 +98,10 @@ static const expr *whole_number(onnx_node *node, const ir_node *value)
     const expr *const *size = source->op == IR_CAST && !dtype_is_half(value->dtype)
                                   ? ir_known_integers(g, source->inputs[0])
                                   : NULL;
-    if (!size || size[0]->low < -exact)
+    if (!size || size[0]->low < -exact || size[0]->low > exact)
         return NULL;
-    ir_require(g, IR_AT_MOST, size[0], ir_size(g, exact),
-               "a range of floats may reach {b} at most, but this one reaches {a}");
+    import_assume(node->job, IR_AT_MOST, size[0], ir_size(g, exact),
+                  "a range of floats may reach {b} at most, but this one reaches {a}");
     return size[0];
 }
 
