@@ -57,13 +57,17 @@ target_include_directories(layer_runtime SYSTEM PUBLIC ${CK_INCLUDE_DIR} ${XXHAS
 if(WEIR_COMPILER)
   include(tools/cmake/llvm.cmake)
   weir_layer(ir layer_runtime)
-  weir_layer(frontend layer_ir)
+  find_library(JSON_ARCHIVE libjson-c.a REQUIRED) # so that libweir needs nothing more to load
+  weir_layer(frontend layer_ir ${JSON_ARCHIVE})
   weir_layer(passes layer_ir)
   weir_layer(codegen layer_passes) # whoever links it adds llvm_shared or llvm_embedded
   target_include_directories(layer_codegen SYSTEM PRIVATE ${llvm_include_dir})
   weir_layer(model layer_codegen layer_frontend)
 endif()
 include(tools/cmake/libraries.cmake)
+if(WEIR_COMPILER)
+  target_link_libraries(libweir PRIVATE ${JSON_ARCHIVE})
+endif()
 
 # ---- Command line ---------------------------------------------------------------------------
 

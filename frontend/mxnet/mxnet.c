@@ -1,0 +1,63 @@
+/* Takes an MXNet model through the stages of frontend/mxnet/model.h, and declares its ports. */
+#include "frontend/mxnet/mxnet.h"
+
+#include "frontend/mxnet/model.h"
+
+static weir_declared *declare_input(const mx_model *model, const mx_input *input)
+{
+    weir_dim dims[WEIR_MAX_RANK];
+    weir_declared port = {input->variable->name, WEIR_INFERRED, input->dtype, .rank = -1,
+                          .dims = dims};
+    if (input->is_ambiguous)
+        port.flags |= WEIR_NEEDS_SHAPE;
+    if (!ir_failed(model->job->graph))
+        port.rank = input->rank;
+    for (int axis = 0; axis < port.rank; axis++) {
+        const mx_size *size = mx_size_root(&input->variable->sizes[axis]);
+        dims[axis] = (weir_dim){size->value, size->value < 0 ? size->name : NULL};
+    }
+    return import_declare_input(model->job, port);
+}
+
+static void declare_output(import_job *job, ir_output output)
+{
+    const ir_node *value = output.value;
+    weir_dim dims[WEIR_MAX_RANK];
+    for (int axis = 0; axis < value->rank; axis++) {
+        const expr *dim = value->dims[axis];
+        dims[axis] = (weir_dim){expr_is_constant(dim) ? dim->value : -1, dim->name};
+    }
+    import_declare_output(job,
+                          (weir_declared){output.name, 0, value->dtype, value->rank, .dims = dims});
+}
+
+static void build(mx_model *model)
+{
+    import_job *job = model->job;
+    ir_graph *g = job->graph;
+    const ir_node **values = ARENA_ARRAY(model->arena, const ir_node *, model->inputs.count);
+    for (size_t i = 0; i < model->inputs.count; i++) {
+        weir_declared *port = declare_input(model, &model->inputs.items[i]);
+        if (!ir_failed(g))
+            values[i] = import_input(job, port);
+    }
+    if (ir_failed(g))
+        return;
+    mx_walk_model(&(mx_walk){model, g, .arena = model->arena}, values);
+    for (size_t i = 0; i < g->outputs.count; i++)
+        declare_output(job, g->outputs.items[i]);
+}
+
+void mxnet_import(import_job *job)
+{
+    static void (*const stages[])(mx_model *) = {mx_read_symbol, mx_resolve, mx_bind_variables};
+    mx_model model = {job, .arena = arena_new(job->graph->shared)};
+    VEC_PUSH(job->graph->arena, &job->graph->metadata, (ir_metadata){"producer", "MXNet"});
+    for (size_t i = 0; i < COUNT_OF(stages) && !ir_failed(job->graph); i++)
+        stages[i](&model);
+    if (!ir_failed(job->graph)) {
+        mx_infer_inputs(&model);
+        build(&model); /* which declares the inputs even so, to say which need a shape */
+    }
+    arena_free(model.arena);
+}

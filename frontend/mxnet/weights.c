@@ -1,0 +1,171 @@
+/* Finds a symbol's `.params` file, and tells the variables that it holds from the inputs. */
+#include "frontend/file_kind.h"
+#include "frontend/mxnet/model.h"
+#include "runtime/files/params.h"
+
+#include <dirent.h>
+#include <string.h>
+
+#define MAX_EXPANDED_BYTES (UINT64_C(4) << 30)
+
+typedef struct weights {
+    const char *path; /* NULL if there is no file */
+    array_list arrays;
+    map by_name;
+    size_t expanded_bytes;
+} weights;
+
+static bool ends_with(const char *text, const char *end)
+{
+    size_t length = strlen(text), end_length = strlen(end);
+    return length >= end_length && strcmp(text + length - end_length, end) == 0;
+}
+
+/* "model" for "model-symbol.json" or "model.json". */
+static const char *prefix_of(arena *a, const char *path)
+{
+    static const char *const endings[] = {"-symbol.json", "_symbol.json", ".json"};
+    size_t length = strlen(path);
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (ends_with(path, endings[i]))
+            return arena_printf(a, "%.*s", (int)(length - strlen(endings[i])), path);
+    return path;
+}
+
+/* 0 for ".params", one more than the epoch for "-0012.params", and otherwise -1. */
+static int64_t recency(const char *ending)
+{
+    size_t digits = ending[0] == '-' ? strspn(ending + 1, "0123456789") : 0;
+    if (digits > 18 || strcmp(digits ? ending + 1 + digits : ending, ".params") != 0)
+        return -1;
+    int64_t epoch = 0;
+    for (size_t i = 1; i <= digits; i++)
+        epoch = epoch * 10 + (ending[i] - '0');
+    return digits ? epoch + 1 : 0;
+}
+
+static void close_folder(void *folder)
+{
+    closedir(folder);
+}
+
+/* The checkpoint of the latest epoch; NULL if there is none. */
+static const char *find_params(arena *a, const char *prefix)
+{
+    const char *slash = strrchr(prefix, '/'), *stem = slash ? slash + 1 : prefix;
+    DIR *folder = opendir(arena_printf(a, "%.*s.", (int)(stem - prefix), prefix));
+    if (!folder)
+        return NULL;
+    arena_defer(a, close_folder, folder);
+    const char *best = NULL;
+    /* NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream. */
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (strncmp(entry->d_name, stem, strlen(stem)) != 0)
+            continue;
+        const char *ending = entry->d_name + strlen(stem);
+        int64_t lead = recency(ending) - (best ? recency(best) : -1);
+        if (lead > 0 || (lead == 0 && best && strcmp(ending, best) < 0))
+            best = arena_printf(a, "%s", ending);
+    }
+    return best ? arena_printf(a, "%s%s", prefix, best) : NULL;
+}
+
+static weir_status read_weights(const mx_model *model, weights *w)
+{
+    const mapping *file;
+    TRY(file_map_into(model->job->graph, w->path, &file));
+    const char *kind = file_foreign_kind(file->bytes, file->size);
+    weir_status status =
+        kind && !params_has_magic(file->bytes, file->size)
+            ? status_new(WEIR_BAD_FILE, "not MXNet's parameters: the file is %s", kind)
+            : params_read(model->arena, file->bytes, file->size, &w->arrays);
+    TRY(status_context(status, "in %s", w->path));
+    for (size_t i = 0; i < w->arrays.count && w->arrays.items[i].name; i++) {
+        const char *name = params_variable_name(w->arrays.items[i].name);
+        map_put(model->arena, &w->by_name, name, strlen(name), &w->arrays.items[i]);
+    }
+    return NULL;
+}
+
+static void expand(ir_graph *g, weights *w, named_array *array)
+{
+    w->expanded_bytes += array->byte_count;
+    if (w->expanded_bytes > MAX_EXPANDED_BYTES) {
+        ir_fail(g, WEIR_UNSUPPORTED, "with \"%s\", the sparse arrays of %s expand to over 4 GiB",
+                array->name, w->path);
+        return;
+    }
+    void *dense = arena_alloc(g->shared, array->byte_count, 1);
+    array_copy_dense(array, dense);
+    array->data = dense;
+    array->sparse = NULL;
+}
+
+/* Gluon marks every parameter, and Module tells them by their names. */
+static bool is_weight(const mx_record *variable)
+{
+    static const char *const endings[] = {"_weight", "_bias", "_gamma", "_beta"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (ends_with(variable->name, endings[i]))
+            return true;
+    return variable->is_weight || (mx_record_attribute(variable, "__lr_mult__") &&
+                                   mx_record_attribute(variable, "__wd_mult__") &&
+                                   mx_record_attribute(variable, "__shape__"));
+}
+
+static void report_missing(const mx_model *model, const weights *w, const char *names, size_t count,
+                           bool found_any)
+{
+    const import_job *job = model->job;
+    arena *a = model->arena;
+    const char *cause = "a symbol in memory has no .params file beside it";
+    if (w->path && !found_any && w->by_name.count)
+        cause = arena_printf(a,
+                             "the arrays of %s have other names, such as \"%s\" (Gluon's `export` "
+                             "writes the right ones, and `save_parameters` does not)",
+                             w->path, w->arrays.items[0].name);
+    else if (w->path)
+        cause =
+            arena_printf(a, w->by_name.count ? "%s lacks them" : "%s has no named arrays", w->path);
+    else if (job->path)
+        cause = arena_printf(a, "there is no %s-0000.params, nor one of a later epoch",
+                             prefix_of(a, job->path));
+    ir_fail(job->graph, WEIR_BAD_FILE, "%zu weight%s missing: %s\n  %s; --params names the file",
+            count, count == 1 ? " is" : "s are", names, cause);
+}
+
+void mx_bind_variables(mx_model *model)
+{
+    enum { MOST_NAMES = 6 };
+    const import_job *job = model->job;
+    ir_graph *g = job->graph;
+    weights w = {.path = job->options->params};
+    if (!w.path && job->path)
+        w.path = find_params(model->arena, prefix_of(model->arena, job->path));
+    if (w.path)
+        g->error = read_weights(model, &w);
+
+    buffer names = {.arena = model->arena};
+    size_t missing = 0, found = 0;
+    for (size_t i = 0; i < model->records.count && !ir_failed(g); i++) {
+        mx_record *record = &model->records.items[i];
+        if (record->op_name || !record->outputs_used)
+            continue;
+        named_array *array = map_get(&w.by_name, record->name, strlen(record->name));
+        if (import_setting_of(job, record->name)->rank >= 0 || (!array && !is_weight(record))) {
+            weir_dtype dtype = array ? array->dtype : 0;
+            VEC_PUSH(model->arena, &model->inputs, (mx_input){record, dtype, .rank = -1});
+        } else if (array) {
+            if (array->sparse)
+                expand(g, &w, array);
+            record->array = array;
+            found++;
+        } else if (++missing <= MOST_NAMES) {
+            buffer_printf(&names, "%s\"%s\"", missing > 1 ? ", " : "", record->name);
+        }
+    }
+    if (missing > MOST_NAMES)
+        buffer_printf(&names, " and %zu more", missing - MOST_NAMES);
+    if (missing)
+        report_missing(model, &w, buffer_text(&names), missing, found);
+}
