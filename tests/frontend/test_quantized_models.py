@@ -1,0 +1,95 @@
+"""Small networks, as ONNX Runtime's quantiser leaves them, against it with its optimiser off."""
+
+import numpy as np
+import onnx.parser
+import onnxruntime
+import pytest
+from model_folders import failures, save_folder
+from onnx import numpy_helper
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
+
+onnxruntime.set_default_logger_severity(3)
+
+CNN = (
+    """g (float[n, 3, h, w] x) => (float[n, 10] y) {
+        c1 = Conv<pads = [1, 1, 1, 1]>(x, w1, b1)   r1 = Relu(c1)
+        p1 = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(r1)
+        c2 = Conv<pads = [1, 1, 1, 1], group = 16>(p1, w2)   r2 = LeakyRelu(c2)
+        c3 = Conv(r2, w3, b3)   gate = Sigmoid(c3)   gated = Mul(gate, c3)   sum = Add(gated, p1)
+        both = Concat<axis = 1>(sum, p1)   mean = GlobalAveragePool(both)   flat = Flatten(mean)
+        y = Gemm<transB = 1>(flat, w4, b4) }""",
+    {"w1": (16, 3, 3, 3), "b1": (16,), "w2": (16, 1, 3, 3), "w3": (16, 16, 1, 1), "b3": (16,)}
+    | {"w4": (10, 32), "b4": (10,)},
+    [(2, 3, 12, 10), (1, 3, 7, 9)],
+)
+TRANSFORMER = (
+    """g (float[n, t, 32] x) => (float[n, t, 32] y)
+        <int64[4] split = {0, 0, 4, 8}, int64[3] merged = {0, 0, 32}> {
+        q0 = MatMul(x, wq)   q1 = Reshape(q0, split)   q = Transpose<perm = [0, 2, 1, 3]>(q1)
+        k0 = MatMul(x, wk)   k1 = Reshape(k0, split)   k = Transpose<perm = [0, 2, 3, 1]>(k1)
+        v0 = MatMul(x, wv)   v1 = Reshape(v0, split)   v = Transpose<perm = [0, 2, 1, 3]>(v1)
+        scores = MatMul(q, k)   shares = Softmax(scores)   heads = MatMul(shares, v)
+        h1 = Transpose<perm = [0, 2, 1, 3]>(heads)   h2 = Reshape(h1, merged)   sum = Add(h2, x)
+        normed = LayerNormalization(sum, gain, bias)
+        f1 = MatMul(normed, w1)   f2 = Add(f1, b1)   f3 = Relu(f2)   y = MatMul(f3, w2) }""",
+    dict.fromkeys(["wq", "wk", "wv"], (32, 32))
+    | {"gain": (32,), "bias": (32,), "w1": (32, 48), "b1": (48,), "w2": (48, 32)},
+    [(2, 7, 32), (1, 19, 32)],
+)
+U8, S8, QDQ, QLINEAR = QuantType.QUInt8, QuantType.QInt8, QuantFormat.QDQ, QuantFormat.QOperator
+
+
+class Batches:
+    def __init__(self, inputs):
+        self.left = iter(inputs)
+
+    def get_next(self):
+        return next(({"x": x} for x in self.left), None)
+
+
+def quantized(tmp_path, model, inputs, form, activations, weights, per_channel):
+    source, target = tmp_path / "float.onnx", tmp_path / "quantized.onnx"
+    onnx.save(model, source)
+    # Without VNNI, ONNX Runtime's own sums of full-range weights overflow 16 bits.
+    options = {"per_channel": per_channel, "weight_type": weights, "reduce_range": weights == S8}
+    if form is None:
+        quantize_dynamic(source, target, **options)
+    else:
+        quantize_static(
+            source, target, Batches(inputs), form, activation_type=activations, **options
+        )
+    return onnx.load(target)
+
+
+@pytest.mark.parametrize("network", [CNN, TRANSFORMER], ids=["cnn", "transformer"])
+@pytest.mark.parametrize(
+    ("form", "activations", "weights", "per_channel"),
+    [
+        (None, U8, U8, False),
+        (None, U8, S8, True),
+        (QDQ, U8, U8, False),
+        (QDQ, S8, S8, True),
+        (QDQ, QuantType.QUInt16, QuantType.QInt4, True),
+        (QLINEAR, U8, U8, False),
+        (QLINEAR, U8, S8, True),
+        (QLINEAR, S8, S8, True),
+    ],
+)
+def test_it_gives_the_same_levels(tmp_path, network, form, activations, weights, per_channel):
+    text, shapes, input_shapes = network
+    random = np.random.default_rng(0)
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}')
+    for name, shape in shapes.items():
+        values = random.standard_normal(shape, np.float32) / 4
+        model.graph.initializer.append(numpy_helper.from_array(values, name))
+    inputs = [random.standard_normal(shape, np.float32) for shape in input_shapes]
+    model = quantized(tmp_path, model, inputs, form, activations, weights, per_channel)
+    assert any("QuantizeLinear" in node.op_type for node in model.graph.node)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    save_folder(tmp_path / "test", model, [([x], session.run(None, {"x": x})) for x in inputs])
+    # Far below a level of 8 bits, and a few of 16, where sums in another order do round apart.
+    assert not failures([tmp_path / "test"], "--scale-tol", "2e-4")
