@@ -21,15 +21,41 @@ weir_status weir_options_create(weir_options **out_options)
     return *out_options ? NULL : status_out_of_memory();
 }
 
-void weir_options_free(weir_options *options)
+void options_clear_dims(weir_options *options)
 {
-    for (fixed_dim *dim = options ? options->dims : NULL, *next; dim; dim = next) {
+    for (fixed_dim *dim = options->dims, *next; dim; dim = next) {
         next = dim->next;
         free(dim);
     }
-    if (options)
+    options->dims = NULL;
+}
+
+void weir_options_free(weir_options *options)
+{
+    if (options) {
+        options_clear_dims(options);
         free(options->cache_folder);
+    }
     free(options);
+}
+
+weir_status options_copy(const weir_options *source, weir_options **out_options)
+{
+    source = options_or_defaults(source);
+    TRY(weir_options_create(out_options));
+    weir_options *copy = *out_options;
+    *copy = *source;
+    copy->dims = NULL;
+    copy->cache_folder = NULL;
+    weir_status status =
+        source->cache_folder ? weir_options_set_cache(copy, source->cache_folder) : NULL;
+    for (const fixed_dim *dim = source->dims; dim && !status; dim = dim->next)
+        status = weir_options_set_dim(copy, dim->name, dim->size);
+    if (status) {
+        weir_options_free(copy);
+        *out_options = NULL;
+    }
+    return status;
 }
 
 weir_status weir_options_set_dim(weir_options *options, const char *name, int64_t size)

@@ -27,6 +27,11 @@ struct weir_options {
 
 const weir_options *options_or_defaults(const weir_options *options);
 
+/* `source` may be NULL. The caller frees *out_options. */
+weir_status options_copy(const weir_options *source, weir_options **out_options);
+
+void options_clear_dims(weir_options *options);
+
 /* Those that were set, or else "native". */
 target_list options_targets(const weir_options *options);
 

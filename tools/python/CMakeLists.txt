@@ -40,7 +40,7 @@ endforeach()
 # and only its launcher links those two. So Python never loads our copies of them, nor of the
 # OpenSSL that libzip brings, in place of the system's.
 add_library(wheel_command STATIC EXCLUDE_FROM_ALL ${cli_sources})
-target_link_libraries(wheel_command PRIVATE layer_codegen layer_frontend)
+target_link_libraries(wheel_command PRIVATE layer_model)
 add_custom_command(TARGET wheel_command POST_BUILD VERBATIM
                    COMMAND ${CMAKE_OBJCOPY} --redefine-sym main=command_main --wildcard
                            --weaken-symbol=zip_* --weaken-symbol=cJSON_*
@@ -54,7 +54,7 @@ foreach(name z zstd)
     list(TRANSFORM llvm_libraries REPLACE ".*/lib${name}\\.so.*" ${${name}_ARCHIVE})
   endif()
 endforeach()
-weir_shared_library(wheel_library weir_python LAYERS runtime ir frontend passes codegen
+weir_shared_library(wheel_library weir_python LAYERS runtime ir frontend passes codegen model
                     LIBRARIES wheel_command ${runtime_libraries} ${llvm_libraries})
 target_sources(wheel_library PRIVATE command/entry.c)
 target_link_options(wheel_library PRIVATE -static-libgcc LINKER:-Bsymbolic)
