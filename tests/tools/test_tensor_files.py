@@ -191,7 +191,7 @@ BAD_FILES = [
     ("x.safetensors", safetensors_with()[:-1], "truncated"),
     ("x.safetensors", safetensors_with()[:20], "header is truncated"),
     ("x.safetensors", safetensors_with().replace(b":", b";"), "not valid JSON at byte"),
-    ("x.safetensors", safetensors_with(dtype="F8_E4M3"), '"F8_E4M3"'),
+    ("x.safetensors", safetensors_with(dtype="C64"), '"C64"'),
     ("x.safetensors", safetensors_with(shape=None), "no shape"),
     ("x.safetensors", safetensors_with(shape=[1.5, 4]), "not a size"),
     ("x.safetensors", safetensors_with(shape=[2**32 + 2, 3]), "f32[4294967298, 3]"),

@@ -87,6 +87,16 @@ static const flag flags[] = {
      "add each kernel's time, GFLOP/s and GB/s"},
     {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
     {"--dim", NULL, "NAME=SIZE", WITH_MODELS, DIM, FIELD(dims), "fix a named size; may repeat"},
+    {"--shape", NULL, "NAME=DIMS", WITH_MODELS, LIST, FIELD(shapes),
+     "an input's shape, such as data=batch,3,224,224; may repeat"},
+    {"--pin", NULL, "NAME=VALUE", WITH_MODELS, LIST, FIELD(pins),
+     "compile an input in: numbers, such as 0,2, or a file; may repeat"},
+    {"--expose", NULL, "NAME", WITH_MODELS, LIST, FIELD(exposed),
+     "keep an input that has a default; may repeat"},
+    {"--params", NULL, "FILE", WITH_MODELS, TEXT, FIELD(params),
+     "an MXNet model's parameters (default: the .params beside it)"},
+    {"--operators", NULL, "LIB.so", WITH_MODELS, LIST, FIELD(plugins),
+     "load a plug-in of custom operators; may repeat"},
     {"--target", NULL, "NAME", WITH_MODELS, TEXT, FIELD(target),
      "native (the default), x86-64, x86-64-v3, x86-64-v4, aarch64; or a,b,..."},
     {"--threads", NULL, "N", WITH_MODELS, INTEGER, FIELD(threads),
@@ -121,7 +131,8 @@ void print_help(command c)
                commands[c].operands, commands[c].details);
     }
     if (c != COMMAND_TEST && c != COMMAND_CACHE)
-        puts("MODEL is ONNX, IR text, a .weir file, or a folder that holds model.onnx.");
+        puts("MODEL is ONNX, MXNet's NAME-symbol.json, IR text, a .weir file, or a folder that\n"
+             "holds model.onnx or one such symbol.");
 
     puts("\nOptions:");
     for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {

@@ -28,9 +28,11 @@ typedef struct arguments {
     bool help, version, json, profile, no_cache;
     text_list paths; /* one model, the folders to test, or what to do to the cache */
     text_list input_files;
-    text_list input_pairs; /* NAME=FILE, unsplit: only the model knows where NAME ends */
+    text_list input_pairs;  /* NAME=FILE, unsplit: only the model knows where NAME ends */
+    text_list pins, shapes; /* likewise */
+    text_list exposed, plugins;
     VEC(named_size) dims;
-    const char *output, *target, *name;
+    const char *output, *target, *name, *params;
     int64_t threads, runs, warmup;
     double seconds, rtol, atol, scale_tol;
 } arguments;

@@ -18,6 +18,25 @@ void keep_tensor(arena *a, weir_tensor *tensor)
     arena_defer(a, release_tensor, tensor);
 }
 
+bool element_store(weir_dtype dtype, double number, void *out_element)
+{
+    union {
+        double f64;
+        float f32;
+        uint16_t half;
+        uint8_t narrow;
+    } element = {number};
+    int code = dtype_is_narrow(dtype) ? dtype_narrow_code(dtype, number) : 0;
+    if (dtype_is_narrow(dtype))
+        element.narrow = (uint8_t)code;
+    else if (dtype == WEIR_F32)
+        element.f32 = (float)number;
+    else if (dtype_is_half(dtype))
+        element.half = (dtype == WEIR_F16 ? f16_from_float : bf16_from_float)((float)number);
+    memcpy(out_element, &element, dtype_size(dtype));
+    return code >= 0;
+}
+
 bool same_type_and_shape(const weir_tensor *x, const weir_tensor *y)
 {
     bool same =
@@ -35,8 +54,7 @@ weir_status array_type_add_axis(array_type *type, int64_t size)
     return NULL;
 }
 
-/* SIZE_MAX if it overflows. */
-static size_t byte_count(const array_type *type)
+size_t array_type_byte_count(const array_type *type)
 {
     size_t bytes = dtype_size(type->dtype);
     for (int axis = 0; axis < type->rank; axis++)
@@ -48,7 +66,7 @@ static size_t byte_count(const array_type *type)
 weir_status tensor_from_bytes(arena *a, const array_type *type, const void *bytes, size_t size,
                               weir_tensor **out_tensor)
 {
-    size_t needed = byte_count(type);
+    size_t needed = array_type_byte_count(type);
     if (needed != size) {
         const char *name = weir_dtype_name(type->dtype);
         const char *shape = shape_text(a, type->rank, type->dims);
@@ -120,4 +138,17 @@ weir_status arrays_read(arena *a, const char *path, array_list *arrays)
     for (size_t i = first; i < arrays->count; i++)
         arrays->items[i].file = path;
     return NULL;
+}
+
+weir_status arrays_read_one(arena *a, const char *path, const char *name, weir_tensor **out_tensor)
+{
+    array_list held = {0};
+    TRY(arrays_read(a, path, &held));
+    for (size_t i = 0; i < held.count; i++) {
+        *out_tensor = held.items[i].tensor;
+        if (held.count == 1 || strcmp(held.items[i].name, name) == 0)
+            return NULL;
+    }
+    return status_new(WEIR_INVALID_ARGUMENT, "%s holds %s, and none is named %s", path,
+                      counted(a, held.count, "array"), quoted(a, name));
 }

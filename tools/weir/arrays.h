@@ -28,6 +28,9 @@ static inline double element_value(const weir_tensor *tensor, size_t index)
     return dtype_load_double(weir_tensor_dtype(tensor), element_address(tensor, index));
 }
 
+/* For a float or a narrow type. A float is rounded; false if a narrow type has no such number. */
+bool element_store(weir_dtype dtype, double number, void *out_element);
+
 /* Takes over the caller's reference. */
 void keep_tensor(arena *a, weir_tensor *tensor);
 
@@ -35,6 +38,9 @@ bool same_type_and_shape(const weir_tensor *x, const weir_tensor *y);
 
 /* Appends the arrays of a file of any format, which is told by its contents. */
 weir_status arrays_read(arena *a, const char *path, array_list *arrays);
+
+/* The file's only array, or else the one of that name. */
+weir_status arrays_read_one(arena *a, const char *path, const char *name, weir_tensor **out_tensor);
 
 /* ---- Formats. Their errors leave the file's name to the caller. ---------------------------- */
 
@@ -48,6 +54,9 @@ typedef struct array_type {
 
 weir_status array_type_add_axis(array_type *type, int64_t size);
 
+/* SIZE_MAX if it overflows. */
+size_t array_type_byte_count(const array_type *type);
+
 /* Copies the elements, of which there must be exactly `size` bytes. Bools become 0 or 1. */
 weir_status tensor_from_bytes(arena *a, const array_type *type, const void *bytes, size_t size,
                               weir_tensor **out_tensor);
@@ -55,14 +64,15 @@ weir_status tensor_from_bytes(arena *a, const array_type *type, const void *byte
 bool npy_has_magic(const char *bytes, size_t size);
 weir_status npy_read(arena *a, const char *bytes, size_t size, weir_tensor **out_tensor);
 
-/* The header that goes before the elements. NumPy has no bf16, so `tensor` is of another type. */
+/* The header that goes before the elements. `tensor` is of a type that NumPy has. */
 buffer npy_header(arena *a, const weir_tensor *tensor);
 
 bool npz_has_magic(const char *bytes, size_t size);
 weir_status npz_read(arena *a, const char *bytes, size_t size, array_list *arrays);
 
-/* Replaces the file atomically. A bf16 array is widened to f32. An array whose name is taken is
- * left out if it is equal to the earlier one, and otherwise becomes NAME#2, NAME#3 and so on. */
+/* Replaces the file atomically. A type that NumPy lacks is widened to f32, i8 or u8. An array whose
+ * name is taken is left out if it is equal to the earlier one, and otherwise becomes NAME#2, NAME#3
+ * and so on. */
 weir_status npz_write(arena *a, const char *path, const array_list *arrays);
 
 bool safetensors_has_magic(const char *bytes, size_t size);

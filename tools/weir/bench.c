@@ -40,7 +40,7 @@ static budget warmup_budget(const arguments *args)
 static weir_status time_runs(arena *a, const measurements *result, const char *stage, budget limit,
                              sample_list *samples)
 {
-    const model *m = &result->model;
+    const model *m = result->model;
     weir_tensor **outputs = ARENA_ARRAY(a, weir_tensor *, m->output_count);
     double deadline = clock_seconds() + limit.seconds;
     for (int64_t run = 0; run < limit.runs; run++) {
@@ -120,7 +120,7 @@ static int slowest_first(const void *x, const void *y)
 /* Separate from the timed runs, which the clock reads would slow. */
 static weir_status measure_kernels(arena *a, const arguments *args, measurements *result)
 {
-    const model *m = &result->model;
+    const model *m = result->model;
     size_t count = profile_row_count(m->program);
     profile_row *rows = ARENA_ARRAY(a, profile_row, count);
     double deadline = clock_seconds() + timing_budget(args).seconds / 2;
@@ -137,13 +137,18 @@ static weir_status measure_kernels(arena *a, const arguments *args, measurements
     return NULL;
 }
 
-static weir_status find_inputs(arena *a, const arguments *args, measurements *result)
+/* With no inputs there can be only the program that serves every run. */
+static weir_status prepare(arena *a, const arguments *args, array_list *given, measurements *result)
 {
-    array_list given;
-    TRY(inputs_read(a, &result->model, &given));
-    result->inputs_are_generated = !given.count && !args->input_files.count;
-    return result->inputs_are_generated ? inputs_generate(a, &result->model, &result->inputs)
-                                        : inputs_match(a, &result->model, &given, &result->inputs);
+    model *m = result->model;
+    TRY(inputs_read(a, m, given));
+    result->inputs_are_generated = !given->count && !args->input_files.count;
+    if (!result->inputs_are_generated)
+        TRY(inputs_match(a, m, given));
+    double start = clock_seconds();
+    TRY(model_prepare(a, m, given, &result->inputs));
+    result->opening += clock_seconds() - start;
+    return result->inputs_are_generated ? inputs_generate(a, m, &result->inputs) : NULL;
 }
 
 weir_status command_bench(arena *a, const arguments *args)
@@ -156,8 +161,13 @@ weir_status command_bench(arena *a, const arguments *args)
     TRY(model_open(a, args, file, pool, &result.model));
     result.opening = clock_seconds() - start;
 
-    TRY(find_inputs(a, args, &result));
-    TRY(status_context(measure_latency(a, args, &result), "while running %s", file));
+    array_list given;
+    TRY(prepare(a, args, &given, &result));
+    weir_status status;
+    do
+        status = status_context(measure_latency(a, args, &result), "while running %s", file);
+    while (model_retry(a, result.model, &given, &result.inputs, &status));
+    TRY(status);
     if (args->profile)
         TRY(measure_kernels(a, args, &result));
     progress_clear();

@@ -6,7 +6,7 @@
 #include "tools/weir/model.h"
 
 typedef struct measurements {
-    model model;
+    model *model;
     weir_tensor **inputs;
     bool inputs_are_generated;
     double opening; /* importing and compiling, or loading */

@@ -28,7 +28,7 @@ static kernel_figures figures_of(const measurements *result, const profile_row *
 
 static const char *input_name(const measurements *result, size_t index)
 {
-    return weir_port_name(weir_program_input(result->model.program, index));
+    return weir_port_name(weir_program_input(result->model->program, index));
 }
 
 static void print_kernel_table(arena *a, const measurements *result)
@@ -51,14 +51,14 @@ static void print_kernel_table(arena *a, const measurements *result)
 
 void print_bench_text(arena *a, const measurements *result)
 {
-    const model *m = &result->model;
+    const model *m = result->model;
     printf("model        %s\n", escaped(a, m->path));
     for (size_t i = 0; i < m->input_count; i++)
         printf("%-12s %s: %s%s\n", i ? "" : "inputs", escaped(a, input_name(result, i)),
                tensor_type_text(a, result->inputs[i]),
                result->inputs_are_generated ? ", generated" : "");
     printf("threads      %d\n", weir_pool_thread_count(m->pool));
-    printf("%-12s %s%s\n", m->was_compiled ? "compile" : "load", duration_text(a, result->opening),
+    printf("%-12s %s%s\n", m->source ? "compile" : "load", duration_text(a, result->opening),
            m->was_cached ? ", a cache hit" : "");
     printf("runs         %" PRId64 ", after %" PRId64 " to warm up\n", result->runs,
            result->warmup_runs);
@@ -74,7 +74,7 @@ void print_bench_text(arena *a, const measurements *result)
 static void print_json_inputs(arena *a, const measurements *result)
 {
     printf("  \"inputs\": [");
-    for (size_t i = 0; i < result->model.input_count; i++) {
+    for (size_t i = 0; i < result->model->input_count; i++) {
         const weir_tensor *tensor = result->inputs[i];
         printf("%s\n    {\"name\": %s, \"dtype\": \"%s\", \"shape\": %s}", i ? "," : "",
                json_string(a, input_name(result, i)), weir_dtype_name(weir_tensor_dtype(tensor)),
@@ -101,7 +101,7 @@ static void print_json_kernels(arena *a, const measurements *result)
 
 void print_bench_json(arena *a, const measurements *result)
 {
-    const model *m = &result->model;
+    const model *m = result->model;
     printf("{\n  \"model\": %s,\n", json_string(a, m->path));
     print_json_inputs(a, result);
     printf("  \"threads\": %d,\n", weir_pool_thread_count(m->pool));

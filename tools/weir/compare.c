@@ -43,9 +43,11 @@ static double difference_at(const weir_tensor *got, const weir_tensor *expected,
     if (!memcmp(element_address(got, index), element_address(expected, index), dtype_size(dtype)))
         return 0;
     double x = element_value(got, index), y = element_value(expected, index);
-    if (!dtype_is_float(dtype))
+    if (!dtype_is_float(dtype) && !dtype_is_narrow(dtype))
         return fmax(fabs(x - y), 1); /* large integers may round to the same double */
     if (isnan(x) && isnan(y))
+        return 0;
+    if (x == y)
         return 0;
     return isfinite(x) && isfinite(y) ? fabs(x - y) : INFINITY;
 }
@@ -65,8 +67,8 @@ static const char *position_text(arena *a, const weir_tensor *tensor, size_t ind
     return shape_text(a, weir_tensor_rank(tensor), position);
 }
 
-weir_status compare_tensors(arena *a, const arguments *args, const weir_tensor *got,
-                            const weir_tensor *expected, double *worst_error)
+static weir_status compare_tensors(arena *a, const arguments *args, const weir_tensor *got,
+                                   const weir_tensor *expected, double *worst_error)
 {
     if (!same_type_and_shape(got, expected))
         return MISMATCH("got %s, expected %s", tensor_type_text(a, got),
@@ -97,4 +99,22 @@ weir_status compare_tensors(arena *a, const arguments *args, const weir_tensor *
                     counted(a, count, "element"), position_text(a, got, worst),
                     element_text(a, got, worst, digits), element_text(a, expected, worst, digits),
                     allowed > 0 ? arena_printf(a, " within %.2g", allowed) : "");
+}
+
+static const char *extent_text(arena *a, const port_value *v)
+{
+    return v->is_absent ? "no value" : counted(a, v->tensors.count, "tensor");
+}
+
+weir_status compare_values(arena *a, const arguments *args, const port_value *got,
+                           const port_value *expected, double *worst_error)
+{
+    if (got->is_absent != expected->is_absent || got->tensors.count != expected->tensors.count)
+        return MISMATCH("got %s, expected %s", extent_text(a, got), extent_text(a, expected));
+    for (size_t i = 0; i < got->tensors.count; i++) {
+        weir_status status = compare_tensors(a, args, got->tensors.items[i],
+                                             expected->tensors.items[i], worst_error);
+        TRY(got->is_sequence ? status_context(status, "in tensor %zu of the sequence", i) : status);
+    }
+    return NULL;
 }

@@ -3,15 +3,18 @@
 #define WEIR_TOOLS_WEIR_DATA_SET_H
 
 #include "tools/weir/model.h"
+#include "tools/weir/values.h"
 
 /* The paths of a folder's data sets, in numeric order. */
 weir_status list_data_sets(arena *a, const char *folder, text_list *out_paths);
 
-typedef enum { DATA_SET_INPUTS, DATA_SET_OUTPUTS } data_set_side;
+/* Files are matched by name if their names are the model's, and otherwise by number. */
 
-/* Gives one array for each of the model's inputs or outputs, in its order and under its names.
- * Files are matched by name if their names are the model's, and otherwise by number. */
-weir_status data_set_read(arena *a, const model *m, const char *folder, data_set_side side,
-                          array_list *out_arrays);
+/* Appends the inputs, under the model's names. Those that need not be given may be left out. */
+weir_status data_set_inputs(arena *a, const model *m, const char *folder, array_list *arrays);
+
+/* One value for each tensor, sequence or optional that `ports` carry, in their order. */
+weir_status data_set_outputs(arena *a, const port_list *ports, const char *folder,
+                             value_list *out_values);
 
 #endif

@@ -46,19 +46,10 @@ static void fill(generator *g, weir_tensor *tensor)
     size_t size = dtype_size(dtype), count = element_count(tensor);
     char *elements = weir_tensor_data(tensor);
     for (size_t i = 0; i < count; i++) {
-        union {
-            int64_t integer;
-            double f64;
-            float f32;
-            uint16_t half;
-        } value = {g->guess.integer};
-        if (dtype == WEIR_F64)
-            value.f64 = next_fraction(g);
-        else if (dtype == WEIR_F32)
-            value.f32 = next_fraction(g);
-        else if (dtype_is_half(dtype))
-            value.half = (dtype == WEIR_F16 ? f16_from_float : bf16_from_float)(next_fraction(g));
-        memcpy(elements + i * size, &value, size);
+        if (dtype_is_float(dtype) || dtype_is_narrow(dtype))
+            element_store(dtype, dtype_is_float(dtype) ? next_fraction(g) : 1, elements + i * size);
+        else
+            memcpy(elements + i * size, &g->guess.integer, size);
     }
 }
 

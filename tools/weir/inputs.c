@@ -5,90 +5,67 @@
 #include "tools/weir/data_set.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/text.h"
+#include "tools/weir/values.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define BAD_INPUT(...) status_new(WEIR_INVALID_ARGUMENT, __VA_ARGS__)
 
-static const char *input_name(const model *m, size_t index)
-{
-    return weir_port_name(weir_program_input(m->program, index));
-}
-
-/* Adds a line to `status` for each of the model's inputs. */
+/* Adds a line to `status` for each of the inputs that must be given. */
 static weir_status with_signature(arena *a, const model *m, weir_status status)
 {
     buffer lines = {.arena = a};
-    for (size_t i = 0; i < m->input_count; i++)
-        buffer_printf(&lines, "\n    %s: %s", quoted(a, input_name(m, i)),
-                      port_type_text(a, weir_program_input(m->program, i)));
-    return status_context(status, "%s takes %s%s%s", m->path, counted(a, m->input_count, "input"),
-                          m->input_count ? ":" : "", buffer_text(&lines));
+    size_t count = 0;
+    for (size_t i = 0; i < m->inputs.count; i++) {
+        const port_info *p = &m->inputs.items[i];
+        if (p->role == PORT_REQUIRED)
+            buffer_printf(&lines, "\n    %s: %s", quoted(a, p->name), port_type_text(a, p));
+        count += p->role == PORT_REQUIRED;
+    }
+    return status_context(status, "%s takes %s%s%s", m->path, counted(a, count, "input"),
+                          count ? ":" : "", buffer_text(&lines));
 }
 
 static weir_status unknown_input(arena *a, const model *m, const char *name, const char *place)
 {
-    text_list names = {0};
-    for (size_t i = 0; i < m->input_count; i++)
-        VEC_PUSH(a, &names, input_name(m, i));
-    return with_signature(a, m,
-                          BAD_INPUT("the model has no input %s%s\n  in %s", quoted(a, name),
-                                    suggestion(a, name, names.items, names.count), place));
+    return with_signature(a, m, unknown_port(a, &m->inputs, name, place));
 }
 
 /* ---- Reading ------------------------------------------------------------------------------ */
 
-/* Both halves of NAME=FILE may hold '=', so NAME is the longest of the model's names that fits,
- * unless only a shorter one leaves a file that exists. NULL if none fits. */
-static const char *name_of_pair(const model *m, const char *pair)
+static weir_status read_for_port(arena *a, const model *m, const port_info *p, const char *path,
+                                 array_list *arrays)
 {
-    const char *best = NULL;
-    size_t best_score = 0;
-    for (size_t i = 0; i < m->input_count; i++) {
-        const char *name = input_name(m, i);
-        size_t length = strlen(name);
-        if (!starts_with(pair, name) || pair[length] != '=')
-            continue;
-        size_t score = 1 + length + (path_exists(pair + length + 1) ? strlen(pair) : 0);
-        if (score > best_score) {
-            best = name;
-            best_score = score;
+    group_list groups = group_ports(a, &m->inputs);
+    for (size_t i = 0; i < groups.count && ends_with(path, ".pb"); i++) {
+        port_value v;
+        if (groups.items[i].elements == p) {
+            TRY(value_read(a, path, &groups.items[i], &v));
+            return value_pack(a, &v, &groups.items[i], arrays);
         }
     }
-    return best;
+    weir_tensor *tensor;
+    TRY(arrays_read_one(a, path, p->name, &tensor));
+    VEC_PUSH(a, arrays, (array){p->name, path, tensor});
+    return NULL;
 }
 
 static weir_status read_pair(arena *a, const model *m, const char *pair, array_list *arrays)
 {
-    const char *name = name_of_pair(m, pair);
-    if (!name)
+    const port_info *p = port_of_pair(&m->inputs, pair);
+    if (!p)
         return unknown_input(a, m, arena_printf(a, "%.*s", (int)strcspn(pair, "="), pair),
                              arena_printf(a, "--input %s", pair));
-
-    const char *path = pair + strlen(name) + 1;
-    array_list held = {0};
-    TRY(status_context(arrays_read(a, path, &held), "for input %s", quoted(a, name)));
-    for (size_t i = 0; i < held.count; i++) {
-        if (held.count == 1 || strcmp(held.items[i].name, name) == 0) {
-            VEC_PUSH(a, arrays, (array){name, path, held.items[i].tensor});
-            return NULL;
-        }
-    }
-    return BAD_INPUT("%s holds %s, and none is named %s", path, counted(a, held.count, "array"),
-                     quoted(a, name));
+    return status_context(read_for_port(a, m, p, pair + strlen(p->name) + 1, arrays),
+                          "for input %s", quoted(a, p->name));
 }
 
 static weir_status read_file_or_folder(arena *a, const model *m, const char *path,
                                        array_list *arrays)
 {
-    if (!path_is_folder(path))
-        return arrays_read(a, path, arrays);
-    array_list held;
-    TRY(data_set_read(a, m, path, DATA_SET_INPUTS, &held));
-    for (size_t i = 0; i < held.count; i++)
-        VEC_PUSH(a, arrays, held.items[i]);
-    return NULL;
+    return path_is_folder(path) ? data_set_inputs(a, m, path, arrays)
+                                : arrays_read(a, path, arrays);
 }
 
 weir_status inputs_read(arena *a, const model *m, array_list *out_arrays)
@@ -111,66 +88,93 @@ weir_status inputs_read(arena *a, const model *m, array_list *out_arrays)
 /* ---- Matching ----------------------------------------------------------------------------- */
 
 /* The runtime checks shapes too, but cannot name the file, and knows nothing of --dim. */
-static weir_status check_type(arena *a, const model *m, const weir_port *port, const array *given)
+static weir_status check_type(arena *a, const model *m, const port_info *p, const array *given)
 {
     const weir_tensor *tensor = given->tensor;
-    const char *found = arena_printf(a, "input %s is %s", quoted(a, weir_port_name(port)),
-                                     tensor_type_text(a, tensor));
-    bool fits = weir_tensor_dtype(tensor) == weir_port_dtype(port) &&
-                weir_tensor_rank(tensor) == weir_port_rank(port);
-    for (int axis = 0; fits && axis < weir_port_rank(port); axis++) {
-        const char *name = weir_port_dim_name(port, axis);
-        int64_t size = weir_tensor_dims(tensor)[axis], chosen = arguments_dim(m->args, name);
-        if (weir_port_dim(port, axis) >= 0)
-            fits = size == weir_port_dim(port, axis);
+    const char *found =
+        arena_printf(a, "input %s is %s", quoted(a, p->name), tensor_type_text(a, tensor));
+    bool fits = weir_tensor_dtype(tensor) == p->dtype &&
+                (p->rank < 0 || weir_tensor_rank(tensor) == p->rank);
+    for (int axis = 0; fits && axis < p->rank; axis++) {
+        weir_dim dim = p->dims[axis];
+        int64_t size = weir_tensor_dims(tensor)[axis];
+        int64_t chosen = dim.name ? arguments_dim(m->args, dim.name) : NOT_GIVEN;
+        if (dim.size >= 0)
+            fits = size == dim.size;
         else if (chosen != NOT_GIVEN && size != chosen)
             return BAD_INPUT("%s, but the model takes %s and --dim set %s = %" PRId64 "\n  in %s",
-                             found, port_type_text(a, port), name, chosen, given->file);
+                             found, port_type_text(a, p), dim.name, chosen, given->file);
     }
-    return fits ? NULL
-                : BAD_INPUT("%s, but the model takes %s\n  in %s", found, port_type_text(a, port),
-                            given->file);
+    return fits || p->is_inferred ? NULL
+                                  : BAD_INPUT("%s, but the model takes %s\n  in %s", found,
+                                              port_type_text(a, p), given->file);
 }
 
 /* Puts each array in the slot of the input that it names. */
-static weir_status assign(arena *a, const model *m, const array_list *arrays, const array **slots)
+static weir_status assign(arena *a, const model *m, const array_list *arrays, array *slots)
 {
     map by_name = {0};
-    for (size_t i = 0; i < m->input_count; i++)
-        map_put(a, &by_name, input_name(m, i), strlen(input_name(m, i)), &slots[i]);
+    const char *only = NULL;
+    size_t required = 0;
+    for (size_t i = 0; i < m->inputs.count; i++) {
+        const port_info *p = &m->inputs.items[i];
+        map_put(a, &by_name, p->name, strlen(p->name), &slots[i]);
+        if (p->role == PORT_REQUIRED)
+            only = required++ ? NULL : p->name;
+    }
 
     for (size_t i = 0; i < arrays->count; i++) {
         const array *item = &arrays->items[i];
-        if (!item->name && m->input_count != 1)
+        const char *name = item->name ? item->name : only;
+        if (!name)
             return with_signature(
                 a, m, BAD_INPUT("%s names no input; pass it as --input NAME=FILE", item->file));
-        const char *name = item->name ? item->name : input_name(m, 0);
-        const array **slot = map_get(&by_name, name, strlen(name));
+        array *slot = map_get(&by_name, name, strlen(name));
         if (!slot)
             return unknown_input(a, m, name, item->file);
-        if (*slot)
+        if (slot->tensor)
             return with_signature(a, m,
                                   BAD_INPUT("input %s is given twice, in %s and in %s",
-                                            quoted(a, name), (*slot)->file, item->file));
-        *slot = item;
+                                            quoted(a, name), slot->file, item->file));
+        *slot = (array){name, item->file, item->tensor};
     }
     return NULL;
 }
 
-weir_status inputs_match(arena *a, const model *m, const array_list *arrays,
-                         weir_tensor ***out_inputs)
+/* An optional that is given is present, and one that is not is absent. */
+static weir_status settle_optionals(arena *a, const model *m, array *slots)
 {
-    const array **slots = ARENA_ARRAY(a, const array *, m->input_count);
-    TRY(assign(a, m, arrays, slots));
+    group_list groups = group_ports(a, &m->inputs);
+    for (size_t i = 0; i < groups.count; i++) {
+        const port_group *group = &groups.items[i];
+        array *first = &slots[group->elements - m->inputs.items];
+        if (!group->present || group->present->role != PORT_REQUIRED)
+            continue;
+        array_list packed = {0};
+        TRY(value_pack(a, &(port_value){.file = m->path, .is_absent = !first->tensor}, group,
+                       &packed));
+        for (size_t j = first->tensor ? packed.count - 1 : 0; j < packed.count; j++)
+            if (!first[j].tensor && group->elements[j].role == PORT_REQUIRED)
+                first[j] = packed.items[j];
+    }
+    return NULL;
+}
 
-    *out_inputs = ARENA_ARRAY(a, weir_tensor *, m->input_count);
+weir_status inputs_match(arena *a, const model *m, array_list *arrays)
+{
+    array *slots = ARENA_ARRAY(a, array, m->inputs.count);
+    TRY(assign(a, m, arrays, slots));
+    TRY(settle_optionals(a, m, slots));
+
+    *arrays = (array_list){0};
     buffer missing = {.arena = a};
-    for (size_t i = 0; i < m->input_count; i++) {
-        if (slots[i]) {
-            TRY(check_type(a, m, weir_program_input(m->program, i), slots[i]));
-            (*out_inputs)[i] = slots[i]->tensor;
-        } else {
-            buffer_printf(&missing, "%s%s", missing.size ? ", " : "", quoted(a, input_name(m, i)));
+    for (size_t i = 0; i < m->inputs.count; i++) {
+        const port_info *p = &m->inputs.items[i];
+        if (slots[i].tensor) {
+            TRY(check_type(a, m, p, &slots[i]));
+            VEC_PUSH(a, arrays, slots[i]);
+        } else if (p->role == PORT_REQUIRED) {
+            buffer_printf(&missing, "%s%s", missing.size ? ", " : "", quoted(a, p->name));
         }
     }
     if (!missing.size)

@@ -3,6 +3,7 @@
 #include "tools/weir/console.h"
 
 #include <signal.h>
+#include <weir/operator.h>
 
 enum { EXIT_OK = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
@@ -23,6 +24,8 @@ static weir_status dispatch(arena *a, const arguments *args, bool *out_passed)
         printf("weir %s\n", weir_version());
         return NULL;
     }
+    for (size_t i = 0; i < args->plugins.count; i++)
+        TRY(weir_operators_load(args->plugins.items[i]));
     switch (args->command) {
     case COMMAND_RUN:
         return command_run(a, args);

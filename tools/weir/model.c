@@ -3,23 +3,25 @@
 
 #include "codegen/compile.h"
 #include "codegen/embed/embed.h"
+#include "model/model.h"
 #include "runtime/program.h"
 #include "tools/weir/console.h"
 #include "tools/weir/paths.h"
+#include "tools/weir/settings.h"
 #include "tools/weir/text.h"
 
-#include <inttypes.h>
 #include <string.h>
-#include <weir/import.h>
 
 static void release_pool(void *pool)
 {
     weir_pool_release(pool);
 }
 
-static void release_program(void *program)
+static void close_model(void *context)
 {
-    weir_program_release(program);
+    model *m = context;
+    weir_program_release(m->program);
+    weir_model_free(m->source);
 }
 
 static void free_graph(void *graph)
@@ -34,7 +36,17 @@ static void free_options(void *options)
 
 const char *model_file(arena *a, const char *path)
 {
-    return path_is_folder(path) ? path_join(a, path, "model.onnx") : path;
+    if (!path_is_folder(path))
+        return path;
+    const char *onnx = path_join(a, path, "model.onnx"), *symbol = NULL;
+    text_list names = {0};
+    if (!path_exists(onnx))
+        weir_status_free(list_folder(a, path, &names));
+    size_t symbol_count = 0;
+    for (size_t i = 0; i < names.count; i++)
+        if (ends_with(names.items[i], "-symbol.json") && !symbol_count++)
+            symbol = path_join(a, path, names.items[i]);
+    return symbol_count == 1 ? symbol : onnx;
 }
 
 weir_status open_pool(arena *a, const arguments *args, weir_pool **out_pool)
@@ -77,25 +89,50 @@ static weir_status make_options(arena *a, const arguments *args, weir_options **
     return weir_options_set_thread_count(options, (int)args->threads);
 }
 
-/* Makes the model's program, or the file that `args` names if `m` is NULL. */
-static weir_status compile(arena *a, const arguments *args, const char *file, model *m)
+static weir_status compile_to_file(arena *a, const arguments *args, const char *file)
 {
     weir_options *options;
+    weir_import_options *settings;
     TRY(make_options(a, args, &options));
     progress_show(NULL, "reading the model", 0, 0);
+    TRY(settings_make(a, args, file, &settings));
     weir_graph *graph;
-    TRY(weir_import(file, &graph));
+    TRY(weir_import_with(file, settings, &graph, NULL));
     arena_defer(a, free_graph, graph);
-    weir_status status = m ? compile_to_program(graph, options, &m->program, &m->was_cached)
-                           : weir_compile_to_file(graph, options, args->output);
+    weir_status status = weir_compile_to_file(graph, options, args->output);
     progress_clear();
     return status_context(status, "while compiling %s", file);
 }
 
+static weir_status open_source(arena *scratch, model *m)
+{
+    weir_options *options;
+    weir_import_options *settings;
+    TRY(make_options(scratch, m->args, &options));
+    progress_show(NULL, "reading the model", 0, 0);
+    TRY(settings_make(scratch, m->args, m->path, &settings));
+    TRY(weir_model_open(m->path, settings, options, &m->source));
+    for (size_t i = 0; i < m->source->input_count; i++) {
+        const model_input *input = &m->source->inputs[i];
+        port_role role = input->pin           ? PORT_PINNED
+                         : input->is_optional ? PORT_DEFAULTED
+                                              : PORT_REQUIRED;
+        VEC_PUSH(m->arena, &m->inputs,
+                 (port_info){input->declared->name, input->declared->dtype, input->rank,
+                             input->dims, role, input->is_inferred});
+    }
+    return NULL;
+}
+
 /* ---- Loading ------------------------------------------------------------------------------ */
 
-static weir_status refuse_recompiling(const char *file, const char *flag)
+static weir_status check_flags_for_compiled(const arguments *args, const char *file)
 {
+    const char *flag = args->target ? "--target" : settings_first_flag(args);
+    if (!flag && args->dims.count && args->command == COMMAND_COMPILE)
+        flag = "--dim";
+    if (!flag)
+        return NULL;
     return status_new(WEIR_INVALID_ARGUMENT,
                       "%s is already compiled, so %s cannot change it; use the original model",
                       file, flag);
@@ -105,37 +142,38 @@ static weir_status refuse_recompiling(const char *file, const char *flag)
 static weir_status check_open_size(arena *a, const model *m, const char *name)
 {
     buffer signature = {.arena = a};
-    for (size_t i = 0; i < weir_program_input_count(m->program); i++) {
-        const weir_port *port = weir_program_input(m->program, i);
-        for (int axis = 0; axis < weir_port_rank(port); axis++)
-            if (weir_port_dim(port, axis) < 0 && strcmp(weir_port_dim_name(port, axis), name) == 0)
+    for (size_t i = 0; i < m->inputs.count; i++) {
+        const port_info *p = &m->inputs.items[i];
+        for (int axis = 0; axis < p->rank; axis++)
+            if (p->dims[axis].size < 0 && strcmp(p->dims[axis].name, name) == 0)
                 return NULL;
-        buffer_printf(&signature, "\n  input %s is %s", quoted(a, weir_port_name(port)),
-                      port_type_text(a, port));
+        buffer_printf(&signature, "\n  input %s is %s", quoted(a, p->name), port_type_text(a, p));
     }
     return status_new(WEIR_INVALID_ARGUMENT, "%s was compiled with no open size named %s%s",
                       m->path, quoted(a, name), buffer_text(&signature));
 }
 
-weir_status model_open(arena *a, const arguments *args, const char *file, weir_pool *pool,
-                       model *out_model)
+static weir_status open_compiled(arena *scratch, model *m)
 {
-    model m = {.args = args, .path = file, .pool = pool};
+    TRY(check_flags_for_compiled(m->args, m->path));
+    TRY(weir_program_load(m->path, &m->program));
+    m->inputs = ports_of_program(m->arena, m->program, weir_program_input);
+    for (size_t i = 0; i < m->args->dims.count; i++)
+        TRY(check_open_size(scratch, m, m->args->dims.items[i].name));
+    return NULL;
+}
+
+weir_status model_open(arena *a, const arguments *args, const char *file, weir_pool *pool,
+                       model **out_model)
+{
+    model *m = *out_model = ARENA_NEW(a, model);
+    *m = (model){.arena = a, .args = args, .path = file, .pool = pool};
+    arena_defer(a, close_model, m);
     arena *opening = arena_new(a);
     mapping executable;
     TRY(map_executable(opening, file, &executable));
-    m.was_compiled = !executable.size;
-    if (!m.was_compiled && args->target)
-        return refuse_recompiling(file, "--target");
-    TRY(m.was_compiled ? compile(opening, args, file, &m) : weir_program_load(file, &m.program));
-    arena_defer(a, release_program, m.program);
+    TRY((executable.size ? open_compiled : open_source)(opening, m));
     arena_free(opening);
-
-    for (size_t i = 0; !m.was_compiled && i < args->dims.count; i++)
-        TRY(check_open_size(a, &m, args->dims.items[i].name));
-    m.input_count = weir_program_input_count(m.program);
-    m.output_count = weir_program_output_count(m.program);
-    *out_model = m;
     return NULL;
 }
 
@@ -144,15 +182,64 @@ weir_status model_save(arena *a, const arguments *args, const char *file)
     mapping executable;
     TRY(map_executable(a, file, &executable));
     if (!executable.size)
-        return compile(a, args, file, NULL);
-
-    if (args->dims.count || args->target)
-        return refuse_recompiling(file, args->target ? "--target" : "--dim");
+        return compile_to_file(a, args, file);
+    TRY(check_flags_for_compiled(args, file));
     return status_context(embed_save(executable.bytes, executable.size, args->output, args->name),
                           "while converting %s", file);
 }
 
 /* ---- Running ------------------------------------------------------------------------------ */
+
+static weir_status choose_program(arena *a, model *m, const array_list *given, bool is_retry)
+{
+    weir_feed *feeds = ARENA_ARRAY(a, weir_feed, given->count);
+    for (size_t i = 0; i < given->count; i++)
+        feeds[i] = (weir_feed){given->items[i].name, given->items[i].tensor};
+    weir_program *program;
+    weir_status status =
+        model_select(m->source, feeds, given->count, is_retry, &program, &m->was_cached);
+    progress_clear();
+    TRY(status_context(status, "while compiling %s", m->path));
+    weir_program_release(m->program);
+    m->program = program;
+    return NULL;
+}
+
+/* The program's inputs are some of those given, in the same order. */
+static weir_tensor **order_inputs(arena *a, model *m, const array_list *given)
+{
+    m->input_count = weir_program_input_count(m->program);
+    m->output_count = weir_program_output_count(m->program);
+    weir_tensor **inputs = ARENA_ARRAY(a, weir_tensor *, m->input_count);
+    for (size_t i = 0, found = 0; i < given->count && found < m->input_count; i++)
+        if (strcmp(given->items[i].name, weir_port_name(weir_program_input(m->program, found))) ==
+            0)
+            inputs[found++] = given->items[i].tensor;
+    return inputs;
+}
+
+weir_status model_prepare(arena *a, model *m, const array_list *given, weir_tensor ***out_inputs)
+{
+    if (m->source)
+        TRY(choose_program(a, m, given, false));
+    *out_inputs = order_inputs(a, m, given);
+    return NULL;
+}
+
+bool model_retry(arena *a, model *m, const array_list *given, weir_tensor ***out_inputs,
+                 weir_status *status)
+{
+    if (!m->source || !given->count || !model_may_retry(*status))
+        return false;
+    const weir_program *failed = m->program;
+    weir_status refusal = choose_program(a, m, given, true);
+    if (!refusal && m->program == failed)
+        return false;
+    weir_status_free(*status);
+    *status = refusal;
+    *out_inputs = order_inputs(a, m, given);
+    return !refusal;
+}
 
 weir_status model_call(arena *a, const model *m, weir_tensor *const *inputs,
                        array_list *out_outputs)
@@ -166,4 +253,15 @@ weir_status model_call(arena *a, const model *m, weir_tensor *const *inputs,
         VEC_PUSH(a, out_outputs, (array){.name = name, .tensor = tensors[i]});
     }
     return NULL;
+}
+
+weir_status model_run(arena *a, model *m, const array_list *given, array_list *out_outputs)
+{
+    weir_tensor **inputs;
+    TRY(model_prepare(a, m, given, &inputs));
+    weir_status status;
+    do
+        status = status_context(model_call(a, m, inputs, out_outputs), "while running %s", m->path);
+    while (model_retry(a, m, given, &inputs, &status));
+    return status;
 }

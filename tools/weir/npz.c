@@ -127,13 +127,20 @@ static weir_status packing_error(zip_t *zip)
     return status_new(WEIR_SYSTEM_ERROR, "cannot make the .npz archive (%s)", zip_strerror(zip));
 }
 
-static weir_status widen_bf16(arena *a, const weir_tensor *narrow, weir_tensor **out_wide)
+/* To the nearest type that NumPy has. */
+static weir_status widen(arena *a, const weir_tensor *narrow, weir_tensor **out_wide)
 {
-    TRY(weir_tensor_create(WEIR_F32, weir_tensor_rank(narrow), weir_tensor_dims(narrow), out_wide));
+    weir_dtype from = weir_tensor_dtype(narrow), to = WEIR_F32;
+    if (dtype_is_narrow(from) && !dtype_is_narrow_float(from))
+        to = from == WEIR_I4 || from == WEIR_I2 ? WEIR_I8 : WEIR_U8;
+    TRY(weir_tensor_create(to, weir_tensor_rank(narrow), weir_tensor_dims(narrow), out_wide));
     keep_tensor(a, *out_wide);
-    float *elements = weir_tensor_data(*out_wide);
-    for (size_t i = 0, count = element_count(narrow); i < count; i++)
-        elements[i] = (float)element_value(narrow, i);
+    for (size_t i = 0, count = element_count(narrow); i < count; i++) {
+        if (to == WEIR_F32)
+            *(float *)element_address(*out_wide, i) = (float)element_value(narrow, i);
+        else
+            *(int8_t *)element_address(*out_wide, i) = (int8_t)element_value(narrow, i);
+    }
     return NULL;
 }
 
@@ -143,8 +150,8 @@ static weir_status add_entry(arena *a, zip_t *zip, const char *name, weir_tensor
     const char *entry_name = arena_printf(a, "%s.npy", name);
     if (strlen(entry_name) > UINT16_MAX)
         return status_new(WEIR_UNSUPPORTED, "the name \"%.40s...\" is too long for a .npz", name);
-    if (weir_tensor_dtype(tensor) == WEIR_BF16)
-        TRY(widen_bf16(a, tensor, &tensor));
+    if (weir_tensor_dtype(tensor) == WEIR_BF16 || dtype_is_narrow(weir_tensor_dtype(tensor)))
+        TRY(widen(a, tensor, &tensor));
 
     buffer header = npy_header(a, tensor);
     zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)header.bytes, header.size},

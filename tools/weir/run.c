@@ -3,6 +3,7 @@
 #include "tools/weir/inputs.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/text.h"
+#include "tools/weir/values.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@ enum { SHOWN_VALUES = 8, SHOWN_BEST = 5, DIGITS = 6 };
 static bool is_less(const weir_tensor *tensor, size_t i, size_t j)
 {
     weir_dtype dtype = weir_tensor_dtype(tensor);
-    if (dtype_is_float(dtype))
+    if (dtype_is_float(dtype) || dtype_is_narrow(dtype))
         return element_value(tensor, i) < element_value(tensor, j);
     int64_t x = dtype_load_integer(dtype, element_address(tensor, i));
     int64_t y = dtype_load_integer(dtype, element_address(tensor, j));
@@ -81,16 +82,27 @@ static void print_best(arena *a, const weir_tensor *tensor)
                element_text(a, tensor, best[i], DIGITS), i + 1 < found ? ", " : "\n");
 }
 
-static void print_summary(arena *a, const array *output)
+static void print_summary(arena *a, const char *label, const weir_tensor *tensor)
 {
-    const weir_tensor *tensor = output->tensor;
-    printf("%s: %s\n", escaped(a, output->name), tensor_type_text(a, tensor));
+    printf("%s: %s\n", label, tensor_type_text(a, tensor));
     if (element_count(tensor) > 1)
         print_statistics(a, tensor);
     if (element_count(tensor) > 0)
         print_first_values(a, tensor);
     if (looks_like_scores(tensor))
         print_best(a, tensor);
+}
+
+static void print_value(arena *a, const port_value *v)
+{
+    const char *name = escaped(a, v->name);
+    if (v->is_absent)
+        printf("%s: no value\n", name);
+    else if (v->is_sequence)
+        printf("%s: a sequence of %s\n", name, counted(a, v->tensors.count, "tensor"));
+    for (size_t i = 0; i < v->tensors.count && i < SHOWN_VALUES; i++)
+        print_summary(a, v->is_sequence ? arena_printf(a, "%s[%zu]", name, i) : name,
+                      v->tensors.items[i]);
 }
 
 weir_status command_run(arena *a, const arguments *args)
@@ -100,18 +112,20 @@ weir_status command_run(arena *a, const arguments *args)
         TRY(check_destination(a, args->output, file));
 
     weir_pool *pool;
-    model m;
+    model *m;
     array_list given, outputs;
-    weir_tensor **inputs;
     TRY(open_pool(a, args, &pool));
     TRY(model_open(a, args, file, pool, &m));
-    TRY(inputs_read(a, &m, &given));
-    TRY(inputs_match(a, &m, &given, &inputs));
-    TRY(status_context(model_call(a, &m, inputs, &outputs), "while running %s", file));
-
+    TRY(inputs_read(a, m, &given));
+    TRY(inputs_match(a, m, &given));
+    TRY(model_run(a, m, &given, &outputs));
     if (args->output)
         return npz_write(a, args->output, &outputs);
-    for (size_t i = 0; i < outputs.count; i++)
-        print_summary(a, &outputs.items[i]);
+
+    port_list ports = ports_of_program(a, m->program, weir_program_output);
+    value_list values;
+    TRY(values_unpack(a, &ports, &outputs, &values));
+    for (size_t i = 0; i < values.count; i++)
+        print_value(a, &values.items[i]);
     return NULL;
 }

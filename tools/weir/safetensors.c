@@ -35,7 +35,18 @@ static weir_status read_type(arena *a, const cJSON *entry, array_type *type)
     if (!name || !cJSON_IsArray(shape))
         return BAD_FILE("the header gives no dtype or no shape");
 
-    /* The format's names are Weir's, in capitals. */
+    static const struct {
+        const char *name;
+        weir_dtype dtype;
+    } bytes[] = {{"F8_E4M3", WEIR_F8E4M3FN},
+                 {"F8_E4M3FNUZ", WEIR_F8E4M3FNUZ},
+                 {"F8_E5M2", WEIR_F8E5M2},
+                 {"F8_E5M2FNUZ", WEIR_F8E5M2FNUZ},
+                 {"F8_E8M0", WEIR_F8E8M0}};
+    for (size_t i = 0; i < COUNT_OF(bytes); i++)
+        if (strcasecmp(name, bytes[i].name) == 0)
+            type->dtype = bytes[i].dtype;
+    /* Its other names are Weir's, in capitals. */
     for (weir_dtype dtype = WEIR_F32; dtype <= WEIR_BF16; dtype++)
         if (weir_dtype_name(dtype) && strcasecmp(name, weir_dtype_name(dtype)) == 0)
             type->dtype = dtype;

@@ -35,47 +35,47 @@ static bool note(arena *a, verdict *v, const char *lead, weir_status status)
     return false;
 }
 
-static weir_status run_data_set(arena *a, const model *m, const char *folder, array_list *out_got,
-                                array_list *out_expected)
+static weir_status run_data_set(arena *a, model *m, const char *folder, value_list *out_got,
+                                value_list *out_expected)
 {
-    array_list given;
-    weir_tensor **inputs;
-    TRY(data_set_read(a, m, folder, DATA_SET_INPUTS, &given));
-    TRY(data_set_read(a, m, folder, DATA_SET_OUTPUTS, out_expected));
-    TRY(inputs_match(a, m, &given, &inputs));
-    return model_call(a, m, inputs, out_got);
+    array_list given = {0}, outputs;
+    TRY(data_set_inputs(a, m, folder, &given));
+    TRY(inputs_match(a, m, &given));
+    TRY(model_run(a, m, &given, &outputs));
+    if (!outputs.count)
+        return status_new(WEIR_INVALID_ARGUMENT, "%s has no output to check", m->path);
+    port_list ports = ports_of_program(a, m->program, weir_program_output);
+    TRY(values_unpack(a, &ports, &outputs, out_got));
+    return data_set_outputs(a, &ports, folder, out_expected);
 }
 
-static void check_data_set(arena *a, const model *m, const char *folder, verdict *v)
+static void check_data_set(arena *a, model *m, const char *folder, verdict *v)
 {
     const char *name = escaped(a, path_name(folder));
-    array_list got = {0}, expected = {0};
+    value_list got = {0}, expected = {0};
     if (!note(a, v, arena_printf(a, "%s: ", name), run_data_set(a, m, folder, &got, &expected)))
         return;
     for (size_t i = 0; i < got.count && i < expected.count; i++)
         note(a, v, arena_printf(a, "%s, output %s: ", name, quoted(a, got.items[i].name)),
-             compare_tensors(a, m->args, got.items[i].tensor, expected.items[i].tensor,
-                             &v->worst_error));
+             compare_values(a, m->args, &got.items[i], &expected.items[i], &v->worst_error));
 }
 
 /* `path` is a model's folder, or a model in such a folder. */
 static weir_status check_model(arena *a, const tester *t, const char *path, verdict *v)
 {
-    model m;
+    model *m;
     TRY(model_open(a, t->args, model_file(a, path), t->pool, &m));
-    const char *folder = path_folder(a, m.path);
+    const char *folder = path_folder(a, m->path);
     text_list data_sets;
     TRY(list_data_sets(a, folder, &data_sets));
     if (!data_sets.count)
         return status_new(WEIR_INVALID_ARGUMENT, "%s has no test_data_set_N folder", folder);
-    if (!m.output_count)
-        return status_new(WEIR_INVALID_ARGUMENT, "%s has no output to check", m.path);
 
     v->data_set_count = data_sets.count;
     for (size_t i = 0; i < data_sets.count; i++) {
         progress_show(NULL, "checking data set", i + 1, data_sets.count);
         arena *checking = arena_new(a);
-        check_data_set(checking, &m, data_sets.items[i], v);
+        check_data_set(checking, m, data_sets.items[i], v);
         arena_free(checking);
     }
     return NULL;

@@ -152,18 +152,10 @@ const char *tensor_type_text(arena *a, const weir_tensor *tensor)
                         shape_text(a, weir_tensor_rank(tensor), weir_tensor_dims(tensor)));
 }
 
-const char *port_type_text(arena *a, const weir_port *port)
-{
-    buffer out = {.arena = a};
-    for (int axis = 0; axis < weir_port_rank(port); axis++)
-        buffer_printf(&out, "%s%s", axis ? ", " : "", escaped(a, weir_port_dim_name(port, axis)));
-    return arena_printf(a, "%s[%s]", weir_dtype_name(weir_port_dtype(port)), buffer_text(&out));
-}
-
 const char *element_text(arena *a, const weir_tensor *tensor, size_t index, int digits)
 {
     weir_dtype dtype = weir_tensor_dtype(tensor);
-    if (dtype_is_float(dtype)) {
+    if (dtype_is_float(dtype) || dtype_is_narrow(dtype)) {
         double value = element_value(tensor, index);
         return isnan(value) ? "nan" : arena_printf(a, "%.*g", digits, value);
     }

@@ -28,9 +28,8 @@ const char *counted(arena *a, size_t count, const char *noun);
 /* Such as "[1, 3]". */
 const char *shape_text(arena *a, int rank, const int64_t *dims);
 
-/* Such as "f32[1, 3]" and "f32[batch, 3]". */
+/* Such as "f32[1, 3]". */
 const char *tensor_type_text(arena *a, const weir_tensor *tensor);
-const char *port_type_text(arena *a, const weir_port *port);
 
 /* Integers are exact, and floats have `digits` significant digits. */
 const char *element_text(arena *a, const weir_tensor *tensor, size_t index, int digits);
