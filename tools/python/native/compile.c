@@ -1,5 +1,5 @@
 /* Compiles a graph, without the GIL. */
-#include "native.h"
+#include "model.h"
 
 static bool set_dims(weir_options *options, PyObject *dims)
 {
@@ -28,16 +28,21 @@ static bool set_cache(weir_options *options, PyObject *cache)
     return succeeded(status);
 }
 
+bool make_options(PyObject *dims, const char *target, PyObject *cache, weir_options **out_options)
+{
+    return succeeded(weir_options_create(out_options)) && set_dims(*out_options, dims) &&
+           set_cache(*out_options, cache) &&
+           succeeded(weir_options_set_target(*out_options, target));
+}
+
 PyObject *graph_compile(graph_object *self, PyObject *args)
 {
     PyObject *dims, *cache, *capsule = NULL;
     const char *target;
     weir_options *options;
-    if (!PyArg_ParseTuple(args, "O!sO", &PyDict_Type, &dims, &target, &cache) ||
-        !succeeded(weir_options_create(&options)))
+    if (!PyArg_ParseTuple(args, "O!sO", &PyDict_Type, &dims, &target, &cache))
         return NULL;
-    if (set_dims(options, dims) && set_cache(options, cache) &&
-        succeeded(weir_options_set_target(options, target))) {
+    if (make_options(dims, target, cache, &options)) {
         weir_program *program;
         PyThreadState *thread = PyEval_SaveThread();
         weir_status status = weir_compile(self->graph, options, &program);

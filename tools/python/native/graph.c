@@ -1,5 +1,5 @@
 /* weir/graph.h and weir/import.h for Python. A call that fails raises at once. */
-#include "native.h"
+#include "model.h"
 
 /* ---- Making -------------------------------------------------------------------------------- */
 
@@ -263,5 +263,5 @@ bool add_graphs(PyObject *module)
     static PyType_Slot slots[] = {
         {Py_tp_new, graph_new}, {Py_tp_dealloc, graph_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Graph", sizeof(graph_object), 0, 0, slots};
-    return add_type(module, &spec);
+    return add_type(module, &spec) && add_models(module);
 }

@@ -1,0 +1,212 @@
+/* weir/model.h for Python. Names are bytes, and a tensor is a name, a dense array and its type. */
+#include "model.h"
+
+#include <weir/model.h>
+
+typedef struct model_object {
+    PyObject base;
+    weir_model *model;
+    PyObject *contents; /* the bytes that it was read from, if any */
+} model_object;
+
+/* On success, the caller releases the feed's tensor and then the view. */
+static bool view_feed(PyObject *triple, Py_buffer *out_view, weir_feed *out_feed)
+{
+    PyObject *array;
+    int dtype;
+    if (!PyArg_ParseTuple(triple, "yOi", &out_feed->name, &array, &dtype) ||
+        PyObject_GetBuffer(array, out_view, PyBUF_C_CONTIGUOUS) < 0)
+        return false;
+    if (succeeded(weir_tensor_wrap((weir_dtype)dtype, out_view->ndim,
+                                   (const int64_t *)out_view->shape,
+                                   out_view->len ? out_view->buf : NULL, &out_feed->tensor)))
+        return true;
+    PyBuffer_Release(out_view);
+    return false;
+}
+
+/* ---- Opening ------------------------------------------------------------------------------- */
+
+static bool set_pin(weir_import_options *options, PyObject *triple)
+{
+    Py_buffer view;
+    weir_feed feed;
+    if (!view_feed(triple, &view, &feed))
+        return false;
+    weir_status status = weir_import_options_pin(options, feed.name, feed.tensor);
+    weir_tensor_release(feed.tensor);
+    PyBuffer_Release(&view);
+    return succeeded(status);
+}
+
+/* A name and a tuple of sizes, each a number or a name. */
+static bool set_shape(weir_import_options *options, PyObject *pair)
+{
+    const char *name;
+    PyObject *sizes;
+    if (!PyArg_ParseTuple(pair, "yO!", &name, &PyTuple_Type, &sizes))
+        return false;
+    weir_dim dims[WEIR_MAX_RANK] = {{0}};
+    Py_ssize_t rank = Py_MIN(PyTuple_Size(sizes), WEIR_MAX_RANK + 1);
+    for (Py_ssize_t axis = 0; axis < Py_MIN(rank, WEIR_MAX_RANK); axis++) {
+        PyObject *item = PyTuple_GetItem(sizes, axis);
+        long long size = -1;
+        if (!(PyUnicode_Check(item) ? PyArg_Parse(item, "s", &dims[axis].name)
+                                    : PyArg_Parse(item, "L", &size)))
+            return false;
+        dims[axis].size = size;
+    }
+    return succeeded(weir_import_options_set_shape(options, name, (int)rank, dims));
+}
+
+static bool set_exposed(weir_import_options *options, PyObject *item)
+{
+    const char *name;
+    return PyArg_Parse(item, "y", &name) && succeeded(weir_import_options_expose(options, name));
+}
+
+static bool set_each(weir_import_options *options, PyObject *tuple,
+                     bool (*set)(weir_import_options *options, PyObject *item))
+{
+    for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++)
+        if (!set(options, PyTuple_GetItem(tuple, i)))
+            return false;
+    return true;
+}
+
+static bool open_model(model_object *self, PyObject *source, bool is_path,
+                       const weir_import_options *settings, const weir_options *options)
+{
+    const char *bytes;
+    Py_ssize_t size = 0;
+    if (!(is_path ? PyArg_Parse(source, "y", &bytes) : PyArg_Parse(source, "y#", &bytes, &size)))
+        return false;
+    self->contents = is_path ? NULL : Py_NewRef(source);
+    PyThreadState *thread = PyEval_SaveThread();
+    weir_status status =
+        is_path ? weir_model_open(bytes, settings, options, &self->model)
+                : weir_model_open_memory(bytes, (size_t)size, settings, options, &self->model);
+    PyEval_RestoreThread(thread);
+    return succeeded(status);
+}
+
+static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *source, *dims, *cache, *pins, *shapes, *exposed;
+    int is_path;
+    const char *target, *params;
+    if (!PyArg_ParseTuple(args, "SpO!sOO!O!O!y", &source, &is_path, &PyDict_Type, &dims, &target,
+                          &cache, &PyTuple_Type, &pins, &PyTuple_Type, &shapes, &PyTuple_Type,
+                          &exposed, &params))
+        return NULL;
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    weir_options *options = NULL;
+    weir_import_options *settings = NULL;
+    if (self && !(make_options(dims, target, cache, &options) &&
+                  succeeded(weir_import_options_create(&settings)) &&
+                  set_each(settings, exposed, set_exposed) &&
+                  set_each(settings, shapes, set_shape) && set_each(settings, pins, set_pin) &&
+                  (!*params || succeeded(weir_import_options_set_params(settings, params))) &&
+                  open_model((model_object *)self, source, is_path, settings, options)))
+        Py_CLEAR(self);
+    weir_import_options_free(settings);
+    weir_options_free(options);
+    return self;
+}
+
+static void model_dealloc(model_object *self)
+{
+    weir_model_free(self->model);
+    Py_XDECREF(self->contents);
+    free_object(&self->base);
+}
+
+/* ---- Describing ---------------------------------------------------------------------------- */
+
+static PyObject *describe_port(const weir_declared *port)
+{
+    PyObject *shape = port->rank < 0 ? Py_NewRef(Py_None) : PyTuple_New(port->rank);
+    for (int axis = 0; shape && axis < port->rank; axis++) {
+        weir_dim dim = port->dims[axis];
+        fill_tuple(&shape, (size_t)axis,
+                   dim.size < 0 ? text_of(dim.name ? dim.name : "?")
+                                : PyLong_FromLongLong(dim.size));
+    }
+    return Py_BuildValue("NiNI", text_of(port->name), (int)port->dtype, shape, port->flags);
+}
+
+static PyObject *model_declared(model_object *self, PyObject *of_outputs)
+{
+    const weir_interface *interface = weir_model_interface(self->model);
+    const weir_declared *(*get)(const weir_interface *, size_t) =
+        of_outputs == Py_True ? weir_interface_output : weir_interface_input;
+    size_t count = 0;
+    while (get(interface, count))
+        count++;
+    PyObject *ports = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; ports && i < count; i++)
+        fill_tuple(&ports, i, describe_port(get(interface, i)));
+    return ports;
+}
+
+static PyObject *model_metadata(model_object *self, PyObject *Py_UNUSED(args))
+{
+    const weir_interface *interface = weir_model_interface(self->model);
+    const char *value;
+    size_t count = 0;
+    while (weir_interface_metadata(interface, count, &value))
+        count++;
+    PyObject *pairs = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; pairs && i < count; i++) {
+        const char *key = weir_interface_metadata(interface, i, &value);
+        fill_tuple(&pairs, i, Py_BuildValue("NN", text_of(key), text_of(value)));
+    }
+    return pairs;
+}
+
+/* ---- Selecting ----------------------------------------------------------------------------- */
+
+/* Gives the program's address, by which to know it again, and its capsule. */
+static PyObject *model_select(model_object *self, PyObject *args)
+{
+    PyObject *triples, *result = NULL;
+    int is_retry;
+    if (!PyArg_ParseTuple(args, "O!p", &PyTuple_Type, &triples, &is_retry))
+        return NULL;
+    size_t count = (size_t)PyTuple_Size(triples), viewed = 0;
+    Py_buffer *views = PyMem_Calloc(count, sizeof(Py_buffer) + sizeof(weir_feed));
+    if (!views)
+        return PyErr_NoMemory();
+    weir_feed *feeds = (weir_feed *)(views + count);
+    while (viewed < count &&
+           view_feed(PyTuple_GetItem(triples, (Py_ssize_t)viewed), &views[viewed], &feeds[viewed]))
+        viewed++;
+    weir_program *program = NULL;
+    weir_status status = NULL;
+    if (viewed == count) {
+        PyThreadState *thread = PyEval_SaveThread();
+        status = weir_model_select(self->model, feeds, count, is_retry, &program);
+        PyEval_RestoreThread(thread);
+    }
+    for (size_t i = 0; i < viewed; i++) {
+        weir_tensor_release(feeds[i].tensor);
+        PyBuffer_Release(&views[i]);
+    }
+    PyMem_Free(views);
+    if (succeeded(status) && program)
+        result = Py_BuildValue("nN", (Py_ssize_t)program, program_capsule(program));
+    return result;
+}
+
+bool add_models(PyObject *module)
+{
+    static PyMethodDef methods[] = {{"declared", AS_METHOD(model_declared), METH_O, NULL},
+                                    {"metadata", AS_METHOD(model_metadata), METH_NOARGS, NULL},
+                                    {"select", AS_METHOD(model_select), METH_VARARGS, NULL},
+                                    {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_new, model_new}, {Py_tp_dealloc, model_dealloc}, {Py_tp_methods, methods}, {0}};
+    static PyType_Spec spec = {"weir._native.Model", sizeof(model_object), 0, 0, slots};
+    return add_type(module, &spec) &&
+           PyModule_AddStringConstant(module, "retry_hint", WEIR_SPECIALISE_HINT) == 0;
+}

@@ -1,0 +1,273 @@
+"""Compiling a model, and again for each run that needs a program of its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from weir import _native
+from weir._arrays import adapt, as_array, code_of, dtype_of
+from weir._errors import Error, InvalidArgumentError, UnsupportedError
+from weir._program import Model, Outputs, Path, Port, Program, outputs_type, path_or_contents
+from weir._values import (
+    HAS_DEFAULT,
+    INFERRED,
+    NEEDS_SHAPE,
+    NEEDS_VALUE,
+    Declared,
+    Group,
+    group_ports,
+    pack,
+    unpack,
+)
+
+if TYPE_CHECKING:
+    from weir._future import Future
+
+_FLOAT32 = 1
+_MOST_VARIANTS = 32
+
+
+def _encoded(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+class Recipe(NamedTuple):
+    """The arguments of `compile`."""
+
+    source: str | bytes
+    dims: Mapping[str, int] = {}
+    target: str = "native"
+    threads: int = 0
+    cache: bool | Path = True
+    pins: Mapping[str, Any] = {}
+    shapes: Mapping[str, Sequence[int | str | None]] = {}
+    expose: tuple[str, ...] = ()
+    params: str = ""
+
+    def open(self) -> _native.Model:
+        codes = {}
+        if any(isinstance(v, list | tuple | range | int | float) for v in self.pins.values()):
+            bare = self._replace(pins={}).open()  # Python's numbers take the input's type.
+            codes = {name: code for name, code, _, _ in bare.declared(False)}
+        return _native.Model(
+            os.fsencode(self.source),
+            isinstance(self.source, str),
+            dict(self.dims),
+            self.target,
+            self.cache,
+            tuple(
+                (_encoded(name), *adapt(value, name, codes.get(name) or _FLOAT32))
+                for name, value in self.pins.items()
+            ),
+            tuple(
+                (_encoded(name), tuple(-1 if size is None else size for size in shape))
+                for name, shape in self.shapes.items()
+            ),
+            tuple(map(_encoded, self.expose)),
+            os.fsencode(self.params),
+        )
+
+    def from_anywhere(self) -> Self:
+        """The same, whatever the working folder."""
+        source = os.path.abspath(self.source) if isinstance(self.source, str) else self.source
+        return self._replace(source=source, params=self.params and os.path.abspath(self.params))
+
+
+def declared_ports(ports: Iterable[Port]) -> list[Declared]:
+    return [Declared(port.name, code_of(port.dtype) or 0, port.shape) for port in ports]
+
+
+def _port(group: Group) -> Port:
+    name, code, shape, _ = group.elements
+    is_shaped = shape is not None and not group.shapes
+    return Port(name, dtype_of(code or _FLOAT32), shape or () if is_shaped else ("...",))
+
+
+class Variant:
+    """One of a model's programs, which takes packed feeds and gives unpacked results."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.groups = group_ports(declared_ports(program.outputs))
+        self.is_plain = all(group.is_plain for group in self.groups)
+        self._names = [port.name for port in program.inputs]
+
+    def inputs_from(self, feeds: Mapping[str, Any]) -> list[Any]:
+        return [feeds[name] for name in self._names]
+
+    def results_from(self, outputs: Outputs) -> Outputs:
+        if self.is_plain:
+            return outputs
+        return outputs_type(tuple(g.name for g in self.groups))(unpack(self.groups, outputs))
+
+
+class SpecializingProgram(Program):
+    """A model that may need more than one program. As a Program, it is the one that serves every
+    run, if there is such a one."""
+
+    def __new__(cls, general: object, threads: int, /, *others: Any) -> Self:
+        return super().__new__(cls, general, threads)
+
+    def __init__(self, general: object, threads: int, model: _native.Model, recipe: Recipe) -> None:
+        super().__init__(general, threads)
+        self._model, self._recipe, self._has_general = model, recipe, general is not None
+        self._variants: dict[int, Variant] = {}
+        inputs, outputs = ([Declared(*p) for p in model.declared(side)] for side in (False, True))
+        self._feed_types = {p.name: (_encoded(p.name), p.code or _FLOAT32) for p in inputs}
+        self._may_retry = any(port.flags & (NEEDS_VALUE | NEEDS_SHAPE) for port in inputs)
+        defaults = {p.name for p in inputs if p.flags & HAS_DEFAULT} - {*recipe.expose}
+        if self._has_general:
+            known = {port.name: port for port in declared_ports(self.inputs)}
+            inputs = [known.get(port.name, port) for port in inputs]
+            outputs = declared_ports(self.outputs)
+
+        groups = [group for group in group_ports(inputs) if group.name not in recipe.pins]
+        self._input_groups = [group for group in groups if group.name not in defaults]
+        self._output_groups = group_ports(outputs)
+        self._packed_groups = [group for group in self._input_groups if not group.is_plain]
+        self._is_direct = self._has_general and all(
+            group.is_plain for group in self._input_groups + self._output_groups
+        )
+        self.inputs = tuple(map(_port, self._input_groups))
+        self.outputs = tuple(map(_port, self._output_groups))
+        self.defaults = tuple(_port(group) for group in groups if group.name in defaults)
+
+    def run(self, /, *inputs: Any, **named_inputs: Any) -> Outputs:
+        """Runs the program on one dict of inputs, or on inputs by position and keyword."""
+        failure = None
+        if self._is_direct:
+            try:
+                return _native.Program.run(self, *inputs, **named_inputs)
+            except Error as error:
+                failure = error
+        feeds = self._feeds(inputs, named_inputs)
+        variant = self._select(feeds, False)
+        if failure and variant is self._select({}, False):
+            variant = self._after(failure, variant, feeds)
+        while True:
+            try:
+                return variant.results_from(variant.program.run(*variant.inputs_from(feeds)))
+            except Error as error:
+                variant = self._after(error, variant, feeds)
+
+    def submit(self, /, *inputs: Any, **named_inputs: Any) -> Future:
+        """Starts a run, as `run` does. Any compile that it is known to need comes first."""
+        feeds = self._feeds(inputs, named_inputs)
+        variant = self._select(feeds, False)
+        if variant.is_plain and not self._may_retry:
+            return variant.program.submit(*variant.inputs_from(feeds))
+        from weir._variant_future import VariantFuture
+
+        return VariantFuture(variant, feeds, self._after)
+
+    def save(self, path: Any, /) -> None:
+        """Writes the program that serves every run, and fails if there can be none."""
+        self._select({}, False).program.save(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return build, (self._recipe,)
+
+    def _feeds(self, inputs: tuple[Any, ...], named_inputs: dict[str, Any]) -> dict[str, Any]:
+        names = tuple(group.name for group in self._input_groups)
+        if len(inputs) == 1 and hasattr(inputs[0], "keys") and not hasattr(inputs[0], "__array__"):
+            feeds = dict(inputs[0])
+        elif len(inputs) > len(names):
+            raise InvalidArgumentError(
+                f"too many inputs ({len(inputs)}); the program's are {names}"
+            )
+        else:
+            feeds = dict(zip(names, inputs, strict=False))
+        for name in feeds.keys() & named_inputs.keys():
+            raise InvalidArgumentError(f"input {name!r} is given twice")
+        feeds |= named_inputs
+        for name in feeds.keys() - self._feed_types.keys():
+            raise InvalidArgumentError(f"the program has no input {name!r}; its inputs are {names}")
+        for group in self._input_groups:
+            if group.name not in feeds and not group.present:
+                raise InvalidArgumentError(
+                    f"input {group.name!r} is missing; the program's inputs are {names}"
+                )
+        for group in self._packed_groups:
+            feeds |= pack(group, feeds.get(group.name))
+        return feeds
+
+    def _select(self, feeds: Mapping[str, Any], is_retry: bool) -> Variant:
+        triples = []
+        for name, value in feeds.items():
+            encoded, code = self._feed_types[name]
+            triples.append((encoded, *adapt(value, name, code)))
+        address, loaded = self._model.select(tuple(triples), is_retry)
+        variant = self._variants.get(address)
+        if not variant:
+            if len(self._variants) >= _MOST_VARIANTS:
+                self._variants.clear()
+            variant = Variant(Program(loaded, self._recipe.threads))
+            variant = self._variants.setdefault(address, variant)
+        return variant
+
+    def _after(self, error: Exception, failed: Variant, feeds: Mapping[str, Any]) -> Variant:
+        """A program that may do better than one that failed. Raises the error if there is none."""
+        variant = self._select(feeds, True) if _native.retry_hint in str(error) else failed
+        if variant is failed:
+            raise error
+        return variant
+
+
+def build(recipe: Recipe, model: _native.Model | None = None) -> Program:
+    model = model or recipe.open()
+    flags = 0
+    for name, _, _, port_flags in model.declared(False):
+        is_settled = name in recipe.pins or name in recipe.expose
+        flags |= port_flags & ~HAS_DEFAULT if is_settled else port_flags
+    try:
+        general = model.select((), False)[1]
+    except UnsupportedError:
+        if not flags & (NEEDS_VALUE | NEEDS_SHAPE):
+            raise
+        general = None
+    if general and not flags & (HAS_DEFAULT | NEEDS_VALUE | NEEDS_SHAPE | INFERRED):
+        program = Program(general, recipe.threads)
+        groups = group_ports(declared_ports(program.inputs + program.outputs))
+        if all(group.is_plain for group in groups):
+            return program
+    return SpecializingProgram(general, recipe.threads, model, recipe.from_anywhere())
+
+
+def compile(
+    model: Model,
+    *,
+    dims: Mapping[str, int] | None = None,
+    target: str = "native",
+    threads: int = 0,
+    cache: bool | Path = True,
+    pins: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    expose: Iterable[str] = (),
+    params: Path | None = None,
+) -> Program:
+    """Compiles an ONNX model, an MXNet symbol or IR text: a path, bytes or a `ModelProto`.
+
+    If an input decides axes or ranks, or a run overrides a default, that run compiles a program of
+    its own, which is kept for later ones.
+
+    dims: fixes named input sizes. Otherwise one compile serves every size.
+    target: the instruction sets, such as "x86-64-v3,aarch64". This machine must run one of them.
+    threads: how many compute in a run; 0 is one for each CPU. Equal counts share one pool.
+    cache: whether to use the user's cache of compiled programs, or another folder to use.
+    pins: values to compile in, by the input's name.
+    shapes: replaces inputs' shapes. A size is a number, a name, or None to leave it as it is.
+    expose: inputs with defaults that every run will give, so that a saved program has them.
+    params: an MXNet model's parameters. The default is the `.params` file beside it.
+    """
+    pinned = {
+        name: value
+        if isinstance(value, list | tuple | range | int | float)
+        else as_array(value).copy()
+        for name, value in (pins or {}).items()
+    }
+    exposed = (expose,) if isinstance(expose, str) else tuple(expose)
+    source, params = path_or_contents(model), os.fsdecode(params or "")
+    settings = pinned, dict(shapes or {}), exposed, params
+    return build(Recipe(source, dict(dims or {}), target, threads, cache, *settings))
