@@ -245,21 +245,78 @@ static PyObject *graph_concat(graph_object *self, PyObject *args)
     return handle;
 }
 
+/* From (name, dtype, sizes as int64 bytes, elements), which it borrows. */
+static bool parse_attribute(PyObject *item, weir_attribute *out)
+{
+    int dtype;
+    Py_ssize_t dim_bytes, size;
+    if (!PyArg_ParseTuple(item, "siy#y#", &out->name, &dtype, &out->value.dims, &dim_bytes,
+                          &out->value.data, &size))
+        return false;
+    out->value.dtype = (weir_dtype)dtype;
+    out->value.rank = (int)((size_t)dim_bytes / sizeof(int64_t));
+    return true;
+}
+
+/* Gives every output of a custom operator. Until it has been tried, their number is not known. */
+static PyObject *graph_operate(graph_object *self, PyObject *args)
+{
+    enum { MOST_OUTPUTS = 65 };
+    const char *domain, *name;
+    PyObject *handles, *items;
+    if (!PyArg_ParseTuple(args, "ssO!O!", &domain, &name, &PyList_Type, &handles, &PyList_Type,
+                          &items))
+        return NULL;
+    size_t count = (size_t)PyList_Size(handles), attribute_count = (size_t)PyList_Size(items);
+    weir_attribute *attributes =
+        PyMem_Malloc(attribute_count * sizeof *attributes + count * sizeof(weir_value));
+    if (!attributes)
+        return PyErr_NoMemory();
+    weir_value *given = (weir_value *)(attributes + attribute_count), outputs[MOST_OUTPUTS];
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++)
+        given[i] = value_of(self, PyLong_AsLong(PyList_GetItem(handles, (Py_ssize_t)i)));
+    for (size_t i = 0; i < attribute_count && !PyErr_Occurred(); i++)
+        parse_attribute(PyList_GetItem(items, (Py_ssize_t)i), &attributes[i]);
+    size_t taken = 0;
+    for (size_t wanted = 1; wanted > taken && wanted <= MOST_OUTPUTS && !PyErr_Occurred();) {
+        taken = wanted;
+        wanted = weir_operate(self->graph, domain, name, given, count, attributes, attribute_count,
+                              outputs, taken);
+    }
+    PyMem_Free(attributes);
+    PyObject *results = PyErr_Occurred() ? NULL : PyTuple_New((Py_ssize_t)taken);
+    for (size_t i = 0; results && i < taken; i++)
+        fill_tuple(&results, i, handle_of(self, outputs[i]));
+    return results;
+}
+
 #define METHOD(name) {#name, AS_METHOD(graph_##name), METH_VARARGS, NULL}
 
 bool add_graphs(PyObject *module)
 {
-    static PyMethodDef methods[] = {METHOD(compile),   METHOD(metadata),
-                                    METHOD(type_of),   METHOD(input),
-                                    METHOD(output),    METHOD(constant),
-                                    METHOD(unary),     METHOD(binary),
-                                    METHOD(select),    METHOD(cast),
-                                    METHOD(size),      METHOD(iota),
-                                    METHOD(gather),    METHOD(cumulate),
-                                    METHOD(matmul),    METHOD(slice),
-                                    METHOD(transpose), METHOD(reduce),
-                                    METHOD(reshape),   METHOD(broadcast),
-                                    METHOD(concat),    {0}};
+    static PyMethodDef methods[] = {METHOD(compile),
+                                    METHOD(metadata),
+                                    METHOD(type_of),
+                                    METHOD(input),
+                                    METHOD(output),
+                                    METHOD(constant),
+                                    METHOD(unary),
+                                    METHOD(binary),
+                                    METHOD(select),
+                                    METHOD(cast),
+                                    METHOD(size),
+                                    METHOD(iota),
+                                    METHOD(gather),
+                                    METHOD(cumulate),
+                                    METHOD(matmul),
+                                    METHOD(slice),
+                                    METHOD(transpose),
+                                    METHOD(reduce),
+                                    METHOD(reshape),
+                                    METHOD(broadcast),
+                                    METHOD(concat),
+                                    METHOD(operate),
+                                    {0}};
     static PyType_Slot slots[] = {
         {Py_tp_new, graph_new}, {Py_tp_dealloc, graph_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Graph", sizeof(graph_object), 0, 0, slots};
