@@ -152,11 +152,11 @@ typedef sample random_step(builder *b, sample x);
 
 /* These keep the type and dims, and an unbounded value exact. */
 random_step step_unary, step_binary, step_select, step_normalize, step_row, step_cumulate,
-    step_scatter, step_residual, step_if_in_place, step_loop_in_place;
+    step_scatter, step_residual, step_if_in_place, step_loop_in_place, step_sort;
 
 random_step step_compare, step_cast, step_outer, step_sizes, step_reshape, step_transpose,
     step_broadcast, step_slice, step_pad, step_concat, step_gather, step_reduce, step_argreduce,
-    step_pool, step_matmul, step_conv, step_attention, step_bind, step_if, step_loop;
+    step_pool, step_matmul, step_conv, step_attention, step_bind, step_if, step_loop, step_unique;
 
 /* A few random steps of the first kind. */
 sample steps_in_place(builder *b, sample x, int most);

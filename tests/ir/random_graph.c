@@ -32,6 +32,7 @@ static const struct {
     {step_reduce, 6, false},    {step_argreduce, 3, false},    {step_pool, 4, false},
     {step_matmul, 9, false},    {step_conv, 8, false},         {step_attention, 3, false},
     {step_bind, 1, false},      {step_if, 1, false},           {step_loop, 2, false},
+    {step_sort, 2, true},       {step_unique, 2, false},
 };
 
 static sample take_step(builder *b, sample x, bool in_place)
