@@ -242,6 +242,7 @@ static weir_status report_missing(const resolver *r)
     buffer text = {.arena = r->arena};
     buffer_printf(&text, "the model uses %zu unsupported operator%s:", r->missing.count,
                   r->missing.count == 1 ? "" : "s");
+    bool is_for_one_cpu = false;
     for (size_t i = 0; i < r->missing.count; i++) {
         const missing_op *entry = r->missing.items[i];
         const onnx_node_proto *node = entry->example;
@@ -251,7 +252,11 @@ static weir_status report_missing(const resolver *r)
             buffer_printf(&text, "\n    %s (ai.onnx, opset %d)", node->op_type, node->opset);
         buffer_printf(&text, ": %zu node%s \"%s\"", entry->count,
                       entry->count == 1 ? "," : "s, such as", onnx_node_label(node));
+        is_for_one_cpu |= strcmp(node->domain, "com.microsoft.nchwc") == 0;
     }
+    if (is_for_one_cpu)
+        buffer_printf(&text, "\n  ONNX Runtime laid this model out for one CPU; use the original, "
+                             "or save it at the level ORT_ENABLE_EXTENDED");
     return status_new(WEIR_UNSUPPORTED, "%s", buffer_text(&text));
 }
 

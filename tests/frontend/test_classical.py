@@ -240,3 +240,9 @@ def test_damaged_trees_are_refused(c):
         model = c.model("TreeEnsembleRegressor", [rows(c)], n_targets=1, **trees | change)
         assert words in c.refusal(model)
     assert "cats_strings" in c.refusal(c.model("OneHotEncoder", [rows(c)], cats_strings=["a"]))
+
+
+def test_no_rows_give_no_results(c):
+    trees = forest(c, "target", lambda _: [0])
+    model = c.model("TreeEnsembleRegressor", [rows(c)], n_targets=1, **trees)
+    c.add(model, [[c.noise(0, 4)]], "no rows", lambda x: [x[:, :1]])

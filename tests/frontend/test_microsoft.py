@@ -332,8 +332,8 @@ def test_quantised_maps_and_pools(c, dtype):
     c("QLinearMul", *a, *b, *y)
     c("QLinearSigmoid", *a, F(1 / 256), dtype(middle - 128))
     c("QLinearLeakyRelu", *a, *y, alpha=0.2)
-    for opset in (11, 13):
-        c("QLinearSoftmax", *a, F(1 / 256), dtype(middle - 128), axis=2, opset=opset)
+    for opset, scale in [(11, 1 / 256), (13, 1 / 255)]:
+        c("QLinearSoftmax", *a, F(scale), dtype(middle - 128), axis=2, opset=opset)
     c("QLinearConcat", *y, *a, *b, axis=1)
     c("QLinearWhere", Fed(x > middle for x in images(c, dtype).arrays), *a, *b, *y)
     window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
@@ -380,6 +380,7 @@ def test_what_is_not_implemented_is_refused_by_name(c):
     groups = [x, x, x, None, None, Fed(np.zeros(b, I32) for b, _ in STEPS), I32(5)]
     for op, operands, options, words in [
         ("MoE", [x], {}, "MoE (com.microsoft)"),
+        ("Conv", [x], {"domain": "com.microsoft.nchwc"}, "ORT_ENABLE_EXTENDED"),
         ("Gelu", [x], {"version": 2}, "opset 2 of com.microsoft"),
         ("Gelu", [x], {"novelty": 1}, '"novelty"'),
         ("FusedGemm", [c.fed((2, 2))] * 2, {"activation": "Wavy"}, '"Wavy"'),

@@ -53,13 +53,21 @@ static const ir_node *leaky_relu(onnx_node *node, const ir_node *x)
     return nn_leaky_relu(node->graph, x, onnx_attr_float(node, "alpha", 0.01f));
 }
 
-static const ir_node *softmax(onnx_node *node, const ir_node *x)
+/* ONNX Runtime rounds the number of levels in a probability of 1 down, to a whole one. */
+static void import_softmax(onnx_node *node)
 {
+    enum { Y_SCALE = 3, Y_ZERO };
     ir_graph *g = node->graph;
+    const ir_node *x = real_input(node, 0);
     int axis = onnx_attr_axis(node, -1, x->rank);
     bool flattens = onnx_attr_required(node, "opset", 1, INT32_MAX) < 13;
     const ir_node *rows = flattens ? nn_merge_axes(g, x, axis, x->rank - axis) : x;
-    return ir_reshape(g, nn_softmax(g, rows, axis), x->rank, x->dims);
+    const ir_node *y = ir_reshape(g, nn_softmax(g, rows, axis), x->rank, x->dims);
+    const ir_node *whole =
+        nn_scalar_with(g, IR_DIV, 1, onnx_scalar_input(node, Y_SCALE, "y_scale"));
+    y = nn_binary(g, IR_MUL, y, ir_unary(g, IR_FLOOR, whole));
+    const ir_node *zero_point = onnx_scalar_input(node, Y_ZERO, "y_zero_point");
+    onnx_output(node, 0, nn_to_levels(g, y, zero_point, node->inputs[0]->dtype, true));
 }
 
 static const ir_node *reduce_mean(onnx_node *node, const ir_node *x)
@@ -251,7 +259,7 @@ const onnx_op microsoft_quantized_ops[] = {
     {"QLinearMul",               1, {2, 8}, import_binary, .primitive = IR_MUL},
     {"QLinearReduceMean",        1, {2, 5}, import_unary, .formula = reduce_mean},
     {"QLinearSigmoid",           1, {2, 5}, import_unary, .formula = sigmoid},
-    {"QLinearSoftmax",           1, {2, 5}, import_unary, .formula = softmax},
+    {"QLinearSoftmax",           1, {5, 5}, .import = import_softmax},
     {"QLinearWhere",             1, {9, 9}, .import = import_where},
     {0},
 };

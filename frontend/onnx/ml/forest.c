@@ -18,7 +18,8 @@ enum {
         1 << 17, /* rows times trees, so that the slots they have reached stay in cache */
 };
 
-/* A slot's code is its feature, and below that these flags. */
+/* A slot's code is its feature, and below that these flags. To save a gather, it shares a word with
+ * the first slot below, which is in the high half. */
 enum { MISSING_HOLDS = 1, TESTS_EQUALITY = 2, FLAG_BITS = 2 };
 
 enum { NO_TARGET = -1 };
@@ -41,8 +42,8 @@ typedef struct layout {
     int64_t feature_count;
     int flags; /* that any slot has */
 
-    const ir_node *codes, *thresholds, *children, *leaves; /* by slot */
-    const ir_node *weights;                                /* by leaf, and maybe by target */
+    const ir_node *words, *thresholds, *leaves; /* by slot */
+    const ir_node *weights;                     /* by leaf, and maybe by target */
     const ir_node *tree_targets; /* [trees, targets] of 0 or 1, if each tree has one target */
     const ir_node *voted;        /* by target, and by leaf too if that matters */
 } layout;
@@ -170,8 +171,7 @@ static void tabulate_slots(layout *l, weir_dtype dtype)
     int32_t trees = (int32_t)l->forest->roots.count;
     int64_t count = trees + 2 * (int64_t)l->branch_count;
     const int64_t *slots = fill_slots(l, (size_t)count);
-    int32_t *codes = ARENA_ARRAY(g->shared, int32_t, (size_t)count);
-    int32_t *children = ARENA_ARRAY(g->shared, int32_t, (size_t)count);
+    uint64_t *words = ARENA_ARRAY(g->shared, uint64_t, (size_t)count);
     int32_t *leaves = ARENA_ARRAY(g->shared, int32_t, (size_t)count);
     double *thresholds = ARENA_ARRAY(g->shared, double, (size_t)count);
     for (int32_t slot = 0; slot < count; slot++) {
@@ -179,18 +179,16 @@ static void tabulate_slots(layout *l, weir_dtype dtype)
         int32_t number = l->summaries[slots[slot]].number;
         if (node->test == FOREST_LEAF) {
             thresholds[slot] = NAN;
-            children[slot] = slot - 1;
+            words[slot] = (uint64_t)(slot - 1) << 32;
             leaves[slot] = number;
             continue;
         }
         bool is_strict = node->test == FOREST_BELOW || node->test == FOREST_AT_LEAST;
         thresholds[slot] = is_strict ? just_below(node->threshold, dtype) : node->threshold;
-        children[slot] = trees + 2 * number;
-        codes[slot] = code_of(node);
-        l->flags |= codes[slot] & (MISSING_HOLDS | TESTS_EQUALITY);
+        words[slot] = (uint64_t)(trees + 2 * number) << 32 | (uint64_t)code_of(node);
+        l->flags |= code_of(node) & (MISSING_HOLDS | TESTS_EQUALITY);
     }
-    l->codes = ir_const_borrowed(g, WEIR_I32, 1, &count, codes);
-    l->children = ir_const_borrowed(g, WEIR_I32, 1, &count, children);
+    l->words = ir_const_borrowed(g, WEIR_U64, 1, &count, words);
     l->leaves = ir_const_borrowed(g, WEIR_I32, 1, &count, leaves);
     l->thresholds = ir_cast(g, ir_const_borrowed(g, WEIR_F64, 1, &count, thresholds), dtype);
 }
@@ -272,7 +270,7 @@ static const ir_node *has_flag(ir_graph *g, const ir_node *codes, int flag)
 static const ir_node *descend_one_level(const layout *l, const ir_node *x, const ir_node *slots)
 {
     ir_graph *g = l->graph;
-    const ir_node *codes = nn_take(g, l->codes, slots, 0);
+    const ir_node *words = nn_take(g, l->words, slots, 0), *codes = ir_cast(g, words, WEIR_I32);
     const ir_node *values = ir_gather(g, x, nn_with_scalar(g, IR_SHR, codes, FLAG_BITS), 1);
     const ir_node *thresholds = nn_take(g, l->thresholds, slots, 0);
     const ir_node *holds = ir_binary(g, IR_LE, values, thresholds);
@@ -285,7 +283,7 @@ static const ir_node *descend_one_level(const layout *l, const ir_node *x, const
         holds = ir_select(g, present, holds, has_flag(g, codes, MISSING_HOLDS));
     }
     const ir_node *side = ir_cast(g, nn_not(g, holds), WEIR_I32);
-    return ir_binary(g, IR_ADD, nn_take(g, l->children, slots, 0), side);
+    return ir_binary(g, IR_ADD, ir_cast(g, nn_with_scalar(g, IR_SHR, words, 32), WEIR_I32), side);
 }
 
 /* The leaf of each row in each tree. */
