@@ -72,7 +72,8 @@ def test_linear_models(c):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "counts"), [("LINEAR", [2, 3]), ("POLY", [2, 1, 3]), ("RBF", [1, 2, 3, 2]), ("SIGMOID", [3, 1])]
+    ("kernel", "counts"),
+    [("LINEAR", [2, 3]), ("POLY", [2, 1, 3]), ("RBF", [1, 2, 3, 2]), ("SIGMOID", [3, 1])],
 )
 def test_support_vector_machines(c, kernel, counts):
     total, classes, pairs = sum(counts), len(counts), len(counts) * (len(counts) - 1) // 2
@@ -83,7 +84,12 @@ def test_support_vector_machines(c, kernel, counts):
     labels = {"classlabels_ints": [7, 3, 5, 1][:classes], "outputs": 2}
     model |= labels | {"vectors_per_class": counts, "rho": floats(c, pairs)}
     model["coefficients"] = floats(c, total * (classes - 1))
-    c("SVMClassifier", rows(c), post_transform="LOGISTIC" if kernel == "LINEAR" else "NONE", **model)
+    c(
+        "SVMClassifier",
+        rows(c),
+        post_transform="LOGISTIC" if kernel == "LINEAR" else "NONE",
+        **model,
+    )
     c("SVMClassifier", rows(c), prob_a=floats(c, pairs), prob_b=floats(c, pairs), **model)
     plain = {"kernel_params": [0.0] * 3, "rho": [0.1]}
     c("SVMClassifier", rows(c), coefficients=floats(c, 4 * classes), **plain, **labels)
@@ -200,7 +206,9 @@ def test_tree_ensemble_with_sets(c, dtype, aggregate):
 def zipped_classifier(c, x, names):
     model = {"coefficients": floats(c, 12), "intercepts": floats(c, 3), "outputs": 2}
     model = c.model("LinearClassifier", [x], classlabels_strings=names, **model)
-    zip_map = helper.make_node("ZipMap", ["y1"], ["maps"], domain=c.domain, classlabels_strings=names)
+    zip_map = helper.make_node(
+        "ZipMap", ["y1"], ["maps"], domain=c.domain, classlabels_strings=names
+    )
     model.graph.node.extend([zip_map, helper.make_node("Identity", ["y0"], ["label"])])
     model.graph.output[0].name, model.graph.output[1].name = "label", "maps"
     return model

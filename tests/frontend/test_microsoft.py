@@ -311,7 +311,9 @@ def test_gather_from_quantised_blocks(c):
         zeros = c.noise(20, -(-3 * bits // 8), dtype=U8)
         c("GatherBlockQuantized", *operands, bits=bits, block_size=16)
         c("GatherBlockQuantized", *operands, zeros, bits=bits, block_size=16)
-    for dtype, gathered, blocked in itertools.product([ml_dtypes.int4, ml_dtypes.uint4], *[[0, 1]] * 2):
+    for dtype, gathered, blocked in itertools.product(
+        [ml_dtypes.int4, ml_dtypes.uint4], *[[0, 1]] * 2
+    ):
         shape = (20, 2) if blocked else (2, 20)
         zeros = c.noise(*shape, dtype=I8).astype(dtype) if gathered else None
         operands = c.noise(20, 20, dtype=I8).astype(dtype), ids, c.noise(*shape), zeros
