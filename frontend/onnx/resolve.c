@@ -20,7 +20,7 @@ static const onnx_op *const standard_tables[] = {
     onnx_attention_ops,  onnx_quantize_ops,   onnx_resize_ops,    onnx_sample_ops,
     onnx_signal_ops,     onnx_ngram_ops,      onnx_deform_ops,    onnx_gguf_ops,
     onnx_packed_ops,     onnx_random_ops,     onnx_streaming_ops, microsoft_default_domain_ops,
-    onnx_select_ops,
+    onnx_select_ops,     onnx_sequence_ops,
 };
 
 static const onnx_op *const microsoft_tables[] = {
