@@ -1,6 +1,7 @@
 /* Tells what kind of file a model is, and hands it to that kind's reader. */
 #include "frontend/file_kind.h"
 #include "frontend/job.h"
+#include "frontend/mxnet/mxnet.h"
 #include "frontend/onnx/onnx.h"
 #include "ir/text.h"
 #include "runtime/base/file.h"
@@ -13,7 +14,9 @@ static weir_status read_bytes(void *context)
     import_job *job = context;
     ir_graph *g = job->graph;
     const char *kind = file_foreign_kind(job->bytes, job->size);
-    if (kind) {
+    if (mxnet_is_symbol(job->bytes, job->size)) {
+        mxnet_import(job);
+    } else if (kind) {
         ir_fail(g, WEIR_BAD_FILE, "not an ONNX model or Weir IR text: the file is %s", kind);
     } else if (ir_is_text(job->bytes, job->size)) {
         ir_parse(g, job->bytes, job->size);

@@ -44,6 +44,7 @@ typedef struct import_job {
     map ports_by_input;             /* of each `input` node */
     map links;                      /* see import_link */
     VEC(const expr *) assumptions;  /* see import_assume */
+    VEC(const expr *) guesses;      /* see import_guess */
     VEC(const expr *) needed_sizes; /* see import_need_size */
     VEC(const ir_node *) needed_values;
 } import_job;
@@ -86,6 +87,10 @@ void import_need_size(import_job *job, const expr *size);
 /* Like ir_require, for what a valid run may break, but a compile for its very inputs would not. */
 void import_assume(import_job *job, ir_relation relation, const expr *a, const expr *b,
                    const char *message);
+
+/* For a `choice` among ranks: assumes that it comes to what it does at everyday sizes, and returns
+ * that, or NULL if there is no telling. Should the import fail later, the guess is blamed. */
+const expr *import_guess(import_job *job, const expr *choice, const char *message);
 
 /* Says that a loop's `symbol` is settled by making constants of these two; either may be NULL. */
 void import_link(import_job *job, const expr *symbol, const expr *trip_count,

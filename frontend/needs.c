@@ -37,6 +37,37 @@ void import_assume(import_job *job, ir_relation relation, const expr *a, const e
     }
 }
 
+typedef struct guesser {
+    const import_job *job;
+    map sizes;
+    bool is_in_loop;
+} guesser;
+
+static void guess_symbol(void *context, const expr *symbol)
+{
+    enum { EVERYDAY_SIZE = 240 };
+    guesser *guess = context;
+    ir_graph *g = guess->job->graph;
+    guess->is_in_loop |= map_get_pointer(&guess->job->links, symbol) != NULL;
+    map_put_pointer(g->arena, &guess->sizes, symbol,
+                    ir_size(g, clamp_i64(EVERYDAY_SIZE, symbol->low, symbol->high)));
+}
+
+const expr *import_guess(import_job *job, const expr *choice, const char *message)
+{
+    ir_graph *g = job->graph;
+    if (expr_is_constant(choice))
+        return choice;
+    guesser guess = {.job = job};
+    expr_visit_symbols(g->arena, choice, guess_symbol, &guess);
+    const expr *likely = expr_substitute(g->exprs, choice, &guess.sizes);
+    if (expr_take_overflow(g->exprs) || guess.is_in_loop || !expr_is_constant(likely))
+        return NULL;
+    VEC_PUSH(job->interface.arena, &job->guesses, choice);
+    import_assume(job, IR_EQUAL, choice, likely, message);
+    return likely;
+}
+
 void import_link(import_job *job, const expr *symbol, const expr *trip_count,
                  const ir_node *condition)
 {
@@ -110,6 +141,9 @@ void import_trace_needs(import_job *job)
             reach_value(&t, job->needed_values.items[i]);
         for (size_t i = 0; i < job->needed_sizes.count; i++)
             reach_size(&t, job->needed_sizes.items[i]);
+        bool has_cause = job->needed_values.count || job->needed_sizes.count;
+        for (size_t i = 0; i < job->guesses.count && !has_cause; i++)
+            reach_size(&t, job->guesses.items[i]);
     } else {
         for (size_t i = 0; i < job->assumptions.count; i++)
             reach_size(&t, job->assumptions.items[i]);

@@ -174,6 +174,12 @@ static const ir_node *as_in_first_iteration(const builder *b, const ir_node *x)
     ir_graph *g = b->node->graph;
     map first = {0};
     map_put_pointer(b->node->arena, &first, b->iteration, ir_size(g, 0));
+    for (size_t i = 0; i < b->carried.count; i++) {
+        const ir_node *carried = b->carried.items[i], *initial = carried->inputs[0];
+        for (int axis = 0; axis < carried->rank; axis++)
+            if (carried->dims[axis] != initial->dims[axis])
+                map_put_pointer(b->node->arena, &first, carried->dims[axis], initial->dims[axis]);
+    }
     const expr *dims[WEIR_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++)
         dims[axis] = expr_substitute(g->exprs, x->dims[axis], &first);
@@ -187,11 +193,11 @@ static bool fit_gathered(builder *b, size_t slot, layout_tensors *stacked)
 {
     onnx_node *node = b->node;
     onnx_sequence *added = b->values[slot].sequence;
-    bool fits = sequence_is_uniform(&added->type);
+    bool fits = sequence_items(added) && sequence_is_uniform(&added->type);
     const ir_node *x = NULL;
     if (fits)
         x = expr_is(added->length, 1) ? sequence_items(added)[0] : sequence_stack(node, added);
-    if (fits && b->loop->roles[slot] == LOOP_STACKED)
+    if (fits && b->loop->roles[slot] == LOOP_STACKED && !ir_failed(node->graph))
         x = as_in_first_iteration(b, x);
     for (int axis = 0; fits && axis < x->rank; axis++)
         fits = layout_is_outer(node, b->mark, x->dims[axis]);

@@ -102,13 +102,23 @@ def test_a_branch_that_cannot_be_built_fails_only_the_runs_that_take_it(build):
         model(noise(2, 3), YES)
 
 
-def test_branches_of_different_ranks_name_the_size_that_decides(build):
-    with pytest.raises(RefusedError, match=r"(?s)in one branch.*--shape x="):
-        build("""g (float[a, b] x) => (float[] y) <int64[1] one = {1}> {
-            size = Shape<start = 1>(x)
-            c = Equal(size, one)
-            y = If(c) <then_branch = a () => (float[] r) { r = Squeeze(x, one) },
-                       else_branch = b () => (float[] r) { r = Identity(x) }> }""")
+SQUEEZE_IF_ONE = """g (float[a, b] x) => (float[] y) <int64[1] one = {{1}}> {{
+    size = Shape<start = 1>(x)
+    c = Equal(size, one)
+    z = If(c) <then_branch = a () => (float[] r) {{ r = Squeeze(x, one) }},
+               else_branch = b () => (float[] r) {{ r = Identity(x) }}>
+    y = {}(z) }}"""
+
+
+def test_branches_of_different_ranks_go_the_usual_way(build):
+    model = build(SQUEEZE_IF_ONE.format("Neg")).agrees([noise(1, 2)], [noise(3, 7)])
+    with pytest.raises(RefusedError, match=r"in one branch.*a compile of its own"):
+        model(noise(3, 1))
+
+
+def test_a_guess_that_makes_no_sense_later_names_the_input_that_decides(build):
+    with pytest.raises(RefusedError, match="--shape x="):
+        build(SQUEEZE_IF_ONE.format("Transpose<perm = [0]>"))
 
 
 SCAN_BODY = """body = f (float[] s, float[] a, float[] b) => (float[] t, float[] u) {

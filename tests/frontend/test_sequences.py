@@ -93,6 +93,11 @@ def test_splits_of_every_kind(build, shape):
     )
 
 
+def test_a_split_of_one_may_drop_the_axis_as_pytorch_expects(build):
+    build("""g (float[a, b] x) => (seq(float[]) y) <int64 one = {1}>
+        { y = SplitToSequence<axis = 1, keepdims = 0>(x, one) }""").agrees([noise(2, 3)])
+
+
 def test_a_table_of_shapes_that_does_not_fit_its_data_is_refused(build):
     program = build("""g (seq(float[?, ?]) s) => (float[] y) <int64 i = {0}>
         { y = SequenceAt(s, i) }""")

@@ -43,14 +43,8 @@ static void join_branches(onnx_node *node, const ir_node *condition, branch side
     ir_graph *g = node->graph;
     onnx_layout *layouts = ARENA_ARRAY(node->arena, onnx_layout, (size_t)node->output_count);
     for (int i = 0; i < node->output_count; i++) {
-        onnx_value then = sides[1].values[i], otherwise = sides[0].values[i];
-        layout_widen(node, &layouts[i], then, mark);
-        if (!layout_admits(&layouts[i], otherwise))
-            onnx_needs_value(node, condition,
-                             "result %d is %s in one branch and %s in the other, so the condition "
-                             "must be a constant",
-                             i, ir_type_text(g, then.tensor), ir_type_text(g, otherwise.tensor));
-        layout_widen(node, &layouts[i], otherwise, mark);
+        layout_widen(node, &layouts[i], sides[1].values[i], mark);
+        layout_widen(node, &layouts[i], sides[0].values[i], mark);
     }
     for (branch *b = sides; b < sides + 2 && !ir_failed(g); b++) {
         g->region = b->region;
@@ -67,6 +61,34 @@ static void join_branches(onnx_node *node, const ir_node *condition, branch side
         node->results[i] = layout_gather(node, &layouts[i], results);
         results += layout_count(&layouts[i]);
     }
+}
+
+/* The first result whose rank depends on the branch, or -1. */
+static int find_rank_conflict(const onnx_node *node, const branch sides[2])
+{
+    for (int i = 0; i < node->output_count; i++) {
+        const ir_node *a = sides[0].values[i].tensor, *b = sides[1].values[i].tensor;
+        if (a && b && a->rank != b->rank)
+            return i;
+    }
+    return -1;
+}
+
+/* Only one branch can stay. A test of sizes, as in PyTorch's `squeeze`, has a usual outcome. */
+static void choose_branch(onnx_node *node, const ir_node *condition, const branch sides[2],
+                          int conflict)
+{
+    ir_graph *g = node->graph;
+    const char *message =
+        arena_printf(node->arena, "result %d is %s in one branch and %s in the other", conflict,
+                     ir_type_text(g, sides[1].values[conflict].tensor),
+                     ir_type_text(g, sides[0].values[conflict].tensor));
+    const expr *const *test = ir_known_integers(g, condition);
+    const expr *likely = test ? import_guess(node->job, test[0], message) : NULL;
+    if (likely)
+        inline_branch(node, sides[likely->value != 0].body);
+    else
+        onnx_needs_value(node, condition, "%s, so the condition must be a constant", message);
 }
 
 static void import_if(onnx_node *node)
@@ -98,6 +120,9 @@ static void import_if(onnx_node *node)
         ir_require(g, IR_EQUAL, onnx_integer(node, condition), ir_size(g, taken), "%s",
                    weir_status_message(sides[!taken].error));
         inline_branch(node, sides[taken].body);
+    } else if (find_rank_conflict(node, sides) >= 0) {
+        onnx_retract(node, &attempt);
+        choose_branch(node, condition, sides, find_rank_conflict(node, sides));
     } else {
         join_branches(node, condition, sides, mark);
     }

@@ -149,7 +149,11 @@ static void import_split(onnx_node *node)
     bool keeps_axis = onnx_attr_flag(node, "keepdims", true);
     if (ir_failed(g))
         return;
-    if (!split && !keeps_axis)
+    /* The specification ignores "keepdims" if there is a "split", but PyTorch writes `unbind` with
+     * a split of 1, and ONNX Runtime then drops the axis. */
+    if (split && !split->rank && !keeps_axis && !split->constant)
+        onnx_needs_value(node, split, "\"split\" must be a constant, since \"keepdims\" is 0");
+    else if (!keeps_axis && (!split || (!split->rank && ir_is_splat(split, 1))))
         sequence_output(node, 0, sequence_unstack(node, nn_move_axis(g, x, axis, 0)));
     else if (!split || !split->rank)
         sequence_output(node, 0,

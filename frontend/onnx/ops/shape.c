@@ -71,13 +71,13 @@ static void import_squeeze(onnx_node *node)
     onnx_ints given = onnx_fixed_operand(node, 1, "axes");
     uint32_t axes = nn_axes(g, given.items, given.count, x->rank);
     for (int axis = 0; axis < x->rank && !given.count; axis++) {
-        const expr *beyond_one = expr_offset(g->exprs, x->dims[axis], -1), *zero = ir_size(g, 0);
-        if (beyond_one == zero)
-            axes |= 1u << axis;
-        else
-            import_assume(node->job, IR_EQUAL,
-                          expr_if_zero(g->exprs, beyond_one, ir_size(g, 1), zero), zero,
-                          "an axis turned out to have size 1, which would change the rank");
+        static const char message[] = "whether an axis has size 1 decides the rank";
+        const expr *zero = ir_size(g, 0), *beyond_one = expr_offset(g->exprs, x->dims[axis], -1);
+        const expr *is_one = expr_if_zero(g->exprs, beyond_one, ir_size(g, 1), zero);
+        const expr *likely = import_guess(node->job, is_one, message);
+        if (!likely)
+            import_assume(node->job, IR_EQUAL, is_one, zero, message);
+        axes |= (uint32_t)(likely && likely != zero) << axis;
     }
     onnx_output(node, 0, nn_squeeze(g, x, axes));
 }
