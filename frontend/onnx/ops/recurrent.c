@@ -289,6 +289,11 @@ static void run_direction(onnx_node *node, const layer *l, int direction, bool b
             after[i] = nn_select(g, live, after[i], i < state_count ? before[i] : zero);
     }
     ir_end_loop(g, l->steps, false, after, 1, out_results);
+    for (int i = 0; i < state_count && l->operands[LENGTHS]; i++) {
+        /* As in ONNX Runtime, an empty sequence ends in zeros, and not in its initial state. */
+        const ir_node *lengths = nn_unsqueeze(g, l->operands[LENGTHS], 1u << 1);
+        out_results[i] = nn_select(g, nn_scalar_with(g, IR_LT, 0, lengths), out_results[i], zero);
+    }
     if (backward)
         out_results[state_count] = nn_reverse(g, out_results[state_count], 0);
 }
