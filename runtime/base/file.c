@@ -6,8 +6,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -113,7 +116,7 @@ weir_status mapping_open_file(const char *path, mapping *out_mapping, bool *out_
 
 /* ---- Writing. These helpers return 0 or an errno value. ----------------------------------- */
 
-int file_write_all(int descriptor, const char *bytes, size_t size)
+static int write_all(int descriptor, const char *bytes, size_t size)
 {
     while (size > 0) {
         ssize_t count = write(descriptor, bytes, size);
@@ -127,17 +130,18 @@ int file_write_all(int descriptor, const char *bytes, size_t size)
     return 0;
 }
 
-static int write_parts(int descriptor, const file_contents *file)
+/* Passing the limit on a file's size also sends this thread a signal that would end the process. */
+int file_write_all(int descriptor, const char *bytes, size_t size)
 {
-    int error = 0;
-    for (size_t i = 0; i < COUNT_OF(file->parts) && !error; i++)
-        error = file_write_all(descriptor, file->parts[i].bytes, file->parts[i].size);
+    sigset_t too_large, old;
+    sigemptyset(&too_large);
+    sigaddset(&too_large, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &too_large, &old);
+    int error = write_all(descriptor, bytes, size);
+    if (error == EFBIG)
+        sigtimedwait(&too_large, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
     return error;
-}
-
-static int close_after(int descriptor, int error)
-{
-    return close(descriptor) != 0 && !error ? errno : error;
 }
 
 /* Puts `name` in place of the last part of `path`. */
@@ -168,82 +172,211 @@ static int follow_links(char path[PATH_MAX])
     return ELOOP;
 }
 
-static int create_beside(char path[PATH_MAX], mode_t mode, int *out_descriptor)
+static void folder_of(const char path[PATH_MAX], char folder[PATH_MAX])
+{
+    memcpy(folder, path, strlen(path) + 1);
+    if (set_file_name(folder, ".") != 0)
+        folder[0] = '\0';
+}
+
+int file_locate(const char *path, char target[PATH_MAX])
+{
+    char followed[PATH_MAX] = "", folder[PATH_MAX];
+    struct stat facts;
+    bool exists = stat(path, &facts) == 0;
+    int error = exists || (errno == ENOENT && *path) ? set_file_name(followed, path) : errno;
+    if (exists && S_ISDIR(facts.st_mode))
+        error = EISDIR;
+    /* The link that /dev/stdout leads to does not hold a path. */
+    if (!error && (!exists || S_ISREG(facts.st_mode)))
+        error = follow_links(followed);
+    if (error)
+        return error;
+
+    folder_of(followed, folder);
+    char real[PATH_MAX];
+    if (!realpath(folder, real))
+        return errno;
+    const char *slash = strrchr(followed, '/');
+    int length = snprintf(target, PATH_MAX, "%s/%s", real, slash ? slash + 1 : followed);
+    return length < PATH_MAX ? 0 : ENAMETOOLONG;
+}
+
+/* ---- Staging ------------------------------------------------------------------------------ */
+
+typedef struct {
+    char text[32];
+} proc_path;
+
+static proc_path path_of_descriptor(int descriptor)
+{
+    proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+/* A file with no name vanishes with the process. It needs /proc to be given one later. */
+static bool create_unnamed(staged_file *file, mode_t mode)
+{
+    char folder[PATH_MAX];
+    folder_of(file->target, folder);
+    int descriptor = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+    if (descriptor < 0)
+        return false;
+    if (access(path_of_descriptor(descriptor).text, F_OK) != 0 || flock(descriptor, LOCK_EX) != 0) {
+        close(descriptor);
+        return false;
+    }
+    file->descriptor = descriptor;
+    file->state = STAGED_UNNAMED;
+    return true;
+}
+
+static int create_named(staged_file *file, mode_t mode)
 {
     static atomic_word serial;
     for (;;) {
         char name[64];
         snprintf(name, sizeof name, ".weir-%d-%u.tmp", getpid(), (unsigned)sync_add(&serial, 1));
-        int error = set_file_name(path, name);
+        int error = set_file_name(file->temporary, name);
         if (error)
             return error;
-        *out_descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-        if (*out_descriptor >= 0)
+        file->descriptor = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (file->descriptor >= 0) {
+            file->state = STAGED_NAMED;
             return 0;
+        }
         if (errno != EEXIST)
             return errno;
     }
 }
 
-/* A file that is written, but not yet in its place. */
-typedef struct {
-    char target[PATH_MAX], temporary[PATH_MAX];
-    bool has_temporary;
-} staged_file;
-
-static int write_beside(const file_contents *file, const struct stat *old, staged_file *staged)
+static int create_beside(staged_file *file, const char *path, const struct stat *old)
 {
-    int descriptor = -1;
-    int error = set_file_name(staged->target, file->path);
+    int error = set_file_name(file->target, path);
     if (!error)
-        error = follow_links(staged->target);
-    memcpy(staged->temporary, staged->target, PATH_MAX);
-    if (!error)
-        error = create_beside(staged->temporary, old ? 0600 : 0666, &descriptor);
-    if (error)
+        error = follow_links(file->target);
+    memcpy(file->temporary, file->target, PATH_MAX);
+    mode_t mode = old ? 0600 : 0666;
+    if (!error && !create_unnamed(file, mode))
+        error = create_named(file, mode);
+    if (error || !old)
         return error;
-    staged->has_temporary = true;
 
     /* Either may be refused, by a file system without owners or for a file of another user. */
-    if (old && fchown(descriptor, old->st_uid, old->st_gid) != 0)
-        (void)!fchown(descriptor, (uid_t)-1, old->st_gid);
-    if (old)
-        fchmod(descriptor, old->st_mode & 0777);
-
-    error = write_parts(descriptor, file);
-    if (!error && fsync(descriptor) != 0 && errno != EINVAL)
-        error = errno;
-    return close_after(descriptor, error);
+    if (fchown(file->descriptor, old->st_uid, old->st_gid) != 0)
+        (void)!fchown(file->descriptor, (uid_t)-1, old->st_gid);
+    fchmod(file->descriptor, old->st_mode & 0777);
+    return 0;
 }
 
-static int write_in_place(const file_contents *file)
+int staged_open(staged_file *file, const char *path)
 {
-    int descriptor = open(file->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    return descriptor < 0 ? errno : close_after(descriptor, write_parts(descriptor, file));
-}
-
-static int stage(const file_contents *file, staged_file *staged)
-{
+    *file = (staged_file){.descriptor = -1, .state = STAGED_IN_PLACE};
     struct stat old;
-    if (stat(file->path, &old) != 0)
-        return errno == ENOENT ? write_beside(file, NULL, staged) : errno;
-    if (!S_ISREG(old.st_mode))
-        return write_in_place(file);
-    if (faccessat(AT_FDCWD, file->path, W_OK, AT_EACCESS) != 0)
+    if (stat(path, &old) != 0)
+        return errno == ENOENT ? create_beside(file, path, NULL) : errno;
+    if (!S_ISREG(old.st_mode)) {
+        file->descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+        return file->descriptor < 0 ? errno : 0;
+    }
+    if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
         return errno; /* Renaming would get round the file's own protection. */
-    return write_beside(file, &old, staged);
+    return create_beside(file, path, &old);
 }
 
-/* Stages on the way down, and renames on the way back up. */
+static int flush(int descriptor)
+{
+    return fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
+}
+
+int staged_flush(const staged_file *file)
+{
+    return file->state == STAGED_IN_PLACE ? 0 : flush(file->descriptor);
+}
+
+/* A writer holds its file's lock, so one that is free belongs to a process that was killed. */
+static bool remove_if_abandoned(const char *path)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    if (descriptor < 0)
+        return false;
+    struct stat held, named;
+    bool is_removed = flock(descriptor, LOCK_EX | LOCK_NB) == 0 && fstat(descriptor, &held) == 0 &&
+                      lstat(path, &named) == 0 && held.st_ino == named.st_ino && unlink(path) == 0;
+    close(descriptor);
+    return is_removed;
+}
+
+/* Only a file with a name can replace another. The names are few, so that what a kill between the
+ * two steps leaves is met and removed by the folder's next writer. */
+static int give_name(staged_file *file)
+{
+    proc_path source = path_of_descriptor(file->descriptor);
+    for (unsigned number = 0;; number += !remove_if_abandoned(file->temporary)) {
+        char name[64];
+        snprintf(name, sizeof name, ".weir-%u.tmp", number);
+        int error = set_file_name(file->temporary, name);
+        if (error)
+            return error;
+        if (linkat(AT_FDCWD, source.text, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0) {
+            file->state = STAGED_NAMED;
+            return 0;
+        }
+        if (errno != EEXIST)
+            return errno;
+    }
+}
+
+/* A folder that may be written but not read cannot be flushed. */
+static int flush_folder(const char path[PATH_MAX])
+{
+    char folder[PATH_MAX];
+    folder_of(path, folder);
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        return 0;
+    int error = flush(descriptor);
+    close(descriptor);
+    return error;
+}
+
+int staged_commit(staged_file *file)
+{
+    if (file->state == STAGED_IN_PLACE)
+        return 0;
+    int error = file->state == STAGED_UNNAMED ? give_name(file) : 0;
+    if (error)
+        return error;
+    if (rename(file->temporary, file->target) != 0)
+        return errno;
+    file->state = STAGED_IN_PLACE;
+    return flush_folder(file->target);
+}
+
+void staged_close(staged_file *file)
+{
+    if (file->state == STAGED_NAMED)
+        unlink(file->temporary);
+    if (file->descriptor >= 0) {
+        flock(file->descriptor, LOCK_UN); /* which the child of a fork would otherwise keep */
+        close(file->descriptor);
+    }
+}
+
+/* Stages on the way down, and commits on the way back up. */
 weir_status files_replace(const file_contents *files, size_t count)
 {
-    staged_file staged = {0};
-    int error = stage(files, &staged);
+    staged_file staged;
+    int error = staged_open(&staged, files->path);
+    for (size_t i = 0; i < COUNT_OF(files->parts) && !error; i++)
+        error = file_write_all(staged.descriptor, files->parts[i].bytes, files->parts[i].size);
+    if (!error)
+        error = staged_flush(&staged);
     weir_status status = !error && count > 1 ? files_replace(files + 1, count - 1) : NULL;
-    if (staged.has_temporary && !error && !status && rename(staged.temporary, staged.target) != 0)
-        error = errno;
-    if (staged.has_temporary && (error || status))
-        unlink(staged.temporary);
+    if (!error && !status)
+        error = staged_commit(&staged);
+    staged_close(&staged);
     return error ? status_from_errno(error, "cannot write %s", files->path) : status;
 }
 

@@ -4,6 +4,8 @@
 
 #include "runtime/base/status.h"
 
+#include <linux/limits.h>
+
 /* Bytes that came from mmap, and so start on a page. */
 typedef struct mapping {
     void *bytes; /* NULL when empty */
@@ -25,7 +27,7 @@ bool mapping_resize(mapping *m, size_t size);
 
 void mapping_close(mapping *m);
 
-/* Returns 0 or an errno value. */
+/* Returns 0 or an errno value, and never raises SIGXFSZ. */
 int file_write_all(int descriptor, const char *bytes, size_t size);
 
 /* Writes a temporary file beside `path` and renames it, so a failure leaves no partial file and
@@ -44,5 +46,25 @@ typedef struct file_contents {
 
 /* Like file_replace, for a few files: none is renamed into place until all are written. */
 weir_status files_replace(const file_contents *files, size_t count);
+
+/* ---- The steps of file_replace. Each returns 0 or an errno value. -------------------------- */
+
+/* The one absolute name of what writing to `path` would replace. Its folder must exist. */
+int file_locate(const char *path, char target[PATH_MAX]);
+
+/* A file on its way to replacing another. */
+typedef struct staged_file {
+    int descriptor; /* to write to */
+    enum { STAGED_UNNAMED, STAGED_NAMED, STAGED_IN_PLACE } state;
+    char target[PATH_MAX], temporary[PATH_MAX];
+} staged_file;
+
+/* Call staged_close afterwards, even if this fails. */
+int staged_open(staged_file *file, const char *path);
+int staged_flush(const staged_file *file);
+int staged_commit(staged_file *file);
+
+/* Discards the file unless it was committed. */
+void staged_close(staged_file *file);
 
 #endif
