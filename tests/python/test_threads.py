@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import weir
-from programs import COUNT, LOOKUP, compiled, run_script
+from programs import COUNT, FOR_EVER, LOOKUP, compiled, run_script
 
 X = np.arange(3)
 
@@ -71,7 +71,7 @@ def test_equal_thread_counts_share_a_pool():
 
 # The signal comes from a thread that can run only once the wait has released the GIL.
 INTERRUPT = """
-        import gc, os, signal, sys, threading, weakref
+        import gc, os, signal, sys, threading, time, weakref
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.setswitchinterval(1000)
         program = weir.compile(COUNT, threads=2)
@@ -96,11 +96,14 @@ INTERRUPT = """
 
 
 @pytest.mark.parametrize("wait", ["program.run", "lambda *args: program.submit(*args).result()"])
-def test_ctrl_c_interrupts_and_the_inputs_stay_alive(wait):
+def test_ctrl_c_cancels_the_run_which_then_lets_go_of_its_inputs(wait):
     run_script(f"""{INTERRUPT}
-        reference = interrupt({wait}, FOR_EVER)
-        gc.collect()
-        assert reference() is not None
+        for _ in range(3):  # more than the pool has threads
+            reference, deadline = interrupt({wait}, FOR_EVER), time.monotonic() + 100
+            while reference() is not None:
+                assert time.monotonic() < deadline
+                gc.collect()
+                time.sleep(0.001)
         assert program.run([1], 2)[0] == 3
     """)
 
@@ -115,15 +118,69 @@ def test_ctrl_c_interrupts_a_short_run_that_waits_behind_long_ones():
     """)
 
 
-def test_an_abandoned_run_lets_go_of_its_inputs_when_it_ends():
+def test_ctrl_c_interrupts_back_pressure_which_does_not_hold_the_gil():
     run_script(f"""{INTERRUPT}
-        steps, freed = 10**6, threading.Event()
-        while (x := interrupt(program.run, steps)()) is None:
-            steps *= 2
-        weakref.finalize(x, freed.set)
-        del x
-        assert freed.wait(100)
+        stuck = weir.Variable(np.arange(3))
+        blocker = program.submit(stuck, FOR_EVER, out=stuck)
+        def flood(x, steps):
+            for _ in range(100_000):
+                program.enqueue(stuck, 1, out=stuck)
+            raise AssertionError("the submitter was never held back")
+        assert interrupt(flood, 1)
+        blocker.cancel()
+        stuck.recover()
+        assert stuck.numpy().tolist() == [0, 1, 2]
     """)
+
+
+def test_cancel_stops_a_run_and_wakes_whoever_waits():
+    program = compiled(COUNT, 1)
+    running, queued = program.submit(X, FOR_EVER), program.submit(X, FOR_EVER)
+    heard = queue.Queue()
+    queued.add_done_callback(heard.put)
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        waiting = threads.submit(queued.result)
+        watching = threads.submit(concurrent.futures.wait, [queued])
+        try:
+            assert queued.cancel() and queued.cancelled() and queued.cancel()
+            assert isinstance(waiting.exception(60), concurrent.futures.CancelledError)
+            assert watching.result(60).done == {queued} and heard.get(timeout=60) is queued
+        finally:
+            assert running.cancel()
+    with pytest.raises(weir.CancelledError):
+        running.result()
+    assert program.submit(X, 1).result(60)[0][0] == 1
+
+
+def test_an_asyncio_timeout_cancels_the_run():
+    program = compiled(COUNT, 1)
+
+    async def main():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(program.submit(X, FOR_EVER), 0.01)
+        return await asyncio.wait_for(program.submit(X, 1), 60)
+
+    assert asyncio.run(main())[0][0] == 1
+
+
+def test_a_callback_may_wait_for_other_callbacks():
+    program, results = compiled(COUNT, 1), queue.Queue()
+
+    def descend(depth, report):
+        def go_on(_):
+            inner = queue.Queue()
+            if depth:
+                concurrent.futures.wait([program.submit(X, 1)], timeout=60)
+                descend(depth - 1, inner)
+            report.put(inner.get(timeout=60) + 1 if depth else 0)
+
+        gate = program.submit(X, FOR_EVER)
+        future = program.submit(X, 1)
+        future.add_done_callback(go_on)
+        gate.cancel()
+
+    descend(3, results)
+    assert results.get(timeout=60) == 3
 
 
 def test_the_gil_is_released_and_exit_does_not_wait():
@@ -152,3 +209,47 @@ def test_a_forked_child_has_futures_of_its_own():
             os._exit(done.result()[0][0] != 3 or "forked" not in str(endless.exception()))
         assert os.wait()[1] == 0
     """)
+
+
+def test_inherited_futures_fail_without_their_lock_or_their_callbacks():
+    result = run_script("""
+        import concurrent.futures, os, threading
+        endless = weir.compile(COUNT, threads=1).submit([1], FOR_EVER)
+        endless.add_done_callback(lambda _: print("called back", flush=True))
+        is_held, may_go = threading.Event(), threading.Event()
+        def hold():
+            with endless._condition:
+                is_held.set(), may_go.wait()
+        threading.Thread(target=hold).start()
+        is_held.wait()
+        if os.fork() == 0:
+            done = concurrent.futures.wait([endless], timeout=60).done
+            os._exit(done != {endless} or "forked" not in str(endless.exception()))
+        assert os.wait()[1] == 0
+        may_go.set()
+        assert endless.cancel()
+    """)
+    assert result.stdout == "called back\n"
+
+
+def test_a_child_has_a_thread_count_of_its_own():
+    run_script("""
+        import os
+        cpus = sorted(os.sched_getaffinity(0))
+        default, fixed = weir.compile(COUNT), weir.compile(COUNT, threads=5)
+        every = default.threads
+        same = weir.compile(COUNT, threads=every)
+        assert default.run([1], 1)[0] == 2
+        if os.fork() == 0:
+            os.sched_setaffinity(0, cpus[:1])
+            counts = [default.threads, fixed.threads, same.threads]
+            weir.set_threads(3)
+            later = weir.compile(COUNT), weir.compile(COUNT, threads=2)
+            counts += [p.threads for p in (default, fixed, *later)]
+            weir.set_threads(0)
+            counts += [default.threads, fixed.threads, fixed.run([1], 8)[0][0]]
+            os._exit(counts != [1, 5, every, 3, 3, 3, 2, 1, 5, 9])
+        assert os.wait()[1] == 0 and default.threads == every
+    """)
+    with pytest.raises(weir.InvalidArgumentError, match="not -1"):
+        weir.set_threads(-1)

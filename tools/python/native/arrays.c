@@ -1,5 +1,5 @@
 /* Turns Python's arguments into tensors, and tensors into NumPy arrays, without copies. */
-#include "native.h"
+#include "operators.h"
 
 #include <dlpack/dlpack.h>
 #include <string.h>
@@ -17,6 +17,21 @@ static bool place_by_name(const program_object *p, inputs *in, PyObject *name, P
     if (view->obj)
         return refuse("input %R is given twice", name);
     view->obj = Py_NewRef(value);
+    return true;
+}
+
+/* The keyword `out` names variables, unless an input of that name still needs a value. */
+static bool place_keyword(const program_object *p, inputs *in, PyObject *name, PyObject *value)
+{
+    if (PyUnicode_CompareWithASCIIString(name, "out") != 0)
+        return place_by_name(p, in, name, value);
+    PyObject *place = PyDict_GetItem(p->input_places, name);
+    if (place && !in->views[PyLong_AsSize_t(place)].obj)
+        return place_by_name(p, in, name, value);
+    if (value != Py_None) {
+        in->out = Py_NewRef(value);
+        in->has_variables = true;
+    }
     return true;
 }
 
@@ -50,7 +65,7 @@ static bool place_arguments(const program_object *p, inputs *in, PyObject *const
             in->views[i].obj = Py_NewRef(args[i]);
     }
     for (Py_ssize_t i = 0; keywords && i < PyTuple_Size(keywords); i++)
-        if (!place_by_name(p, in, PyTuple_GetItem(keywords, i), args[count + i]))
+        if (!place_keyword(p, in, PyTuple_GetItem(keywords, i), args[count + i]))
             return false;
     return true;
 }
@@ -132,9 +147,14 @@ static bool wrap_input(const program_object *p, inputs *in, size_t index)
     if (!value)
         return refuse("input %R is missing; the program's inputs are %R",
                       PyTuple_GetItem(p->input_names, (Py_ssize_t)index), p->input_names);
+    bool has_buffer = PyObject_CheckBuffer(value);
+    if (!has_buffer && is_variable(value)) {
+        in->has_variables = true;
+        return true;
+    }
     view->obj = NULL;
     weir_dtype dtype = 0;
-    if (PyObject_CheckBuffer(value))
+    if (has_buffer)
         dtype = view_in_place(value, view);
     else
         in->tensors[index] = take_dlpack(value);
@@ -143,8 +163,7 @@ static bool wrap_input(const program_object *p, inputs *in, size_t index)
     Py_DECREF(value);
     if (in->tensors[index])
         return true;
-    return dtype && succeeded(weir_tensor_wrap(dtype, view->ndim, (const int64_t *)view->shape,
-                                               view->len ? view->buf : NULL, &in->tensors[index]));
+    return dtype && tensor_over_view(dtype, view, &in->tensors[index]);
 }
 
 bool inputs_take(const program_object *p, PyObject *const *args, Py_ssize_t count,
@@ -153,7 +172,9 @@ bool inputs_take(const program_object *p, PyObject *const *args, Py_ssize_t coun
     Py_buffer *views = PyMem_Calloc(p->input_count, sizeof *views + sizeof(weir_tensor *));
     if (!views)
         return PyErr_NoMemory();
-    inputs in = {p->input_count, views, (weir_tensor **)(views + p->input_count)};
+    inputs in = {.count = p->input_count,
+                 .views = views,
+                 .tensors = (weir_tensor **)(views + p->input_count)};
     bool is_placed = place_arguments(p, &in, args, count, keywords);
     size_t viewed = 0;
     bool is_ready = is_placed;
@@ -177,59 +198,21 @@ void inputs_release(inputs *in)
         weir_tensor_release(taken.tensors[i]);
         PyBuffer_Release(&taken.views[i]);
     }
+    release_spent_views();
     PyMem_Free(taken.views);
+    Py_XDECREF(taken.out);
     PyErr_Restore(type, value, traceback);
 }
 
 /* ---- Results ------------------------------------------------------------------------------- */
 
-/* The base of a result array. */
-typedef struct memory_object {
-    PyObject base;
-    weir_tensor *tensor;
-} memory_object;
-
-static PyTypeObject *memory_type;
-
-static int memory_get_buffer(memory_object *self, Py_buffer *view, int flags)
-{
-    return PyBuffer_FillInfo(view, &self->base, weir_tensor_data(self->tensor),
-                             (Py_ssize_t)weir_tensor_byte_count(self->tensor), false, flags);
-}
-
-static void memory_dealloc(memory_object *self)
-{
-    weir_tensor_release(self->tensor);
-    free_object(&self->base);
-}
-
-/* Calls ndarray(shape, dtype, buffer), which no version of NumPy's C API can break. */
-static PyObject *array_over(weir_tensor *tensor, PyObject *class_and_dtype)
-{
-    memory_object *memory = (memory_object *)PyType_GenericAlloc(memory_type, 0);
-    if (!memory)
-        return NULL;
-    weir_tensor_retain(tensor);
-    memory->tensor = tensor;
-
-    size_t rank = (size_t)weir_tensor_rank(tensor);
-    PyObject *shape = PyTuple_New((Py_ssize_t)rank), *array = NULL;
-    for (size_t axis = 0; shape && axis < rank; axis++)
-        fill_tuple(&shape, axis, PyLong_FromLongLong(weir_tensor_dims(tensor)[axis]));
-    if (shape)
-        array = PyObject_CallFunctionObjArgs(PyTuple_GetItem(class_and_dtype, 0), shape,
-                                             PyTuple_GetItem(class_and_dtype, 1), memory, NULL);
-    Py_XDECREF(shape);
-    Py_DECREF(&memory->base);
-    return array;
-}
-
-PyObject *arrays_over(const program_object *p, weir_tensor *const *outputs)
+PyObject *arrays_over(const program_object *p, weir_tensor *const *outputs, PyObject *targets)
 {
     PyObject *arrays = PyTuple_New((Py_ssize_t)p->output_count);
     for (size_t i = 0; arrays && i < p->output_count; i++)
         fill_tuple(&arrays, i,
-                   array_over(outputs[i], PyTuple_GetItem(p->array_types, (Py_ssize_t)i)));
+                   array_over(outputs[i], PyTuple_GetItem(p->array_types, (Py_ssize_t)i),
+                              targets && PyTuple_GetItem(targets, (Py_ssize_t)i) != Py_None));
     PyObject *named = arrays ? PyObject_CallFunctionObjArgs(p->outputs_type, arrays, NULL) : NULL;
     Py_XDECREF(arrays);
     return named;
@@ -256,10 +239,5 @@ static PyObject *relabel_dlpack(PyObject *Py_UNUSED(module), PyObject *args)
 bool add_arrays(PyObject *module)
 {
     static PyMethodDef functions[] = {{"relabel_dlpack", relabel_dlpack, METH_VARARGS, NULL}, {0}};
-    static PyType_Slot slots[] = {
-        {Py_bf_getbuffer, memory_get_buffer}, {Py_tp_dealloc, memory_dealloc}, {0}};
-    static PyType_Spec spec = {"weir._native.Memory", sizeof(memory_object), 0,
-                               Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
-    memory_type = add_type(module, &spec);
-    return memory_type && PyModule_AddFunctions(module, functions) == 0;
+    return PyModule_AddFunctions(module, functions) == 0;
 }

@@ -1,5 +1,5 @@
 /* The module weir._native, its errors, and its calls back into the package. */
-#include "native.h"
+#include "operators.h"
 
 #include <string.h>
 
@@ -80,7 +80,9 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = PyModule_Create(&definition);
     if (module &&
         (PyModule_AddStringConstant(module, "version", weir_version()) < 0 || !add_arrays(module) ||
-         !add_graphs(module) || !add_programs(module) || !add_runs(module)))
+         !add_graphs(module) || !add_programs(module) || !add_runs(module) || !add_pools(module) ||
+         !add_memory(module) || !add_variables(module) || !add_checkpoints(module) ||
+         !add_waits() || !add_settling() || !add_operators(module)))
         Py_CLEAR(module);
     return module;
 }

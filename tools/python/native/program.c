@@ -32,33 +32,17 @@ static PyObject *load(PyObject *Py_UNUSED(module), PyObject *argument)
     return succeeded(status) ? program_capsule(program) : NULL;
 }
 
-/* One pool for each thread count. None is ever released, since an idle one costs nothing and a
- * daemon thread may be using it as the interpreter exits. */
-static bool find_pool(int thread_count, weir_pool **out_pool)
+static PyObject *load_bytes(PyObject *Py_UNUSED(module), PyObject *argument)
 {
-    static struct known_pool {
-        struct known_pool *next;
-        weir_pool *pool;
-    } *pools;
-    *out_pool = NULL;
-    if (thread_count == 0 || thread_count == weir_pool_thread_count(NULL))
-        return true;
-
-    struct known_pool *known = pools;
-    while (known && weir_pool_thread_count(known->pool) != thread_count)
-        known = known->next;
-    if (!known) {
-        if (!(known = PyMem_Malloc(sizeof *known)))
-            return PyErr_NoMemory();
-        if (!succeeded(weir_pool_create(thread_count, &known->pool))) {
-            PyMem_Free(known);
-            return false;
-        }
-        known->next = pools;
-        pools = known;
-    }
-    *out_pool = known->pool;
-    return true;
+    Py_buffer view;
+    if (PyObject_GetBuffer(argument, &view, PyBUF_SIMPLE) < 0)
+        return NULL;
+    weir_program *program;
+    PyThreadState *thread = PyEval_SaveThread();
+    weir_status status = weir_program_load_copy(view.buf, (size_t)view.len, &program);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&view);
+    return succeeded(status) ? program_capsule(program) : NULL;
 }
 
 /* ---- The signature ------------------------------------------------------------------------- */
@@ -153,7 +137,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
         return NULL;
     weir_program_retain(program);
     self->program = program;
-    if (find_pool(thread_count, &self->pool) && prepare_inputs(self) && prepare_outputs(self))
+    self->threads = thread_count;
+    if (pool_refresh(self) && prepare_inputs(self) && prepare_outputs(self))
         return &self->base;
     Py_DECREF(&self->base);
     return NULL;
@@ -174,16 +159,46 @@ static PyObject *program_run(program_object *self, PyObject *const *args, Py_ssi
                              PyObject *keywords)
 {
     inputs in;
-    return inputs_take(self, args, count, keywords, &in) ? run_now(self, &in) : NULL;
+    return pool_refresh(self) && inputs_take(self, args, count, keywords, &in) ? run_now(self, &in)
+                                                                               : NULL;
 }
 
 static PyObject *program_start(program_object *self, PyObject *const *args, Py_ssize_t count,
                                PyObject *keywords)
 {
     inputs in;
-    bool is_ready = count > 0 ? inputs_take(self, args + 1, count - 1, keywords, &in)
-                              : refuse("the callback is missing");
+    bool is_ready =
+        count > 0 ? pool_refresh(self) && inputs_take(self, args + 1, count - 1, keywords, &in)
+                  : refuse("the callback is missing");
     return is_ready ? run_later(self, &in, args[0]) : NULL;
+}
+
+static PyObject *program_enqueue(program_object *self, PyObject *const *args, Py_ssize_t count,
+                                 PyObject *keywords)
+{
+    inputs in;
+    return pool_refresh(self) && inputs_take(self, args, count, keywords, &in) ? enqueue(self, &in)
+                                                                               : NULL;
+}
+
+static void release_program(void *program)
+{
+    weir_program_release(program);
+}
+
+/* An array over the program's bytes, and the threads that it asked for. */
+static PyObject *program_state(program_object *self, PyObject *Py_UNUSED(args))
+{
+    size_t size;
+    void *bytes = (void *)weir_program_bytes(self->program, &size);
+    weir_tensor *tensor;
+    if (!succeeded(weir_tensor_adopt(WEIR_U8, 1, &(int64_t){(int64_t)size}, bytes, release_program,
+                                     self->program, &tensor)))
+        return NULL;
+    weir_program_retain(self->program);
+    PyObject *array = array_over(tensor, NULL, true);
+    weir_tensor_release(tensor);
+    return Py_BuildValue("Ni", array, self->threads);
 }
 
 static PyObject *program_save(program_object *self, PyObject *argument)
@@ -201,19 +216,26 @@ static PyObject *program_save(program_object *self, PyObject *argument)
 
 static PyObject *program_threads(program_object *self, void *Py_UNUSED(closure))
 {
-    return PyLong_FromLong(weir_pool_thread_count(self->pool));
+    return pool_refresh(self) ? PyLong_FromLong(weir_pool_thread_count(self->pool)) : NULL;
 }
 
 bool add_programs(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"load", load, METH_O, NULL}, {0}};
+    static PyMethodDef functions[] = {
+        {"load", load, METH_O, NULL}, {"load_bytes", load_bytes, METH_O, NULL}, {0}};
     static PyMethodDef methods[] = {
         {"run", AS_METHOD(program_run), METH_FASTCALL | METH_KEYWORDS,
          "run($self, /, *inputs, **named_inputs)\n--\n\n"
-         "Runs the program on one dict of inputs, or on inputs by position and keyword."},
+         "Runs the program on one dict of inputs, or on inputs by position and keyword.\n\n"
+         "Inputs may be variables, and `out=` names variables to update, as for `enqueue`."},
+        {"enqueue", AS_METHOD(program_enqueue), METH_FASTCALL | METH_KEYWORDS,
+         "enqueue($self, /, *inputs, **named_inputs)\n--\n\n"
+         "Starts a run, and at once gives its results as variables. Arrays are copied.\n\n"
+         "`out=` names variables to update: one, a list with None for new ones, or a dict."},
         {"save", AS_METHOD(program_save), METH_O,
          "save($self, path, /)\n--\n\nWrites a `.weir` file for `weir.load`."},
         {"_start", AS_METHOD(program_start), METH_FASTCALL | METH_KEYWORDS, NULL},
+        {"_state", AS_METHOD(program_state), METH_NOARGS, NULL},
         {"_ports", AS_METHOD(program_ports), METH_NOARGS, NULL},
         {0}};
     static PyGetSetDef properties[] = {

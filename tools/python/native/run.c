@@ -1,122 +1,35 @@
-/* Runs programs without the GIL, keeps waits interruptible, and reports finished runs to Python. */
+/* Runs programs without the GIL, and gives Python a handle on runs in the background. */
 #include "native.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <stdatomic.h>
-#include <time.h>
-
-/* About the longest that Ctrl-C goes unanswered. */
-static const double PATIENCE_SECONDS = 0.05;
-
-typedef struct run_object run_object;
-struct run_object {
-    PyObject base;
-    weir_run *run;
-    program_object *program;
-    inputs in; /* until the run is seen to have ended */
-    PyObject *on_finish;
-    run_object *next_finished;
-};
 
 static PyTypeObject *run_type;
-static unsigned long main_thread; /* the only one on which Python handles signals */
-static long runs_in_flight;       /* on all pools; the GIL guards it */
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-/* ---- The settling thread ------------------------------------------------------------------- */
-
-/* A worker that took the GIL could stall the pool, or outlive the interpreter. So it only lists
- * its run here, with the reference that has kept the inputs alive, for a daemon thread to take. */
-static _Atomic(run_object *) finished_runs;
-static sem_t finished_signal;
-static bool has_settling_thread;
-
-static void list_finished(void *context, weir_run *Py_UNUSED(run))
-{
-    run_object *self = context;
-    self->next_finished = atomic_load(&finished_runs);
-    while (!atomic_compare_exchange_weak(&finished_runs, &self->next_finished, self))
-        continue;
-    sem_post(&finished_signal);
-}
-
-static run_object *take_finished_oldest_first(void)
-{
-    run_object *oldest = NULL;
-    for (run_object *r = atomic_exchange(&finished_runs, NULL), *older; r; r = older) {
-        older = r->next_finished;
-        r->next_finished = oldest;
-        oldest = r;
-    }
-    return oldest;
-}
-
-static void settle(run_object *self)
-{
-    runs_in_flight--;
-    inputs_release(&self->in);
-    if (self->on_finish) {
-        PyObject *result = PyObject_CallFunctionObjArgs(self->on_finish, self, NULL);
-        if (!result)
-            PyErr_WriteUnraisable(self->on_finish);
-        Py_XDECREF(result);
-        Py_CLEAR(self->on_finish);
-    }
-    Py_DECREF(&self->base);
-}
-
-static _Noreturn PyObject *settle_for_ever(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
-{
-    for (;;) {
-        PyThreadState *thread = PyEval_SaveThread();
-        while (!atomic_load(&finished_runs))
-            sem_wait(&finished_signal);
-        PyEval_RestoreThread(thread);
-        for (run_object *r = take_finished_oldest_first(), *next; r; r = next) {
-            next = r->next_finished;
-            settle(r);
-        }
-    }
-}
-
-static bool start_settling_thread(void)
-{
-    static PyMethodDef body = {"settle_for_ever", settle_for_ever, METH_NOARGS, NULL};
-    if (has_settling_thread)
-        return true;
-    has_settling_thread = true; /* before the call, which may let another thread in */
-    PyObject *started =
-        call_python("_thread", "start_new_thread", "(N())", PyCFunction_New(&body, NULL));
-    has_settling_thread = started;
-    Py_XDECREF(started);
-    return has_settling_thread;
-}
-
-/* Keeps the run, and so its inputs, alive until it has ended. */
-static void settle_when_finished(run_object *self)
-{
-    runs_in_flight++;
-    Py_INCREF(&self->base);
-    weir_status_free(weir_run_on_finish(self->run, list_finished, self)); /* only a second fails */
-}
-
-static void reset_in_child(void)
-{
-    main_thread = PyThread_get_thread_ident();
-    runs_in_flight = 0;
-    has_settling_thread = false;
-    sem_init(&finished_signal, 0, 0);
-}
 
 /* ---- Runs in the background ---------------------------------------------------------------- */
+
+PyObject *run_adopt(weir_status status, weir_run *run, size_t output_count)
+{
+    run_object *self = succeeded(status) ? (run_object *)PyType_GenericAlloc(run_type, 0) : NULL;
+    if (!self) {
+        weir_run_release(run);
+        return NULL;
+    }
+    self->run = run;
+    self->output_count = output_count;
+    return &self->base;
+}
+
+static bool start(run_object *self)
+{
+    const program_object *p = self->program;
+    const inputs *in = &self->in;
+    if (in->out && !(self->targets = targets_take(p, in)))
+        return false;
+    if (in->has_variables)
+        return enqueue_run(p, in, self->targets, &self->run);
+    return wait_for_room() &&
+           succeeded(weir_submit(p->pool, p->program, in->tensors, in->count, &self->run));
+}
 
 static run_object *submit(program_object *p, inputs *in)
 {
@@ -126,8 +39,9 @@ static run_object *submit(program_object *p, inputs *in)
         return NULL;
     }
     self->program = (program_object *)Py_NewRef(&p->base);
+    self->output_count = p->output_count;
     self->in = *in;
-    if (succeeded(weir_submit(p->pool, p->program, in->tensors, in->count, &self->run)))
+    if (start(self))
         return self;
     Py_DECREF(&self->base);
     return NULL;
@@ -137,57 +51,97 @@ static void run_dealloc(run_object *self)
 {
     weir_run_release(self->run);
     inputs_release(&self->in);
+    Py_XDECREF(self->targets);
     Py_XDECREF(self->on_finish);
-    Py_DECREF(&self->program->base);
+    Py_XDECREF((PyObject *)self->program);
     free_object(&self->base);
 }
 
-typedef enum { ENDED, TIMED_OUT, INTERRUPTED } wait_result;
-
-static wait_result wait_for(const run_object *self, double seconds)
+static bool has_ended(const run_object *self)
 {
-    double deadline = now() + seconds;
-    double longest = PyThread_get_thread_ident() == main_thread ? PATIENCE_SECONDS : 3600;
-    for (;;) {
-        double slice = fmin(fmax(deadline - now(), 0), longest);
+    weir_status status = weir_run_wait_for(self->run, 0);
+    bool is_over = weir_status_code(status) != WEIR_TIMED_OUT;
+    weir_status_free(status);
+    return is_over;
+}
+
+static weir_status sleep_on_run(void *context, int64_t nanoseconds)
+{
+    const run_object *self = context;
+    return atomic_load(&self->is_given_up) ? NULL : weir_run_wait_for(self->run, nanoseconds);
+}
+
+typedef enum { ENDED, UNFINISHED, RAISED } wait_result;
+
+/* A caller with nothing else to attend to lends a hand. */
+static wait_result wait_for(run_object *self, double seconds, bool works)
+{
+    weir_status status;
+    if (works) {
         PyThreadState *thread = PyEval_SaveThread();
-        weir_status status = weir_run_wait_for(self->run, (int64_t)(slice * 1e9));
+        status = weir_run_wait(self->run);
         PyEval_RestoreThread(thread);
-        bool has_ended = weir_status_code(status) != WEIR_TIMED_OUT;
-        weir_status_free(status);
-        if (has_ended || slice < longest)
-            return has_ended ? ENDED : TIMED_OUT;
-        if (PyErr_CheckSignals() < 0)
-            return INTERRUPTED;
+    } else if (!keep_trying(sleep_on_run, self, seconds, &status)) {
+        return RAISED;
     }
+    bool is_over = has_ended(self);
+    if (!is_over && weir_status_code(status) != WEIR_TIMED_OUT)
+        return succeeded(status) ? UNFINISHED : RAISED; /* A custom operator may not wait. */
+    weir_status_free(status);
+    return is_over ? ENDED : UNFINISHED;
 }
 
 static PyObject *run_wait(run_object *self, PyObject *timeout)
 {
     double seconds = timeout == Py_None ? INFINITY : PyFloat_AsDouble(timeout);
-    wait_result result = PyErr_Occurred() ? INTERRUPTED : wait_for(self, seconds);
+    wait_result result = PyErr_Occurred() ? RAISED : wait_for(self, seconds, false);
     if (result == ENDED)
         inputs_release(&self->in);
-    return result == INTERRUPTED ? NULL : PyBool_FromLong(result == ENDED);
+    return result == RAISED ? NULL : PyBool_FromLong(result == ENDED);
+}
+
+static PyObject *run_cancel(run_object *self, PyObject *Py_UNUSED(args))
+{
+    if (has_ended(self))
+        Py_RETURN_FALSE;
+    weir_run_cancel(self->run);
+    Py_RETURN_TRUE;
+}
+
+static PyObject *run_give_up(run_object *self, PyObject *Py_UNUSED(args))
+{
+    atomic_store(&self->is_given_up, true);
+    Py_RETURN_NONE;
+}
+
+static PyObject *run_has_effects(run_object *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(self->targets || !self->program);
 }
 
 static PyObject *run_outputs(run_object *self, PyObject *Py_UNUSED(args))
 {
     if (!succeeded(weir_run_wait_for(self->run, 0)))
         return NULL;
-    weir_tensor **outputs = PyMem_Calloc(self->program->output_count, sizeof(weir_tensor *));
+    if (!self->program) {
+        PyObject *values = PyTuple_New((Py_ssize_t)self->output_count);
+        for (size_t i = 0; values && i < self->output_count; i++)
+            fill_tuple(&values, i, array_over(weir_run_output(self->run, i), NULL, true));
+        return values;
+    }
+    weir_tensor **outputs = PyMem_Calloc(self->output_count, sizeof(weir_tensor *));
     if (!outputs)
         return PyErr_NoMemory();
-    for (size_t i = 0; i < self->program->output_count; i++)
+    for (size_t i = 0; i < self->output_count; i++)
         outputs[i] = weir_run_output(self->run, i);
-    PyObject *arrays = arrays_over(self->program, outputs);
+    PyObject *arrays = arrays_over(self->program, outputs, self->targets);
     PyMem_Free((void *)outputs);
     return arrays;
 }
 
 PyObject *run_later(program_object *p, inputs *in, PyObject *on_finish)
 {
-    if (!start_settling_thread()) {
+    if (!start_settling()) {
         inputs_release(in);
         return NULL;
     }
@@ -207,15 +161,16 @@ static PyObject *run_here(program_object *p, inputs *in, double *out_seconds)
     weir_tensor **outputs = PyMem_Calloc(p->output_count, sizeof(weir_tensor *));
     PyObject *arrays = NULL;
     if (outputs) {
+        weir_pool *pool = p->pool;
         runs_in_flight++;
         PyThreadState *thread = PyEval_SaveThread();
-        double start = now();
+        double began = now();
         weir_status status =
-            weir_call(p->pool, p->program, in->tensors, in->count, outputs, p->output_count);
-        *out_seconds = now() - start;
+            weir_call(pool, p->program, in->tensors, in->count, outputs, p->output_count);
+        *out_seconds = now() - began;
         PyEval_RestoreThread(thread);
         runs_in_flight--;
-        arrays = succeeded(status) ? arrays_over(p, outputs) : NULL;
+        arrays = succeeded(status) ? arrays_over(p, outputs, NULL) : NULL;
         for (size_t i = 0; i < p->output_count; i++)
             weir_tensor_release(outputs[i]);
     }
@@ -229,20 +184,21 @@ static void abandon(run_object *run)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    start_settling_thread();
+    weir_run_cancel(run->run);
+    start_settling();
     settle_when_finished(run);
     PyErr_Restore(type, value, traceback);
 }
 
 static PyObject *run_interruptibly(program_object *p, inputs *in, double *out_seconds)
 {
-    double start = now();
+    double began = now();
     run_object *run = submit(p, in);
     if (!run)
         return NULL;
     PyObject *arrays = NULL;
-    if (wait_for(run, INFINITY) == ENDED) {
-        *out_seconds = now() - start;
+    if (wait_for(run, INFINITY, !is_main_thread()) == ENDED) {
+        *out_seconds = now() - began;
         arrays = run_outputs(run, NULL);
     } else {
         abandon(run);
@@ -290,7 +246,9 @@ static double longest_likely(program_object *p, const inputs *in)
 PyObject *run_now(program_object *p, inputs *in)
 {
     double seconds = INFINITY;
-    if (PyThread_get_thread_ident() != main_thread)
+    if (in->has_variables)
+        return run_interruptibly(p, in, &seconds);
+    if (!is_main_thread())
         return run_here(p, in, &seconds);
     bool may_queue = runs_in_flight && runs_in_flight >= weir_pool_thread_count(p->pool);
     bool is_short = longest_likely(p, in) < PATIENCE_SECONDS && !may_queue;
@@ -303,19 +261,15 @@ bool add_runs(PyObject *module)
 {
     static PyMethodDef methods[] = {{"wait", AS_METHOD(run_wait), METH_O, NULL},
                                     {"outputs", AS_METHOD(run_outputs), METH_NOARGS, NULL},
+                                    {"cancel", AS_METHOD(run_cancel), METH_NOARGS, NULL},
+                                    {"give_up", AS_METHOD(run_give_up), METH_NOARGS, NULL},
                                     {0}};
-    static PyType_Slot slots[] = {{Py_tp_dealloc, run_dealloc}, {Py_tp_methods, methods}, {0}};
+    static PyGetSetDef properties[] = {{"has_effects", (getter)run_has_effects, NULL, NULL, NULL},
+                                       {0}};
+    static PyType_Slot slots[] = {
+        {Py_tp_getset, properties}, {Py_tp_dealloc, run_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Run", sizeof(run_object), 0,
                                Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
-    reset_in_child();
-    if (pthread_atfork(NULL, NULL, reset_in_child) != 0)
-        return PyErr_NoMemory();
-
-    PyObject *thread = call_python("threading", "main_thread", "()");
-    PyObject *ident = thread ? PyObject_GetAttrString(thread, "ident") : NULL;
-    if (ident)
-        main_thread = PyLong_AsUnsignedLong(ident);
-    Py_XDECREF(ident);
-    Py_XDECREF(thread);
-    return !PyErr_Occurred() && (run_type = add_type(module, &spec));
+    run_type = add_type(module, &spec);
+    return run_type;
 }

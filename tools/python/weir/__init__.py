@@ -6,23 +6,28 @@ program = weir.compile("model.onnx")
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from weir import _native, backend
+from weir._checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from weir._errors import (
     BadFileError,
     Error,
     InternalError,
     InvalidArgumentError,
     NotFoundError,
+    OperatorError,
     OutOfMemoryError,
     OutOfRangeError,
     SystemCallError,
+    TimedOutError,
     TraceError,
     UnsupportedError,
 )
-from weir._program import Outputs, Port, Program, compile, load
+from weir._imports import deferred as _deferred
+from weir._native import load_operators
+from weir._operators import ArrayType, AtMost, call_operator, operator
+from weir._program import Outputs, Port, Program, compile, load, set_threads
 from weir._session import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -36,22 +41,36 @@ from weir._session import (
     get_device,
     set_default_logger_severity,
 )
+from weir._variables import Variable, fetch
 
 if TYPE_CHECKING:
-    from weir._future import Future
+    from weir._future import CancelledError, Future
     from weir._jit import jit
+    from weir._shared import SharedArray, share, shared_zeros
 else:
+    _HOMES = {
+        "CancelledError": "weir._future",
+        "Future": "weir._future",
+        "jit": "weir._jit",
+        "SharedArray": "weir._shared",
+        "share": "weir._shared",
+        "shared_zeros": "weir._shared",
+    }
 
     def __getattr__(name: str) -> Any:
         """Defers the slow imports, which a program that only runs a model does not need."""
-        if name not in ("Future", "jit"):
+        if name not in _HOMES:
             raise AttributeError(f"module 'weir' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"weir._{name.lower()}"), name)
+        return getattr(_deferred(_HOMES[name]), name)
 
 
 __version__ = _native.version
 __all__ = [
+    "ArrayType",
+    "AtMost",
     "BadFileError",
+    "CancelledError",
+    "Checkpoint",
     "Error",
     "ExecutionMode",
     "Future",
@@ -62,6 +81,7 @@ __all__ = [
     "ModelMetadata",
     "NodeArg",
     "NotFoundError",
+    "OperatorError",
     "OutOfMemoryError",
     "OutOfRangeError",
     "Outputs",
@@ -69,17 +89,29 @@ __all__ = [
     "Program",
     "RunOptions",
     "SessionOptions",
+    "SharedArray",
     "SystemCallError",
+    "TimedOutError",
     "TraceError",
     "UnsupportedError",
+    "Variable",
     "backend",
+    "call_operator",
     "compile",
     "disable_telemetry_events",
+    "fetch",
     "get_available_providers",
     "get_device",
     "jit",
     "load",
+    "load_checkpoint",
+    "load_operators",
+    "operator",
+    "save_checkpoint",
     "set_default_logger_severity",
+    "set_threads",
+    "share",
+    "shared_zeros",
 ]
 
 # So that tracebacks show the names that users write.

@@ -5,6 +5,9 @@ from __future__ import annotations
 import errno
 import os
 
+from weir._causes import claim_cause
+from weir._imports import deferred
+
 
 class Error(Exception):
     """The base of every exception that Weir raises. Its text is the C library's message."""
@@ -15,7 +18,7 @@ class InvalidArgumentError(Error, ValueError):
 
 
 class BadFileError(Error, ValueError):
-    """A model is damaged, or is not a model."""
+    """A model or checkpoint is damaged, or is not one."""
 
 
 class UnsupportedError(Error, NotImplementedError):
@@ -42,6 +45,14 @@ class InternalError(Error, RuntimeError):
     """A fault in Weir."""
 
 
+class TimedOutError(Error, TimeoutError):
+    """A wait reached its limit. The work goes on."""
+
+
+class OperatorError(Error, RuntimeError):
+    """A custom operator failed. If it raised an exception, that is the cause."""
+
+
 class TraceError(Error, TypeError):
     """A function under `weir.jit` did something that a compiled program cannot."""
 
@@ -54,11 +65,18 @@ _BY_CODE: dict[int, type[Error]] = {
     5: OutOfMemoryError,
     6: SystemCallError,
     7: InternalError,
+    8: TimedOutError,
+    10: OperatorError,
 }
+_CANCELLED = 9
 
 
-def from_status(code: int, message: str) -> Error:
+def from_status(code: int, message: str) -> BaseException:
     """Called by the extension. A status has no errno, but its cause ends with errno's text."""
-    kind = _BY_CODE.get(code, Error)
+    kind: type[Error] = _BY_CODE.get(code, Error)
+    if code == _CANCELLED:
+        kind = deferred("weir._future").CancelledError
+    if kind is OperatorError:
+        return claim_cause(OperatorError(message))
     is_missing = f": {os.strerror(errno.ENOENT)}\n" in f"{message}\n"
     return (NotFoundError if kind is SystemCallError and is_missing else kind)(message)

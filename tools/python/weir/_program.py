@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex, overload
 
 from weir import _native
 from weir._arrays import Array, DType, dtype_of
+from weir._imports import deferred
 
 if TYPE_CHECKING:
     from weir._future import Future
@@ -75,15 +76,36 @@ class Program(_native.Program):
 
     def submit(self, /, *inputs: Any, **named_inputs: Any) -> Future:
         """Starts a run, as `run` does. Do not write to its inputs until the future is done."""
-        from weir import _future  # concurrent.futures is slow to import
-
-        future = _future.Future()
+        future: Future = deferred("weir._future").Future()
         future._run = self._start(future._settle, *inputs, **named_inputs)
         return future
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The bytes are an array, which protocol 5 can pass out of band."""
+        return _from_bytes, self._state()
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<weir.Program ({inputs}) -> ({outputs})>"
+
+
+def _from_bytes(contents: Array, threads: int) -> Program:
+    return Program(_native.load_bytes(contents), threads)
+
+
+def set_threads(count: int) -> None:
+    """Has every program of this process compute on `count` threads, as after a fork.
+
+    That includes sessions and `jit` functions, but not a later program that names its own count.
+    0 gives each program its own count back.
+    """
+    _native.set_threads(count)
 
 
 def path_or_contents(model: Model) -> str | bytes:

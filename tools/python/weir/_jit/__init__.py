@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
+import sys
+import threading
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
@@ -12,10 +15,11 @@ import numpy as np
 
 from weir import _native
 from weir._arrays import as_array
-from weir._errors import TraceError
+from weir._errors import InvalidArgumentError, TraceError
 from weir._jit import elementwise, movement, reductions  # noqa: F401 (they fill in the rules)
 from weir._jit.traced import Traced, constant, find_traced, is_weak, required_code
 from weir._program import Program, compile_graph
+from weir._variables import Variable, refusing_reads
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,7 +40,7 @@ class _Nest(NamedTuple):
 
 def _flatten(value: Any, leaves: list[Any]) -> Any:
     """Appends the arrays and numbers to `leaves`, and returns the rest, with None for each."""
-    if is_weak(value) or isinstance(value, Traced | np.ndarray):
+    if is_weak(value) or isinstance(value, Traced | np.ndarray | Variable):
         leaves.append(value)
     elif isinstance(value, np.number | np.bool_) or (
         hasattr(value, "__dlpack__") and not isinstance(value, type)
@@ -70,6 +74,20 @@ def _name_leaves(layout: Any, name: str) -> Iterator[str]:
             yield from _name_leaves(item, f"{name}[{key!r}]")
 
 
+def _pair_targets(layout: Any, out: Any, name: str) -> Iterator[Any]:
+    """A variable or None for each result. `out` is nested as they are, and may leave any out."""
+    if layout is None:
+        yield out
+    elif isinstance(layout, _Nest):
+        keys = layout.keys or range(len(layout.items))
+        if isinstance(out, list | tuple) and layout.kind is not dict and len(out) == len(keys):
+            out = dict(enumerate(out))
+        if out is not None and not (isinstance(out, dict) and all(key in keys for key in out)):
+            raise InvalidArgumentError(f"{name} is not nested as the function's results are")
+        for key, item in zip(keys, layout.items, strict=True):
+            yield from _pair_targets(item, (out or {}).get(key), f"{name}[{key!r}]")
+
+
 # ---- Tracing ------------------------------------------------------------------------------------
 
 
@@ -94,30 +112,60 @@ class Function(Generic[P, R]):
         self._static = {static} if isinstance(static, str) else set(static)
         self._traces: dict[Hashable, _Trace] = {}
         self._by_arrays: dict[Hashable, _Trace] = {}  # for calls with only positional arrays
+        self._locks: dict[Hashable, threading.RLock] = {}
         if unknown := self._static - self._signature.parameters.keys():
             raise TraceError(f"static names {sorted(unknown)}, which the function does not take")
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., R]:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> str:
-        return self._function.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if the decorator took the function's, and otherwise as what it wraps."""
+        name: str = getattr(self._function, "__qualname__", "")
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Function, (self._function, self._static, self._threads))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         kinds = [(a.dtype, a.ndim) for a in args if type(a) is np.ndarray]
         is_plain = len(kinds) == len(args) and not kwargs
         trace = self._by_arrays.get(tuple(kinds)) if is_plain else None
         leaves: Any = args
+        out = self._take_out(kwargs) if kwargs else None
         if trace is None:
             layout, leaves = self._take_apart(args, kwargs)
             if find_traced(leaves) is not None:  # called from another traced function
+                if out is not None:
+                    raise TraceError("a traced function cannot update variables; return the values")
                 return self._function(*args, **kwargs)
             trace = self._find_trace(layout, leaves)
             if is_plain:
                 self._by_arrays[tuple(kinds)] = trace
-        outputs = trace.program.run(*leaves)
+        if out is None:
+            outputs = trace.program.run(*leaves)
+        else:
+            outputs = trace.program.run(*leaves, out=[*_pair_targets(trace.results, out, "out")])
         result: R = _rebuild(trace.results, iter(outputs))
         return result
+
+    def enqueue(self, *args: Any, **kwargs: Any) -> Any:
+        """Starts the call, and at once gives its results as variables. Arrays are copied.
+
+        `out=` names variables to update. It is nested as the results are, with None for new ones.
+        """
+        out = self._take_out(kwargs)
+        layout, leaves = self._take_apart(args, kwargs)
+        trace = self._find_trace(layout, leaves)
+        targets = [*_pair_targets(trace.results, out, "out")]
+        return _rebuild(trace.results, iter(trace.program.enqueue(*leaves, out=targets)))
+
+    def _take_out(self, kwargs: dict[str, Any]) -> Any:
+        """The keyword is the function's own if it can take it."""
+        parameters = self._signature.parameters
+        if "out" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+            return None
+        return kwargs.pop("out", None)
 
     def compile(self, *args: P.args, **kwargs: P.kwargs) -> Program:
         """The program for arguments of these types and ranks, without running it."""
@@ -136,7 +184,13 @@ class Function(Generic[P, R]):
             trace = self._traces.get(key)
         except TypeError as error:
             raise TraceError(f"an argument that is not traced must be hashable: {error}") from None
-        return trace or self._traces.setdefault(key, self._trace(layout, leaves))
+        if trace is not None:
+            return trace
+        # Threads share one compile. The child of a fork must not wait for one of its parent's.
+        with self._locks.setdefault((os.getpid(), key), threading.RLock()):
+            if key not in self._traces:
+                self._traces[key] = self._trace(layout, leaves)
+            return self._traces[key]
 
     def _trace(self, layout: _Nest, leaves: list[Any]) -> _Trace:
         graph = _native.Graph()
@@ -146,7 +200,9 @@ class Function(Generic[P, R]):
         call = inspect.BoundArguments(self._signature, _rebuild(layout, iter(inputs)))
 
         outputs: list[Any] = []
-        results = _flatten(self._function(*call.args, **call.kwargs), outputs)
+        with refusing_reads():
+            results = _flatten(self._function(*call.args, **call.kwargs), outputs)
+            outputs = [x.numpy() if isinstance(x, Variable) else x for x in outputs]
         if not outputs:
             raise TraceError("the function returned no array or number")
         home = constant(graph, 0)
@@ -166,9 +222,10 @@ def jit(
 def jit(function: Any = None, /, *, static: Iterable[str] = (), threads: int = 0) -> Any:
     """Compiles a function of NumPy operations into one fused program, which serves all sizes.
 
-    Arrays, ints and floats are the program's inputs, also inside tuples, lists and dicts. Any other
-    argument, and each one named in `static`, is compiled in, as are the arrays that the function
-    closes over. A new dtype, rank or compiled-in argument means a new trace.
+    Arrays, variables, ints and floats are the program's inputs, also inside tuples, lists and
+    dicts. Any other argument, and each one named in `static`, is compiled in, as are the arrays
+    that the function closes over.
+    A new dtype, rank or compiled-in argument means a new trace.
     """
     if function is None:
         return lambda decorated: Function(decorated, static, threads)

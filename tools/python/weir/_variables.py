@@ -1,0 +1,190 @@
+"""Asynchronous tensors. Runs that use them are started by `Program.enqueue`, in the extension."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
+
+import numpy as np
+
+from weir import _native
+from weir._arrays import Array, DType, adapt, as_array, code_of, dtype_of
+from weir._errors import Error, InvalidArgumentError, TimedOutError, TraceError
+from weir._imports import deferred
+
+if TYPE_CHECKING:
+    from weir._program import Outputs
+    from weir._shared import SharedArray
+
+K = TypeVar("K")
+_NO_VALUE = 0  # in place of a type's number; a negative one is not known without waiting
+_DLPACK_CPU = (1, 0)
+_is_tracing = contextvars.ContextVar("is_tracing", default=False)
+
+
+@contextlib.contextmanager
+def refusing_reads() -> Iterator[None]:
+    """A trace that read a variable would keep that one value for ever."""
+    token = _is_tracing.set(True)
+    try:
+        yield
+    finally:
+        _is_tracing.reset(token)
+
+
+def finish(run: _native.Run, timeout: float | None) -> tuple[Array, ...]:
+    if not run.wait(timeout):
+        raise TimedOutError(f"earlier runs did not finish within {timeout} s")
+    outputs: tuple[Array, ...] = run.outputs()
+    return outputs
+
+
+def dense_form(value: Any, number_type: int = _NO_VALUE) -> tuple[Array, int]:
+    """As `adapt`, for a value that may have any type."""
+    if isinstance(value, Variable):
+        value = value.numpy()
+    if number_type <= _NO_VALUE:
+        value = as_array(value)
+        number_type = code_of(value.dtype) or _NO_VALUE
+        if not number_type:
+            raise InvalidArgumentError(f"Weir has no type {value.dtype}")
+    return adapt(value, "value", number_type)
+
+
+class Variable(_native.Variable):
+    """A tensor that runs may have yet to write. Runs read and write it in the order they were asked.
+
+    value: is copied. Without one, the variable must be written before it is read.
+    shared: keeps the value in shared memory, which fixes its type and shape.
+    """
+
+    _memory: SharedArray | None = None
+
+    def __new__(cls, value: Any = None, *, shared: bool = False) -> Self:
+        if shared:
+            if value is None:
+                raise InvalidArgumentError("a variable in shared memory needs a first value")
+            variable: Self = deferred("weir._shared").new_variable(cls, value)
+            return variable
+        first = None if value is None else _native.copy_array(*dense_form(value))
+        return super().__new__(cls, first, False)
+
+    @property
+    def memory(self) -> SharedArray | None:
+        """The shared memory that holds the value, if any. Touch it only after `wait`."""
+        return None if self._memory is None else self._memory.view()
+
+    @property
+    def dtype(self) -> DType:
+        """This and `ndim` describe the last write that was asked for, and do not wait for it."""
+        code = self._kind[0]
+        return dtype_of(code) if code > 0 and self._memory is None else self._like().dtype
+
+    @property
+    def ndim(self) -> int:
+        code, rank = self._kind
+        return rank if code > 0 and self._memory is None else self._like().ndim
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Waits for the value, since a size may depend on data."""
+        return self._like().shape
+
+    def _like(self) -> Array:
+        return finish(_native.fetch((self,)), None)[0] if self._memory is None else self._memory
+
+    def numpy(self, timeout: float | None = None) -> Array:
+        """The value after every earlier write. It is read-only, and later writes leave it alone."""
+        return fetch([self], timeout)[0]
+
+    def assign(self, value: Any) -> None:
+        """Writes a copy of `value` after every earlier run, and clears an error. It does not wait."""
+        dense, code = dense_form(
+            value, self._kind[0] if self._memory is None else self._home_type()
+        )
+        if self._memory is not None and (code, dense.shape) != (self._home_type(), self.shape):
+            raise InvalidArgumentError(
+                f"the value is {dtype_of(code)}{list(dense.shape)}, but the variable's shared "
+                f"memory is {self.dtype}{list(self.shape)}"
+            )
+        _native.assign(self, _native.copy_array(dense, code))
+
+    def _home_type(self) -> int:
+        return code_of(self.dtype) or _NO_VALUE
+
+    def recover(self) -> None:
+        """Clears an error, which leaves the value from before the run that failed."""
+        _native.assign(self, None)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Waits for every earlier run that reads or writes the variable, and raises its error."""
+        finish(_native.barrier((self,)), timeout)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        value = self.numpy()
+        if copy is False and dtype is not None and value.dtype != dtype:
+            raise ValueError(f"converting {value.dtype} to {np.dtype(dtype)} needs a copy")
+        return np.array(value, dtype) if copy else np.asarray(value, dtype)
+
+    def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
+        """A copy unless that is refused, since PyTorch writes to read-only tensors."""
+        value = self.numpy()
+        return (value if copy is False else value.copy()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), () if self._kind[0] == _NO_VALUE else (np.asarray(self),)
+
+    def __repr__(self) -> str:
+        run = _native.fetch((self,)) if self._memory is None else _native.barrier((self,))
+        try:
+            (value,) = finish(run, 0) or (self._memory,)
+        except TimedOutError:
+            return "<weir.Variable, pending>"
+        except Error as error:
+            return f"<weir.Variable: {str(error).splitlines()[0]}>"
+        assert value is not None
+        return f"<weir.Variable {value.dtype}{list(value.shape)}>"
+
+
+_native.set_variable_class(Variable)
+
+
+class Variables(Protocol):
+    """The results of `Program.enqueue`: a tuple that can also be indexed by name."""
+
+    def __getitem__(self, key: SupportsIndex | str, /) -> Variable: ...
+    def __iter__(self) -> Iterator[Variable]: ...
+    def __len__(self) -> int: ...
+
+
+def targets_by_name(outputs: type[Outputs], out: Any) -> tuple[Variable | None, ...]:
+    """Called by the extension."""
+    if not isinstance(out, Mapping):
+        found = type(out).__name__
+        raise InvalidArgumentError(
+            f"out is a weir.Variable, or a list or dict of them, not {found}"
+        )
+    if unknown := out.keys() - outputs.names:
+        raise InvalidArgumentError(
+            f"the program has no output {unknown.pop()!r}; its outputs are {outputs.names}"
+        )
+    return tuple(map(out.get, outputs.names))
+
+
+@overload
+def fetch(variables: Mapping[K, Variable], timeout: float | None = None) -> dict[K, Array]: ...
+@overload
+def fetch(variables: Iterable[Variable], timeout: float | None = None) -> list[Array]: ...
+def fetch(variables: Any, timeout: float | None = None) -> Any:
+    """The values that several variables have at one instant, as read-only arrays."""
+    if _is_tracing.get():
+        raise TraceError("a variable would be compiled in as a constant; pass it as an argument")
+    if isinstance(variables, Mapping):
+        named = dict(variables)
+        return dict(zip(named, fetch(named.values(), timeout), strict=True))
+    return list(finish(_native.fetch(tuple(variables)), timeout))
