@@ -93,7 +93,7 @@ static PyObject *program_ports(program_object *self, PyObject *Py_UNUSED(args))
 
 static bool prepare_inputs(program_object *self)
 {
-    self->input_count = weir_program_input_count(self->program);
+    self->input_count = self->program ? weir_program_input_count(self->program) : 0;
     self->input_names = map_ports(self->program, weir_program_input, self->input_count, port_name);
     if (!self->input_names || !(self->input_places = PyDict_New()))
         return false;
@@ -113,7 +113,8 @@ static bool prepare_inputs(program_object *self)
 
 static bool prepare_outputs(program_object *self)
 {
-    size_t count = self->output_count = weir_program_output_count(self->program);
+    size_t count = self->output_count =
+        self->program ? weir_program_output_count(self->program) : 0;
     self->array_types = map_ports(self->program, weir_program_output, count, port_array_type);
     if (!self->array_types)
         return false;
@@ -131,11 +132,13 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *Py_UN
     int thread_count;
     if (!PyArg_ParseTuple(args, "Oi", &capsule, &thread_count))
         return NULL;
-    weir_program *program = PyCapsule_GetPointer(capsule, capsule_name);
-    program_object *self = program ? (program_object *)PyType_GenericAlloc(type, 0) : NULL;
+    /* None is for a subclass whose every run needs a program of its own. */
+    weir_program *program = capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, capsule_name);
+    program_object *self = PyErr_Occurred() ? NULL : (program_object *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    weir_program_retain(program);
+    if (program)
+        weir_program_retain(program);
     self->program = program;
     self->threads = thread_count;
     if (pool_refresh(self) && prepare_inputs(self) && prepare_outputs(self))

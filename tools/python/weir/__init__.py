@@ -25,9 +25,10 @@ from weir._errors import (
     UnsupportedError,
 )
 from weir._imports import deferred as _deferred
+from weir._model import compile
 from weir._native import load_operators
 from weir._operators import ArrayType, AtMost, call_operator, operator
-from weir._program import Outputs, Port, Program, compile, load, set_threads
+from weir._program import Outputs, Port, Program, load, set_threads
 from weir._session import (
     ExecutionMode,
     GraphOptimizationLevel,

@@ -7,9 +7,12 @@ from weir._arrays import Array
 from weir._program import Outputs
 from weir._variables import Variable as _Variable, Variables
 
+_Feed = tuple[bytes, Array, int]
+_Declared = tuple[str, int, tuple[int | str, ...] | None, int]
 _Port = tuple[str, int, tuple[int | str, ...]]
 
 version: str
+retry_hint: str
 
 def load(path: StrOrBytesPath, /) -> object: ...
 def load_bytes(contents: Array, /) -> object: ...
@@ -75,12 +78,29 @@ class Program:
     def _ports(self) -> tuple[tuple[_Port, ...], tuple[_Port, ...]]: ...
 
 @final
+class Model:
+    def __new__(
+        cls,
+        source: bytes,
+        is_path: bool,
+        dims: dict[str, int],
+        target: str,
+        cache: bool | StrOrBytesPath,
+        pins: tuple[_Feed, ...],
+        shapes: tuple[tuple[bytes, tuple[int | str, ...]], ...],
+        exposed: tuple[bytes, ...],
+        params: bytes,
+        /,
+    ) -> Self: ...
+    def declared(self, of_outputs: bool, /) -> tuple[_Declared, ...]: ...
+    def metadata(self) -> tuple[tuple[str, str], ...]: ...
+    def select(self, feeds: tuple[_Feed, ...], is_retry: bool, /) -> tuple[int, object]: ...
+
+@final
 class Graph:
-    def __new__(cls, *, path: StrOrBytesPath = ..., contents: bytes = ...) -> Self: ...
     def compile(
         self, dims: dict[str, int], target: str, cache: bool | StrOrBytesPath, /
     ) -> object: ...
-    def metadata(self) -> tuple[tuple[str, str], ...]: ...
     def type_of(self, x: int, /) -> tuple[int, tuple[int, ...]]: ...
     def input(self, name: str, dtype: int, size_names: list[str], /) -> int: ...
     def output(self, name: str, x: int, /) -> None: ...
