@@ -2,6 +2,7 @@
 #include "ir/nn.h"
 #include "ir/nn_select.h"
 #include "ir/text.h"
+#include "runtime/format.h"
 #include "tests/codegen/example.h"
 #include "tests/runtime/test.h"
 
@@ -158,6 +159,23 @@ TEST(results_leave_branches_and_loops)
                   "i64[1,3] 1 0 2; i64[2,1,3] 1 2 0 1 0 2; i64[1,1] 1");
 }
 
+/* An older runtime passes over a variant with a feature that it does not know. */
+TEST(only_a_file_with_a_call_needs_a_newer_runtime)
+{
+    example *e = *state;
+    const ir_node *x = example_input(e, "f32[n]");
+    for (int has_call = 0; has_call <= 1; has_call++) {
+        mapping file;
+        ir_add_output(e->g, "y", has_call ? nn_argsort(e->g, x, 0, false) : x);
+        ASSERT_OK(compile_to_bytes(e->g, NULL, &file));
+        const format_header *header = file.bytes;
+        const format_variant *variant = (const format_variant *)(header + 1);
+        assert_int_equal(header->table_count, has_call ? 24 : 20);
+        assert_int_equal((variant->features & FORMAT_FEATURE_CALLS) != 0, has_call);
+        mapping_close(&file);
+    }
+}
+
 TEST(operands_of_the_wrong_type_are_refused)
 {
     example *e = *state;
@@ -179,6 +197,7 @@ int main(void)
         EXAMPLE_TEST(each_run_and_each_child_has_its_own_seed),
         EXAMPLE_TEST(runs_are_numbered_once_each),
         EXAMPLE_TEST(results_leave_branches_and_loops),
+        EXAMPLE_TEST(only_a_file_with_a_call_needs_a_newer_runtime),
         EXAMPLE_TEST(operands_of_the_wrong_type_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

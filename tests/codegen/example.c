@@ -71,7 +71,7 @@ static weir_tensor *read_tensor(example *e, const char **text)
         assert_ptr_not_equal(end, *text);
         *text = end;
         float single = (float)number;
-        int64_t integer = (int64_t)number;
+        int64_t integer = dtype == WEIR_F32 ? 0 : (int64_t)number;
         memcpy((char *)weir_tensor_data(tensor) + at,
                dtype == WEIR_F32 ? (void *)&single : (void *)&integer, dtype_size(dtype));
     }
