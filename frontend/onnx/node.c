@@ -213,6 +213,10 @@ onnx_exprs onnx_sizes_operand(onnx_node *node, int index, const char *name)
         return (onnx_exprs){0};
     size_t count = (size_t)ir_element_count(g, value)->value;
     const expr *const *items = ir_known_integers(g, value);
+    const ir_node *source = ir_storage(value);
+    if (!items && source->op == IR_CAST && dtype_size(source->dtype) >= sizeof(int32_t) &&
+        dtype_is_signed_integer(source->dtype))
+        items = onnx_whole_numbers(node, source->inputs[0]);
     if (!items)
         items = bind_elements(node, value, count, name);
     return ir_failed(g) ? (onnx_exprs){0} : (onnx_exprs){items, count, true};

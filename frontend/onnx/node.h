@@ -148,6 +148,10 @@ const expr *onnx_dim_from(onnx_node *node, const expr *size, const char *what);
 /* The elements of a small constant; otherwise NULL. */
 const double *onnx_known_floats(onnx_node *node, const ir_node *value);
 
+/* The elements of a small float tensor that is computed from sizes and whole numbers, on the
+ * assumption that it is exact; otherwise NULL. */
+const expr *const *onnx_whole_numbers(onnx_node *node, const ir_node *x);
+
 /* The dims of a shape operand. Returns their rank, which is 0 after a failure. */
 int onnx_shape_operand(onnx_node *node, int index, const char *name, const expr **out_dims);
 

@@ -94,15 +94,8 @@ static const expr *whole_number(onnx_node *node, const ir_node *value)
                    ? ir_size(g, (int64_t)*known)
                    : NULL;
 
-    const ir_node *source = ir_storage(value);
-    const expr *const *size = source->op == IR_CAST && !dtype_is_half(value->dtype)
-                                  ? ir_known_integers(g, source->inputs[0])
-                                  : NULL;
-    if (!size || size[0]->low < -exact || size[0]->low > exact)
-        return NULL;
-    import_assume(node->job, IR_AT_MOST, size[0], ir_size(g, exact),
-                  "a range of floats may reach {b} at most, but this one reaches {a}");
-    return size[0];
+    const expr *const *size = onnx_whole_numbers(node, value);
+    return size ? size[0] : NULL;
 }
 
 static const expr *range_length(onnx_node *node, const ir_node *start, const ir_node *limit,
