@@ -1,4 +1,5 @@
 /* Evaluates elementwise nodes, a row at a time. */
+#include "ir/eval/integer_rows.h"
 #include "ir/eval/node.h"
 #include "ir/eval/scalar.h"
 
@@ -61,8 +62,8 @@ void evaluate_elementwise(const ir_node *node, const array *inputs, const array 
         operands[i + 1] = &inputs[i];
 
     ir_op op = node->op;
-    array_row_function *visit = op == IR_SELECT ? select_row : scalar_row;
+    array_row_function *visit = op == IR_SELECT ? select_row : integer_row_function(node);
     if (node->dtype == WEIR_F32 && (op == IR_ADD || op == IR_SUB || op == IR_MUL || op == IR_DIV))
         visit = f32_arithmetic_row;
-    array_for_each_row(operands, node->input_count + 1, visit, node);
+    array_for_each_row(operands, node->input_count + 1, visit ? visit : scalar_row, node);
 }
