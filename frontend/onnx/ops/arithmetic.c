@@ -115,11 +115,6 @@ static void import_unary(onnx_node *node)
     onnx_output(node, 0, ir_unary(node->graph, node->op->primitive, onnx_input(node, 0)));
 }
 
-static const ir_node *identity(__attribute__((unused)) onnx_node *node, const ir_node *x)
-{
-    return x;
-}
-
 /* For a formula whose type is its own business. */
 static void import_directly(onnx_node *node)
 {
@@ -244,7 +239,6 @@ const onnx_op onnx_arithmetic_ops[] = {
     {"Floor",          1,  {1, 1}, .import = import_unary, .primitive = IR_FLOOR},
     {"Greater",        1,  {2, 2}, .import = import_swapped, .primitive = IR_LT},
     {"GreaterOrEqual", 12, {2, 2}, .import = import_swapped, .primitive = IR_LE},
-    {"Identity",       1,  {1, 1}, .import = import_directly, .formula = identity},
     {"IsInf",          10, {1, 1}, .import = import_directly, .formula = is_infinite},
     {"IsNaN",          9,  {1, 1}, .import = import_directly, .formula = is_nan},
     {"Less",           1,  {2, 2}, .import = import_binary, .primitive = IR_LT},
