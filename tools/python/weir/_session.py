@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import enum
+import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from weir._arrays import BFLOAT16, Array, code_of
+import numpy as np
+
+from weir._arrays import Array, dtype_of
 from weir._declared import Shape, declared_shapes
 from weir._errors import InvalidArgumentError
-from weir._program import (
-    Model,
-    Outputs,
-    Port,
-    compile_graph,
-    import_graph,
-    load,
-    path_or_contents,
-)
+from weir._model import Recipe, SpecializingProgram, build, declared_ports
+from weir._program import Model, Outputs, load, path_or_contents
+from weir._values import Group
 
 if TYPE_CHECKING:
     import concurrent.futures
 
 _CPU = "CPUExecutionProvider"
 _NO_VERSION = 2**63 - 1
+_TYPE_NAMES = {
+    "float32": "float",
+    "float64": "double",
+    "float4_e2m1fn": "float4e2m1",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+    "float8_e8m0fnu": "float8e8m0",
+}
 
 
 def get_available_providers() -> list[str]:
@@ -134,20 +139,32 @@ class ModelMetadata(NamedTuple):
     custom_metadata_map: dict[str, str]
 
 
-def _node_arg(port: Port, declared: Mapping[str, Shape], symbols: set[object]) -> NodeArg:
+def _type_text(group: Group) -> str:
+    dtype = dtype_of(group.elements.code or 1)
+    name = dtype.names[0] if dtype.names else dtype.name
+    name = _TYPE_NAMES.get(name, name.replace("_", ""))
+    text = f"seq(tensor({name}))" if group.shapes else f"tensor({name})"
+    return f"optional({text})" if group.present else text
+
+
+def _shape(group: Group, declared: Mapping[str, Shape], symbols: set[object]) -> Shape:
     """A fixed size wins, then the model's word for it, then the name of an input's size."""
-    words = declared.get(port.name, [])
-    if len(words) != len(port.shape):
-        words = [None] * len(port.shape)
-    shape: Shape = [
+    sizes = () if group.shapes else group.elements.shape or ()
+    words = declared.get(group.name, [])
+    if len(words) != len(sizes):
+        words = [None] * len(sizes)
+    return [
         size
         if isinstance(size, int) or (word is None and (size in symbols or not declared))
         else word
-        for size, word in zip(port.shape, words, strict=True)
+        for size, word in zip(sizes, words, strict=True)
     ]
-    name = "bfloat16" if code_of(port.dtype) == BFLOAT16 else port.dtype.name
-    name = {"float32": "float", "float64": "double"}.get(name, name)
-    return NodeArg(port.name, f"tensor({name})", shape)
+
+
+def _class_names(metadata: Mapping[str, str], prefix: str) -> dict[str, list[Any]]:
+    """A classifier's outputs are tensors, and its metadata says what their numbers stand for."""
+    found = {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}
+    return {name: json.loads(text) for name, text in found.items()}
 
 
 def _check_providers(providers: Sequence[Any] | None) -> None:
@@ -174,19 +191,23 @@ class InferenceSession:
         if options.enable_profiling or options.optimized_model_filepath:
             warnings.warn("Weir writes no profile and no optimised ONNX model", stacklevel=2)
         source, threads = path_or_contents(path_or_bytes), max(options.intra_op_num_threads, 0)
-        is_compiled = isinstance(source, str) and source.endswith(".weir")
-        graph = None if is_compiled else import_graph(source)
-        self._metadata = dict(graph.metadata()) if graph else {}
-        self._declared = declared_shapes(source) if graph else {}
-        self._symbols: set[object] = set()
-        if graph is None:
-            self._program = load(str(source), threads=threads)
+        self._metadata: dict[str, str] = {}
+        self._declared: dict[str, Shape] = {}
+        if isinstance(source, str) and source.endswith(".weir"):
+            self._program = load(source, threads=threads)
         else:
-            words = {word for shape in self._declared.values() for word in shape}
-            dims = {name: size for name, size in options._dims.items() if name in words}
-            self._program = compile_graph(graph, dims=dims, threads=threads)
-            self._symbols.update(words)
+            self._compile(Recipe(source, threads=threads))
+        self._keys = _class_names(self._metadata, "keys.")
+        self._labels = _class_names(self._metadata, "labels.")
         self._places = {port.name: i for i, port in enumerate(self._program.outputs)}
+
+    def _compile(self, recipe: Recipe) -> None:
+        model = recipe.open()
+        self._metadata = dict(model.metadata())
+        self._declared = declared_shapes(recipe.source)
+        words = {word for _, _, shape, _ in model.declared(False) for word in shape or ()}
+        dims = {name: size for name, size in self._options._dims.items() if name in words}
+        self._program = build(recipe._replace(dims=dims), None if dims else model)
 
     def run(
         self,
@@ -214,7 +235,7 @@ class InferenceSession:
         self._program.submit(input_feed).add_done_callback(finish)
 
     def _pick(self, outputs: Outputs, names: Sequence[str] | None) -> list[Array]:
-        arrays = [*outputs]
+        arrays = self._with_class_names(outputs) if self._keys or self._labels else [*outputs]
         if not names:
             return arrays
         picked = []
@@ -226,15 +247,42 @@ class InferenceSession:
             raise InvalidArgumentError(message) from None
         return picked
 
+    def _with_class_names(self, outputs: Outputs) -> list[Any]:
+        values: list[Any] = [*outputs]
+        for place, name in enumerate(outputs.names):
+            if keys := self._keys.get(name):
+                rows = values[place].reshape(-1, len(keys)).tolist()
+                values[place] = [dict(zip(keys, row, strict=True)) for row in rows]
+            elif labels := self._labels.get(name):
+                values[place] = np.array(labels, object)[values[place]]
+        return values
+
+    def _node_args(self, groups: Sequence[Group]) -> list[NodeArg]:
+        symbols: set[object] = {word for shape in self._declared.values() for word in shape}
+        args = []
+        for group in groups:
+            text, shape = _type_text(group), _shape(group, self._declared, symbols)
+            if keys := self._keys.get(group.name):
+                key = "string" if isinstance(keys[0], str) else "int64"
+                text, shape = f"seq(map({key},{text}))", []
+            elif group.name in self._labels:
+                text = "tensor(string)"
+            args.append(NodeArg(group.name, text, shape))
+        return args
+
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(port, self._declared, self._symbols) for port in self._program.inputs]
+        if isinstance(self._program, SpecializingProgram):
+            return self._node_args(self._program._input_groups)
+        return self._node_args([Group(port) for port in declared_ports(self._program.inputs)])
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(port, self._declared, self._symbols) for port in self._program.outputs]
+        if isinstance(self._program, SpecializingProgram):
+            return self._node_args(self._program._output_groups)
+        return self._node_args([Group(port) for port in declared_ports(self._program.outputs)])
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """There are none, since weights are compiled in."""
-        return []
+        """Each set of them that a run overrides is compiled once; the rest stay constants."""
+        return self._node_args([Group(port) for port in declared_ports(self._program.defaults)])
 
     def get_modelmeta(self) -> ModelMetadata:
         found = self._metadata

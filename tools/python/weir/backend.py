@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from weir._arrays import Array
 from weir._errors import InvalidArgumentError, UnsupportedError
-from weir._program import Model, Outputs, Program, compile
+from weir._model import compile
+from weir._program import Model, Outputs
 
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto
@@ -26,51 +26,15 @@ def is_compatible(model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool
     return supports_device(device)
 
 
-def _may_set_axes(array: Array) -> bool:
-    return array.dtype.kind in "biu" and array.ndim <= 1 and array.size <= 32
-
-
 class BackendRep:
-    """A prepared model.
-
-    Weir must know axes and ranks to compile. If a model takes those as inputs, it is compiled when
-    it is run, once for each value of its small integer inputs.
-    """
+    """A prepared model."""
 
     def __init__(self, model: Model) -> None:
-        import onnx
-
-        self._program: Program | None = None
-        self._pinned: dict[object, Program] = {}
-        try:
-            self._program = compile(model)
-        except UnsupportedError as error:
-            if not isinstance(model, onnx.ModelProto) or "only at run time" not in str(error):
-                raise
-            self._model = model
+        self._program = compile(model)
 
     def run(self, inputs: Any, **kwargs: Any) -> Outputs:
-        """Takes a dict, a list of arrays in order, or one array."""
-        if self._program is None:
-            return self._run_pinned(inputs)
+        """Takes a dict, a list of inputs in order, or one array."""
         return self._program.run(*(inputs if isinstance(inputs, list | tuple) else [inputs]))
-
-    def _run_pinned(self, inputs: Any) -> Outputs:
-        import onnx
-
-        if not isinstance(inputs, Mapping):
-            weights = {tensor.name for tensor in self._model.graph.initializer}
-            names = [port.name for port in self._model.graph.input if port.name not in weights]
-            inputs = _by_name(names, inputs if isinstance(inputs, list | tuple) else [inputs])
-        arrays = {name: np.asarray(value) for name, value in inputs.items()}
-        pins = {name: array for name, array in arrays.items() if _may_set_axes(array)}
-        key = tuple((name, a.dtype, a.shape, a.tobytes()) for name, a in pins.items())
-        if key not in self._pinned:
-            model = onnx.ModelProto()
-            model.CopyFrom(self._model)
-            model.graph.initializer.extend(onnx.numpy_helper.from_array(pins[n], n) for n in pins)
-            self._pinned[key] = compile(model)
-        return self._pinned[key].run({n: value for n, value in inputs.items() if n not in pins})
 
 
 def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
