@@ -14,7 +14,7 @@ typedef struct bound {
 
 static const bound STORED = {4, 16 << 20};      /* one constant in the executable */
 static const bound COMPUTED = {32, 64 << 20};   /* the work of one node on the way to it */
-static const bound IN_TOTAL = {512, 256 << 20}; /* the work of all of them */
+static const bound IN_TOTAL = {512, 128 << 20}; /* the work of all of them */
 
 enum { MAX_RECOMPUTATIONS = 16 };
 

@@ -30,6 +30,7 @@ typedef struct {
     read_order order;
     fusion_group *group;
     const ir_node *via;
+    int piece; /* if `via` is a concat, each of its operands has an order of its own */
     int depth, reorderings;
     bool addressed; /* a schedule walks its memory, so it is a buffer or a view of one */
 } demand;
@@ -196,7 +197,8 @@ static void request(fuser *f, const ir_node *node, demand wanted)
         *known = wanted;
         return;
     }
-    if (known->order != wanted.order || known->group != wanted.group || known->via != wanted.via)
+    if (known->order != wanted.order || known->group != wanted.group || known->via != wanted.via ||
+        known->piece != wanted.piece)
         known->order = REPEATEDLY;
     known->addressed |= wanted.addressed;
     known->depth = (int)max_i64(known->depth, wanted.depth);
@@ -207,6 +209,7 @@ static demand reordered(demand d, read_order order, const ir_node *via)
 {
     d.order = d.order == REPEATEDLY ? REPEATEDLY : order;
     d.via = via;
+    d.piece = 0;
     d.reorderings++;
     return d;
 }
@@ -278,6 +281,10 @@ static demand demand_on_operand(const fuser *f, const ir_node *node, int operand
     }
     case IR_PAD:
         return reordered(d, operand == 0 ? ONCE : REPEATEDLY, node);
+    case IR_CONCAT:
+        d = reordered(d, ONCE, node);
+        d.piece = operand;
+        return d;
     case IR_GATHER:
         return operand == 0 ? reordered(d, REPEATEDLY, node) : d;
     case IR_REDUCE:

@@ -1,7 +1,7 @@
 /* Estimates the evaluator's work from shapes alone. */
 #include "ir/eval/cost.h"
 
-enum { WORK_PER_OPERAND = 256 };
+enum { WORK_PER_OPERAND = 256, IMPORT_BUDGET = 32 << 20 };
 
 static double element_count(const ir_node *node)
 {
@@ -46,8 +46,11 @@ double constant_work(const ir_node *node)
     }
 }
 
-bool constant_is_affordable(arena *scratch, const ir_node *node, double budget)
+bool constant_is_affordable(arena *scratch, const ir_node *node)
 {
+    if (node->op == IR_CONST)
+        return true;
+    double budget = IMPORT_BUDGET;
     arena *a = arena_new(scratch);
     VEC(const ir_node *) pending = {0};
     map seen = {0};

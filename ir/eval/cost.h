@@ -10,8 +10,8 @@ double constant_bytes(const ir_node *node);
 /* Given its operands. Nothing, for a view that only changes strides. */
 double constant_work(const ir_node *node);
 
-/* Whether `node` and all that it is made from take no more than `budget`, with a charge for each
- * node. The answer itself takes no longer than that work would. */
-bool constant_is_affordable(arena *scratch, const ir_node *node, double budget);
+/* Whether a constant is quick enough to compute while the graph is being built: a small one may be
+ * made from enormous ones. If not, the caller treats it as known only in a run. */
+bool constant_is_affordable(arena *scratch, const ir_node *node);
 
 #endif
