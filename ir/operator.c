@@ -137,7 +137,7 @@ static void operate(use *u, const weir_operator *op, size_t count, const ir_node
     if (build_accepts(u->g, u->inputs, (int)u->input_count))
         u->outputs =
             ir_probe_rule(u->g, u->arena, op, &u->callee, u->inputs, u->input_count, count);
-    if (ir_failed(u->g))
+    if (ir_failed(u->g) || !u->outputs.items)
         return;
     measure(u);
     ir_callee callee = u->callee;

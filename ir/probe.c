@@ -231,8 +231,10 @@ probed_outputs ir_probe_rule(ir_graph *g, arena *scratch, const weir_operator *o
     p->shapes = ARENA_ARRAY(scratch, output_shape, p->room);
     describe_inputs(p);
     search(p);
-    if (!p->first_shapes)
+    if (!p->first_shapes) {
         report_refusal(p);
+        return (probed_outputs){0};
+    }
 
     probed_outputs found = {ARENA_ARRAY(scratch, probed_output, p->count), p->count};
     for (size_t i = 0; i < p->count; i++) {

@@ -84,6 +84,7 @@ block_loan *block_lend(block *b)
         if (!sync_replace_pointer(&b->loan, NULL, first))
             free(first);
     }
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see the replacement store `first`. */
     block_loan *loan = sync_load_pointer_acquire(&b->loan);
     sync_add(&loan->references, 1);
     return loan;

@@ -42,6 +42,7 @@ static bool is_suppressed(const suppression *s, int64_t kept_count, const float 
     for (int64_t first = 0; first < kept_count; first += BLOCK) {
         const box_block *b = &s->kept[first / BLOCK];
         int hits = 0;
+#pragma GCC unroll 1 /* or gcc unrolls it, and then makes no vectors */
         for (int i = 0; i < BLOCK; i++) {
             float width = lesser(box[2], b->x2[i]) - greater(box[0], b->x1[i]);
             float height = lesser(box[3], b->y2[i]) - greater(box[1], b->y1[i]);

@@ -132,7 +132,7 @@ static void set_output(weir_invocation *call, size_t index, weir_dtype dtype, in
                     call->shape_room);
     else if (!dtype_size(dtype) || rank < 0 || rank > WEIR_MAX_RANK || (rank && !dims))
         note_misuse(call, "the shape rule gives output %zu an impossible type or rank", index);
-    if (call->misuse || !call->shapes)
+    if (call->misuse || !call->shapes || (rank && !dims))
         return;
     output_shape *shape = &call->shapes[index];
     *shape = (output_shape){.dtype = dtype, .rank = rank};

@@ -38,7 +38,8 @@ def test_top_k_of_old_opsets_and_inner_axes(check):
 
 
 @pytest.mark.parametrize(
-    "name", "float16 double int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()
+    "name",
+    ["float16", "double", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"],
 )
 def test_top_k_and_unique_of_every_type(check, name):
     dtype = np.dtype(name)

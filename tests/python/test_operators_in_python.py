@@ -221,7 +221,7 @@ def test_what_is_missing_is_named():
         one_node("Nowhere")
     with pytest.raises(weir.UnsupportedError, match='no operator "Nowhere" of domain "test"'):
         weir.jit(lambda x: weir.call_operator("test", "Nowhere", x))(X)
-    with pytest.raises(FileNotFoundError, match="absent.so"):
+    with pytest.raises(FileNotFoundError, match=r"absent\.so"):
         weir.load_operators("absent.so")
 
 
