@@ -19,14 +19,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from importlib.metadata import distribution
 from pathlib import Path
 
 from cases import TOLERANCE, Array, check_outputs, find_data_sets, find_models, read_data_set
 from machine import DEFAULT_BUILD, core_count, cpu_name
-from stream import PROGRAMS, pack, unpack
+from stream import build_with_onnxruntime, build_with_weir, pack, unpack
 
-ROOT = Path(__file__).resolve().parents[2]
 SESSION = "onnxruntime, session and run"
 LIBRARY = "onnxruntime, C program"
 
@@ -65,34 +63,23 @@ def time_fresh_session(model: Path, inputs: list[Array]) -> tuple[float, list[Ar
         return executor.submit(time_session, model, inputs).result()
 
 
-def build_program(program: Path, source: str, library: Path, *flags: str | Path) -> Path:
-    linking = library, f"-Wl,-rpath,{library.parent}"
-    subprocess.run(["cc", "-O2", PROGRAMS / source, *flags, *linking, "-o", program], check=True)
-    return program
-
-
 def weir_trials(model: Path, inputs: Path, build: Path, folder: Path) -> dict[str, Trial]:
     def program(name: str, library: str, *flags: str | Path) -> Path:
-        headers = [f"-I{path}" for path in (folder, *ROOT.glob("*/include"))]
-        return build_program(folder / name, "with_weir.c", build / library, *headers, *flags)
+        return build_with_weir(folder / name, "first_result.c", build / library, *flags)
 
     compiled, linkable = folder / "model.weir", folder / "model.o"
     subprocess.run([build / "weir", "compile", model, "-o", compiled], check=True)
     subprocess.run([build / "weir", "compile", compiled, "-o", linkable], check=True)
     trial = partial(partial, time_process, inputs)
     return {
-        "weir, .weir file": trial(program("loaded", "libweir_rt.so"), compiled),
-        "weir, linked": trial(program("linked", "libweir_rt.so", "-DLINKED", linkable)),
-        "weir, cached": trial(program("cached", "libweir.so", "-DIMPORTED"), model),
+        "weir, .weir file": trial(program("loaded", "libweir_rt.so"), compiled, "0"),
+        "weir, linked": trial(program("linked", "libweir_rt.so", "-DLINKED", linkable), "", "0"),
+        "weir, cached": trial(program("cached", "libweir.so", "-DIMPORTED"), model, "0"),
     }
 
 
 def library_trial(model: Path, inputs: Path, header: Path, folder: Path) -> Trial:
-    # The wheel has the library, but not under the name that programs will ask for.
-    wheel = Path(str(distribution("onnxruntime").locate_file("onnxruntime/capi")))
-    library = folder / "libonnxruntime.so.1"
-    library.symlink_to(next(wheel.glob("libonnxruntime.so.*")))
-    program = build_program(folder / "peer", "with_onnxruntime.c", library, f"-I{header.parent}")
+    program = build_with_onnxruntime(folder / "peer", "first_result.c", header)
     return partial(time_process, inputs, program, model, str(core_count()))
 
 

@@ -1,9 +1,11 @@
-"""Tensors as bytes, for the C programs in first_result/."""
+"""Builds the C programs in programs/, and gives them tensors as bytes."""
 
 from __future__ import annotations
 
 import struct
+import subprocess
 from collections.abc import Iterable
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +13,30 @@ from onnx import helper
 
 from cases import Array
 
-PROGRAMS = Path(__file__).resolve().parent / "first_result"
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+ROOT = PROGRAMS.parents[2]
 MAX_RANK = 16
 HEADER = struct.Struct(f"<3q{MAX_RANK}q")
+
+
+def build_program(program: Path, sources: list[str], library: Path, *flags: str | Path) -> Path:
+    paths = [PROGRAMS / source for source in sources]
+    linking = library, f"-Wl,-rpath,{library.parent}", "-lm"
+    subprocess.run(["cc", "-O2", *paths, *flags, *linking, "-o", program], check=True)
+    return program
+
+
+def build_with_weir(program: Path, driver: str, library: Path, *flags: str | Path) -> Path:
+    headers = [f"-I{path}" for path in (program.parent, *ROOT.glob("*/include"))]
+    return build_program(program, [driver, "with_weir.c"], library, *headers, *flags)
+
+
+def build_with_onnxruntime(program: Path, driver: str, header: Path) -> Path:
+    # The wheel has the library, but not under the name that programs will ask for.
+    wheel = Path(str(distribution("onnxruntime").locate_file("onnxruntime/capi")))
+    library = program.parent / "libonnxruntime.so.1"
+    library.symlink_to(next(wheel.glob("libonnxruntime.so.*")))
+    return build_program(program, [driver, "with_onnxruntime.c"], library, f"-I{header.parent}")
 
 
 def pack(arrays: Iterable[Array]) -> bytes:

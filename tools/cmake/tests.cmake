@@ -65,9 +65,20 @@ endif()
 
 # Scripts build these against an installed Weir. The target gives the linter their flags.
 if(WEIR_COMPILER)
-  file(GLOB user_programs tests/package/*.c tools/bench/first_result/*.c)
+  file(GLOB user_programs tests/package/*.c tools/bench/programs/*.c)
   add_library(user_programs OBJECT EXCLUDE_FROM_ALL ${user_programs})
   target_link_libraries(user_programs PRIVATE libweir)
+endif()
+
+# A benchmark against oneTBB, and the only C++, so it is there only if both are.
+find_library(TBB_LIBRARY tbb)
+find_program(CXX_PROGRAM c++)
+if(WEIR_COMPILER AND TBB_LIBRARY AND CXX_PROGRAM AND NOT WEIR_SANITIZE)
+  enable_language(CXX)
+  add_library(flow_graph STATIC EXCLUDE_FROM_ALL tools/bench/task_cost/flow_graph.cpp)
+  set_target_properties(flow_graph PROPERTIES CXX_STANDARD 17 COMPILE_OPTIONS -Wall)
+  add_executable(task_cost EXCLUDE_FROM_ALL tools/bench/task_cost/task_cost.c)
+  target_link_libraries(task_cost PRIVATE layer_codegen llvm_shared flow_graph ${TBB_LIBRARY})
 endif()
 
 # No test reads or fills the user's cache. This stays last, so that it covers them all.

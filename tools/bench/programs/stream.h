@@ -1,6 +1,6 @@
 /* Tensors on standard input and output, as stream.py writes and reads them. */
-#ifndef WEIR_TOOLS_BENCH_FIRST_RESULT_STREAM_H
-#define WEIR_TOOLS_BENCH_FIRST_RESULT_STREAM_H
+#ifndef WEIR_TOOLS_BENCH_PROGRAMS_STREAM_H
+#define WEIR_TOOLS_BENCH_PROGRAMS_STREAM_H
 
 #include <stdint.h>
 #include <stdio.h>

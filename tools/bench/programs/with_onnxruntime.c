@@ -1,6 +1,5 @@
-/* Runs an ONNX model once with ONNX Runtime's C library, from standard input to standard output.
- *
- * usage: with_onnxruntime MODEL THREADS */
+/* engine.h for ONNX Runtime's C library. */
+#include "engine.h"
 #include "stream.h"
 
 /* Debian does not have this header, and the linter reads every file. */
@@ -19,12 +18,12 @@ static OrtSession *load(const char *path, int threads)
 {
     OrtEnv *environment;
     OrtSessionOptions *options;
-    OrtSession *session;
+    OrtSession *made;
     check(ort->CreateEnv(ORT_LOGGING_LEVEL_ERROR, "", &environment));
     check(ort->CreateSessionOptions(&options));
     check(ort->SetIntraOpNumThreads(options, threads));
-    check(ort->CreateSession(environment, path, options, &session));
-    return session;
+    check(ort->CreateSession(environment, path, options, &made));
+    return made;
 }
 
 static void write_value(OrtValue *value)
@@ -43,24 +42,26 @@ static void write_value(OrtValue *value)
     write_tensor(&h, elements);
 }
 
-int main(int argc, char **argv)
+static OrtSession *session;
+static char *input_names[MAX_TENSORS], *output_names[MAX_TENSORS];
+static OrtValue *inputs[MAX_TENSORS];
+static size_t input_count, output_count;
+
+void engine_load(const char *path, int thread_count)
 {
     ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);
-    if (argc != 3 || !ort)
-        fail(ort ? "usage: with_onnxruntime MODEL THREADS" : "the library is too old");
-    OrtSession *session = load(argv[1], atoi(argv[2]));
+    if (!ort)
+        fail("the library is too old");
+    session = load(path, thread_count);
 
     OrtAllocator *allocator;
     OrtMemoryInfo *memory;
-    size_t input_count = 0, output_count;
     check(ort->GetAllocatorWithDefaultOptions(&allocator));
     check(ort->CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &memory));
     check(ort->SessionGetOutputCount(session, &output_count));
     if (output_count > MAX_TENSORS)
         fail("the model has too many outputs");
 
-    char *input_names[MAX_TENSORS], *output_names[MAX_TENSORS];
-    OrtValue *inputs[MAX_TENSORS], *outputs[MAX_TENSORS] = {0};
     tensor_header h;
     for (void *elements; input_count < MAX_TENSORS && (elements = read_tensor(&h)); input_count++) {
         check(ort->SessionGetInputName(session, input_count, allocator, &input_names[input_count]));
@@ -70,12 +71,20 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; i < output_count; i++)
         check(ort->SessionGetOutputName(session, i, allocator, &output_names[i]));
+}
+
+void engine_run(bool writes)
+{
+    OrtValue *outputs[MAX_TENSORS];
+    for (size_t i = 0; i < output_count; i++)
+        outputs[i] = NULL;
     check(ort->Run(session, NULL, (const char *const *)input_names, (const OrtValue *const *)inputs,
                    input_count, (const char *const *)output_names, output_count, outputs));
-
-    for (size_t i = 0; i < output_count; i++)
-        write_value(outputs[i]);
-    return 0;
+    for (size_t i = 0; i < output_count; i++) {
+        if (writes)
+            write_value(outputs[i]);
+        ort->ReleaseValue(outputs[i]);
+    }
 }
 
 #endif
