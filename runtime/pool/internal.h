@@ -15,6 +15,7 @@ typedef enum {
     SEAT_IDLE,   /* its worker is awake and looking for news; a guest may turn it out */
     SEAT_WORKER, /* held by its worker */
     SEAT_GUEST,  /* held by a waiting caller */
+    SEAT_KEPT, /* free for any caller, while its worker sleeps through a turn */
     SEAT_CLOSED, /* held for ever by weir_pool_release */
 
     /* Its holder is in an operator, whose number is in the higher bits, and may be displaced. */
@@ -22,7 +23,7 @@ typedef enum {
     SEAT_LENT_BY_GUEST,
 } seat_state;
 
-enum { SEAT_STATE_BITS = 3 };
+enum { SEAT_STATE_BITS = 4 };
 
 static inline seat_state seat_state_of(uint64_t word)
 {
@@ -31,6 +32,7 @@ static inline seat_state seat_state_of(uint64_t word)
 
 struct seat {
     OWN_LINE atomic_word state;
+    atomic_word is_in_turn;
     sync_event wake_up; /* its worker sleeps on this */
     weir_pool *pool;
     int number;
@@ -40,6 +42,8 @@ struct seat {
     int64_t watched_since;
 
     OWN_LINE const job *awaited; /* by its guest; otherwise NULL */
+    const job *turn_job; /* the last that it admitted, if that deserves a turn */
+    int64_t turn_job_since;
     block scratch;
     int64_t demand, demand_since; /* recent offers that lacked helpers, and when they began */
 
@@ -107,7 +111,7 @@ typedef struct tenancy {
     seat_state state; /* as a worker or a guest */
     uint32_t generation;
     uint64_t operator_call, lent_state; /* 0 outside an operator */
-    bool is_in_host_code, is_displaced;
+    bool is_in_host_code, is_displaced, owes_turn;
 } tenancy;
 
 extern _Thread_local tenancy *current_tenancy;
@@ -116,6 +120,9 @@ extern _Thread_local tenancy *current_tenancy;
 
 /* A seat for a guest, or NULL if all are busy. */
 seat *seat_take(weir_pool *pool);
+
+/* The same, but only one that is kept for callers, which they may take ahead of the queue. */
+seat *seat_take_kept(weir_pool *pool);
 
 /* Gives a guest's seat back, and leaves no work stranded. */
 void seat_leave(seat *s);
@@ -138,10 +145,14 @@ typedef struct watch {
 
 #define WATCH_NOTHING_SEEN ((watch){UINT64_MAX, UINT64_MAX})
 
-/* Runs `first`, if any, and then other tasks until there are none or the awaited job finishes.
- * False if the thread was displaced instead: then the seat and its pool are no longer its to use.
- */
-bool seat_work(seat *s, seat_state state, watch *w, task *first);
+typedef enum {
+    WORK_DONE,      /* there is none, or the awaited job has finished */
+    WORK_DISPLACED, /* the seat and its pool are no longer this thread's to use */
+    WORK_OWES_TURN,
+} work_result;
+
+/* Runs `first`, if any, and then other tasks. */
+work_result seat_work(seat *s, seat_state state, watch *w, task *first);
 
 /* Spins, and returns true once there is news or `awaited` has finished. Returns false when it is
  * time to sleep, or if the seat's state is no longer `state`. Needs no hold on the seat. */
@@ -176,6 +187,23 @@ void tenancy_end_displaced(const tenancy *t, task *next);
 void watcher_alert(weir_pool *pool);
 
 void watcher_stop(weir_pool *pool);
+
+/* ---- turn.c ------------------------------------------------------------------------------- */
+
+/* For a caller, before it queues a call and after that returns. */
+bool turn_is_deserved(void);
+void turn_note_return(void);
+
+/* For a seated thread: as it admits any job, and as it finishes one that deserves a turn. */
+void turn_note_start(seat *s, const job *j);
+void turn_note_finish(const job *j);
+
+/* For a worker that owes one: sleeps through it. True if its seat is then idle, and false if taken.
+ */
+bool turn_give(seat *s);
+
+/* For a guest that is leaving. False if it still holds the seat, because there is no turn. */
+bool turn_keep(seat *s);
 
 /* ---- tiles.c ------------------------------------------------------------------------------ */
 

@@ -93,9 +93,9 @@ static weir_status see_through(job *j, seat *s, task *first)
         unsigned mode = host_reset_float_mode();
         watch w = WATCH_NOTHING_SEEN;
         s->awaited = j;
-        bool is_seated = seat_work(s, SEAT_GUEST, &w, first);
+        bool is_seated = seat_work(s, SEAT_GUEST, &w, first) != WORK_DISPLACED;
         while (is_seated && !job_has_finished(j) && seat_spin(s, SEAT_GUEST, &w, j))
-            is_seated = seat_work(s, SEAT_GUEST, &w, NULL);
+            is_seated = seat_work(s, SEAT_GUEST, &w, NULL) != WORK_DISPLACED;
         host_restore_float_mode(mode);
         if (is_seated) {
             s->awaited = NULL;
@@ -115,15 +115,19 @@ static weir_status see_through(job *j, seat *s, task *first)
 weir_status pool_call(weir_pool *pool, job *j)
 {
     bool is_nested = host_code_is_running();
-    seat *s = is_nested || sync_load(&pool->queued) ? NULL : seat_take(pool);
+    seat *s = is_nested ? NULL : sync_load(&pool->queued) ? seat_take_kept(pool) : seat_take(pool);
     if (s) {
         j->pool = pool;
         return see_through(j, s, &j->start);
     }
     TRY(host_code_prepare_to_wait());
+    j->deserves_turn = !is_nested && turn_is_deserved();
     pool_accept(pool, j);
     queue_on(pool, is_nested ? &pool->urgent : &pool->inbox, &j->start);
-    return job_wait(j);
+    /* As a guest it would work off the queue without giving any turns. */
+    weir_status status = j->deserves_turn ? see_through(j, NULL, NULL) : job_wait(j);
+    turn_note_return();
+    return status;
 }
 
 weir_status job_wait(job *j)
@@ -143,6 +147,8 @@ void job_finish(job *j)
 {
     if (j->is_sharing)
         sync_add(&j->pool->sharing, -1);
+    if (j->deserves_turn)
+        turn_note_finish(j);
     /* Release, pairs with job_has_finished: a waiter sees the outputs and the status. */
     sync_event_signal(&j->finished);
 }

@@ -80,6 +80,7 @@ static task *admit(seat *s)
         t = steal(s, true);
         if (t) {
             sync_add(&pool->admitted, 1);
+            turn_note_start(s, (job *)t);
             if (sync_add(&pool->queued, -1))
                 pool_wake_one(pool);
             return t;
@@ -124,13 +125,13 @@ static task *find_task(seat *s, watch *w)
     return t;
 }
 
-bool seat_work(seat *s, seat_state state, watch *w, task *first)
+work_result seat_work(seat *s, seat_state state, watch *w, task *first)
 {
     tenancy *outer = current_tenancy;
     tenancy stay = {s, state, fork_generation, .operator_call = outer ? outer->operator_call : 0};
     current_tenancy = &stay;
     task *t = first;
-    while (!stay.is_displaced && !job_has_finished(s->awaited) && (t || (t = find_task(s, w))))
+    while (!stay.is_displaced && !stay.owes_turn && !job_has_finished(s->awaited) && (t || (t = find_task(s, w))))
         t = t->run(t, s);
     current_tenancy = outer;
 
@@ -138,7 +139,7 @@ bool seat_work(seat *s, seat_state state, watch *w, task *first)
         tenancy_end_displaced(&stay, t);
     else if (t) /* It is another job's, which this guest need not see through. */
         push(s, t);
-    return !stay.is_displaced;
+    return stay.is_displaced ? WORK_DISPLACED : stay.owes_turn ? WORK_OWES_TURN : WORK_DONE;
 }
 
 bool seat_spin(const seat *s, seat_state state, const watch *w, const job *awaited)

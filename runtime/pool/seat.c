@@ -100,13 +100,22 @@ static bool serve(seat *s)
 {
     weir_pool *pool = s->pool;
     watch w = WATCH_NOTHING_SEEN;
-    do {
+    for (;;) {
         if (!sync_replace(&s->state, SEAT_IDLE, SEAT_WORKER))
             return true;
-        if (!seat_work(s, SEAT_WORKER, &w, NULL))
+        work_result result = seat_work(s, SEAT_WORKER, &w, NULL);
+        if (result == WORK_DISPLACED)
             return false;
+        if (result == WORK_OWES_TURN) {
+            if (!turn_give(s))
+                return true;
+            w = WATCH_NOTHING_SEEN;
+            continue;
+        }
         sync_store_release(&s->state, SEAT_IDLE);
-    } while (seat_spin(s, SEAT_IDLE, &w, NULL));
+        if (!seat_spin(s, SEAT_IDLE, &w, NULL))
+            break;
+    }
 
     if (sync_replace(&s->state, SEAT_IDLE, SEAT_VACANT)) {
         sync_add(&pool->awake, -1);
@@ -146,28 +155,39 @@ static bool take_from(seat *s, seat_state state)
 {
     if (sync_load(&s->state) != state || !sync_replace(&s->state, state, SEAT_GUEST))
         return false;
-    if (state != SEAT_VACANT)
+    if (state == SEAT_ROUSED || state == SEAT_IDLE)
         sync_add(&s->pool->awake, -1);
     return true;
 }
 
-seat *seat_take(weir_pool *pool)
-{
-    /* Callers that keep to their own seats share no cache line. */
-    static _Thread_local int last_number;
-    if (last_number < pool->thread_count && take_from(&pool->seats[last_number], SEAT_VACANT))
-        return &pool->seats[last_number];
+/* Callers that keep to their own seats share no cache line. */
+static _Thread_local int last_number;
 
-    static const seat_state choices[] = {SEAT_VACANT, SEAT_ROUSED, SEAT_IDLE};
-    for (size_t choice = 0; choice < COUNT_OF(choices); choice++) {
-        for (int i = 0; i < pool->thread_count; i++) {
-            if (take_from(&pool->seats[i], choices[choice])) {
-                last_number = i;
-                return &pool->seats[i];
-            }
+static seat *take_any(weir_pool *pool, seat_state state)
+{
+    if (last_number < pool->thread_count && take_from(&pool->seats[last_number], state))
+        return &pool->seats[last_number];
+    for (int i = 0; i < pool->thread_count; i++) {
+        if (take_from(&pool->seats[i], state)) {
+            last_number = i;
+            return &pool->seats[i];
         }
     }
     return NULL;
+}
+
+seat *seat_take(weir_pool *pool)
+{
+    static const seat_state choices[] = {SEAT_VACANT, SEAT_KEPT, SEAT_ROUSED, SEAT_IDLE};
+    seat *s = NULL;
+    for (size_t i = 0; !s && i < COUNT_OF(choices); i++)
+        s = take_any(pool, choices[i]);
+    return s;
+}
+
+seat *seat_take_kept(weir_pool *pool)
+{
+    return take_any(pool, SEAT_KEPT);
 }
 
 /* Does the work of a worker that could not be started. False if it was displaced. */
@@ -175,14 +195,14 @@ static bool stand_in(seat *s)
 {
     unsigned mode = host_reset_float_mode();
     watch w = WATCH_NOTHING_SEEN;
-    bool is_seated = seat_work(s, SEAT_GUEST, &w, NULL);
+    bool is_seated = seat_work(s, SEAT_GUEST, &w, NULL) != WORK_DISPLACED;
     host_restore_float_mode(mode);
     return is_seated;
 }
 
 void seat_leave(seat *s)
 {
-    for (;;) {
+    while (!turn_keep(s)) {
         bool has_tasks = !deque_is_empty(&s->ready);
         sync_replace(&s->state, SEAT_GUEST, SEAT_VACANT);
         sync_fence_after_update(); /* (B) */

@@ -1,5 +1,5 @@
 /* Measures what scheduling costs, against a oneTBB flow graph of the same shape: for each step of a
- * compiled plan, and for each run that is enqueued by itself. Every step handles one integer. */
+ * compiled plan, and for each run that is enqueued by itself. Every step handles two integers at most. */
 #include "runtime/host.h"
 #include "runtime/workspace.h"
 #include "tools/bench/task_cost/flow_graph.h"
@@ -50,17 +50,17 @@ static weir_program *compile_text(const char *text, size_t size)
     return program;
 }
 
-/* Each `copy` is a step of its own, and each that nothing reads is an output. */
+/* Each running sum is a step of its own, and each that nothing reads is an output. */
 static weir_program *compile_dag(void)
 {
     char *text;
     size_t size;
     bool is_read[NODES] = {0};
     FILE *out = open_memstream(&text, &size);
-    fputs("weir 1\ninput x: i64[1]\nv0 = copy(x)\n", out);
+    fputs("weir 1\ninput x: i64[2]\nv0 = cumulate(x, add, 0)\n", out);
     for (int i = 1; i < NODES; i++) {
         const int *after = dag[i].after;
-        fprintf(out, after[1] < 0 ? "v%d = copy(v%d)\n" : "v%d = copy(add(v%d, v%d))\n", i, after[0],
+        fprintf(out, after[1] < 0 ? "v%d = cumulate(v%d, add, 0)\n" : "v%d = cumulate(add(v%d, v%d), add, 0)\n", i, after[0],
                 after[1]);
         is_read[after[0]] = is_read[after[1] < 0 ? after[0] : after[1]] = true;
     }
@@ -212,11 +212,11 @@ static void measure(const char *name)
 int main(void)
 {
     static const char *const names[] = {"chain", "fan-out", "random DAG"};
-    static const char unary_text[] = "weir 1\ninput a: i64[1]\noutput neg(a)";
-    static const char binary_text[] = "weir 1\ninput a: i64[1], b: i64[1]\noutput add(a, b)";
+    static const char unary_text[] = "weir 1\ninput a: i64[2]\noutput neg(a)";
+    static const char binary_text[] = "weir 1\ninput a: i64[2], b: i64[2]\noutput add(a, b)";
     unary = compile_text(unary_text, sizeof unary_text - 1);
     binary = compile_text(binary_text, sizeof binary_text - 1);
-    check(weir_tensor_wrap(WEIR_I64, 1, (int64_t[]){1}, &(int64_t){1}, &one));
+    check(weir_tensor_wrap(WEIR_I64, 1, (int64_t[]){2}, (int64_t[]){1, 2}, &one));
     for (int i = 0; i < CROWD; i++) {
         check(weir_variable_create(one, &submitters[i].input));
         for (size_t j = 0; j < COUNT_OF(submitters[i].values); j++)
