@@ -6,18 +6,17 @@
  *
  * A failure skips only the steps after it in the plan's order, and the earliest one is reported.
  * That is the error that a single thread would meet, whatever the schedule. */
+#include "runtime/execute.h"
+
+#include "runtime/brief.h"
 #include "runtime/host.h"
+#include "runtime/launch.h"
 #include "runtime/operators/step.h"
 #include "runtime/sizes.h"
-#include "runtime/workspace.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 enum {
-    /* A core's rough speed. Estimates need only be right within a small factor. */
-    FLOPS_PER_NS = 64,
-    BYTES_PER_NS = 32,
     SUB_PLAN_NS = 20000,        /* a guess, since its sizes are not known until it starts */
     CANCELLATION_NS = 20000000, /* of a launch's work, between looks at whether to stop */
 };
@@ -124,37 +123,13 @@ static task *finish_with_origin(step_state *step, seat *s, weir_status status)
 
 /* ---- Launches ----------------------------------------------------------------------------- */
 
-static const format_launch *launch_of(const step_state *step)
-{
-    return &step->plan->workspace->e->launches[step->row->row];
-}
-
-static weir_status explain_fault(const step_state *step, int32_t code, const int64_t *scratch)
-{
-    const executable *e = step->plan->workspace->e;
-    format_range faults = launch_of(step)->faults;
-    if (code < 0 || (uint32_t)code > faults.count)
-        return status_origin(status_new(WEIR_INTERNAL, "a kernel gave the unknown fault %d", code),
-                             e, step->row->origin);
-    weir_status status = status_new(
-        WEIR_OUT_OF_RANGE, "index %" PRId64 " is out of range for an axis of size %" PRId64,
-        scratch[0], scratch[1]);
-    return status_origin(status, e, e->indices[faults.first + (uint32_t)code - 1]);
-}
-
-#ifdef __clang__
-/* This check reads the bytes before a function, and a kernel may start its mapping. */
-__attribute__((no_sanitize("function")))
-#endif
-static weir_status
-call_kernel(const step_state *step, seat *s, int64_t first_tile, int64_t end_tile)
+static weir_status call_kernel(const step_state *step, seat *s, int64_t first_tile,
+                               int64_t end_tile)
 {
     void *scratch;
     weir_status status = seat_scratch(s, (size_t)step->scratch_bytes, &scratch);
-    if (status)
-        return status_origin(status, step->plan->workspace->e, step->row->origin);
-    int32_t code = step->kernel(step->buffers, step->dims, first_tile, end_tile, scratch);
-    return code ? explain_fault(step, code, scratch) : NULL;
+    return status ? status_origin(status, step->plan->workspace->e, step->row->origin)
+                  : launch_compute(step, scratch, first_tile, end_tile);
 }
 
 static weir_status compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int64_t end_tile)
@@ -173,57 +148,26 @@ static weir_status compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int
     return NULL;
 }
 
-static void add_saturating(int64_t *total, int64_t amount)
-{
-    if (__builtin_add_overflow(*total, amount, total))
-        *total = INT64_MAX;
-}
-
 static task *finish_launch(tiled_task *t, seat *s, weir_status status)
 {
     step_state *step = (step_state *)t;
-    const workspace *w = step->plan->workspace;
-    if (w->run->profile) {
-        profile_row *row = &w->run->profile[step->row->row];
-        row->calls++;
-        row->nanoseconds += host_nanoseconds() - step->started_at;
-        add_saturating(&row->flops, w->registers[launch_of(step)->flops]);
-        add_saturating(&row->bytes, w->registers[launch_of(step)->bytes]);
-    }
+    if (step->plan->workspace->run->profile)
+        launch_add_to_profile(step);
     return finish_step(step, s, status);
-}
-
-/* Even a store of the same value would take the line from the caches of the other threads. */
-#define STORE_IF_CHANGED(place, value) \
-    do {                               \
-        if ((place) != (value))        \
-            (place) = (value);         \
-    } while (0)
-
-static weir_status gather_arguments(step_state *step, const format_launch *launch)
-{
-    const workspace *w = step->plan->workspace;
-    TRY(sizes_check(w->registers[launch->tile_count], "a kernel's tile count"));
-    TRY(sizes_check(w->registers[launch->scratch_bytes], "a kernel's scratch size"));
-    STORE_IF_CHANGED(step->scratch_bytes, w->registers[launch->scratch_bytes]);
-    const uint32_t *indices = w->e->indices;
-    for (uint32_t i = 0; i < launch->buffers.count; i++)
-        STORE_IF_CHANGED(step->buffers[i], w->buffers[indices[launch->buffers.first + i]]);
-    for (uint32_t i = 0; i < launch->dims.count; i++)
-        STORE_IF_CHANGED(step->dims[i], w->registers[indices[launch->dims.first + i]]);
-    return NULL;
 }
 
 static task *start_launch(step_state *step, seat *s)
 {
-    const workspace *w = step->plan->workspace;
-    const format_launch *launch = launch_of(step);
-    weir_status status = gather_arguments(step, launch);
+    weir_run *run = step->plan->workspace->run;
+    int64_t tile_count;
+    weir_status status = launch_prepare(step, &tile_count);
     if (status)
-        return finish_with_origin(step, s, status);
-    if (w->run->profile)
+        return finish_step(step, s, status);
+    if (run->profile)
         step->started_at = host_nanoseconds();
-    return tiles_run(s, &w->run->job, &step->tiled, w->registers[launch->tile_count],
+    if (step->work < WORTH_SHARING_NS && tile_count)
+        return finish_launch(&step->tiled, s, call_kernel(step, s, 0, tile_count));
+    return tiles_run(s, &run->job, &step->tiled, tile_count,
                      (effort){step->work, step->plan->work});
 }
 
@@ -352,10 +296,7 @@ static int64_t estimate_step(const workspace *w, const step_state *step)
         return call_step_estimate(w, step->row->row);
     if (step->row->kind != FORMAT_STEP_LAUNCH)
         return step->row->kind == FORMAT_STEP_BIND ? 0 : SUB_PLAN_NS;
-    const format_launch *launch = launch_of(step);
-    int64_t work =
-        w->registers[launch->flops] / FLOPS_PER_NS + w->registers[launch->bytes] / BYTES_PER_NS;
-    return clamp_i64(work, 0, INT32_MAX);
+    return launch_estimate(step);
 }
 
 static void estimate_plan(plan_state *plan)
@@ -379,22 +320,26 @@ static task *leave_plan(const plan_state *plan, seat *s, weir_status status)
     if (plan->parent)
         return resume_step(plan->parent, s, status);
     weir_run *run = w->run;
-    if (!status && run->kind->commit)
-        status = run->kind->commit(run, w->outputs);
-    workspace_release(w);
-    return run->kind->finish(run, s, status);
+    return run->kind->finish(run, s, execute_leave_workspace(w, status));
+}
+
+weir_status execute_prepare(plan_state *plan)
+{
+    bool are_sizes_new;
+    TRY(workspace_prepare(plan->workspace, plan, &are_sizes_new));
+    if (are_sizes_new)
+        estimate_plan(plan);
+    return NULL;
 }
 
 static task *start_plan(task *t, seat *s)
 {
     plan_state *plan = (plan_state *)t;
     workspace *w = plan->workspace;
-    bool are_sizes_new;
-    weir_status status = workspace_prepare(w, plan, &are_sizes_new);
+    weir_status status = execute_prepare(plan);
     if (status || plan->row->steps.count == 0)
         return leave_plan(plan, s, status);
-    if (are_sizes_new)
-        estimate_plan(plan);
+    brief_consider(plan);
 
     sync_store(&plan->first_failed, UINT64_MAX);
     plan->is_in_order = !plan->is_wide || weir_pool_thread_count(w->run->job.pool) == 1;
@@ -423,12 +368,25 @@ static task *end_plan(task *t, seat *s)
     return leave_plan(plan, s, status);
 }
 
-task *execute_run(task *start, seat *s)
+weir_status execute_take_workspace(weir_run *run, workspace **out_workspace)
 {
     static const tiled_task step_task = {{.run = start_step}, compute_tiles, finish_launch};
+    return workspace_acquire(run, &step_task, out_workspace);
+}
+
+weir_status execute_leave_workspace(workspace *w, weir_status status)
+{
+    if (!status && w->run->kind->commit)
+        status = w->run->kind->commit(w->run, w->outputs);
+    workspace_release(w);
+    return status;
+}
+
+task *execute_run(task *start, seat *s)
+{
     weir_run *run = (weir_run *)start;
-    workspace *w;
+    workspace *w = NULL;
     weir_status status =
-        sync_load(&run->is_cancelled) ? run_cancellation() : workspace_acquire(run, &step_task, &w);
+        sync_load(&run->is_cancelled) ? run_cancellation() : execute_take_workspace(run, &w);
     return status ? run->kind->finish(run, s, status) : enter_plan(w, 0, NULL);
 }

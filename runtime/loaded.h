@@ -22,7 +22,8 @@ struct weir_program {
     executable e;
     mapping bytes, code;
     bool borrows_bytes;
-    weir_port *ports; /* the inputs, then the outputs */
+    weir_port *ports;            /* the inputs, then the outputs */
+    atomic_word brief_shapes[8]; /* see brief.c */
     OWN_LINE atomic_word references;
     atomic_word ticket_count; /* for the built-in function `ticket` */
     shelf spare_runs, spare_workspaces;
@@ -50,11 +51,6 @@ weir_status signature_check_outputs(const weir_run *run, size_t *order);
 
 /* Checks the caller's tensor for output `index` against the sizes that the run has computed. */
 weir_status signature_check_output_dims(const weir_run *run, size_t index, const int64_t *dims);
-
-/* ---- execute.c ---------------------------------------------------------------------------- */
-
-/* The first task of a run's job. */
-task *execute_run(task *start, seat *s);
 
 /* ---- submit.c ----------------------------------------------------------------------------- */
 

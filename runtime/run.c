@@ -13,15 +13,19 @@ void tensors_release(weir_tensor **tensors, size_t count)
     }
 }
 
-void run_count_references(weir_run *run, weir_pool *pool, bool has_user)
+void run_count_references(weir_run *run, bool has_user)
 {
-    if (run->program)
-        weir_program_retain(run->program);
-    run->holds_pool = pool && has_user;
-    if (run->holds_pool)
-        pool_hold(pool);
     run->is_counted = true;
     sync_store(&run->references, 1 + has_user);
+}
+
+void run_hold(weir_run *run, weir_pool *pool)
+{
+    weir_program_retain(run->program);
+    run->holds_program = true;
+    run->holds_pool = pool != NULL;
+    if (pool)
+        pool_hold(pool);
 }
 
 void run_retain(weir_run *run)
@@ -39,7 +43,7 @@ void weir_run_release(weir_run *run)
 {
     if (!run || (run->is_counted && !is_only_holder(run) && !sync_count_down(&run->references)))
         return;
-    weir_program *program = run->is_counted ? run->program : NULL;
+    weir_program *program = run->holds_program ? run->program : NULL;
     weir_pool *pool = run->holds_pool ? run->job.pool : NULL;
     tensors_release(run->outputs, run->output_count);
     weir_status_free(run->status);
@@ -61,6 +65,8 @@ void run_end(weir_run *run, weir_status status)
     if (status)
         tensors_release(run->outputs, run->output_count);
     backlog_repay(run->debt);
+    if (is_only_holder(run) && !sync_load(&run->callback_state) && !run->job.is_sharing)
+        return; /* No one can ask any more. */
     run->must_call_back = sync_add(&run->callback_state, CALLBACK_ENDED) & CALLBACK_SET;
     job_finish(&run->job);
 }
@@ -171,7 +177,7 @@ weir_status pending_create(weir_run **out_run)
     if (!run)
         return status_out_of_memory();
     *run = (weir_run){.job = JOB(NULL), .kind = &pending_run};
-    run_count_references(run, NULL, true);
+    run_count_references(run, true);
     return NULL;
 }
 

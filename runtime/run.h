@@ -31,8 +31,8 @@ struct weir_run {
     debt debt;
     profile_row *profile;
     atomic_word references, is_cancelled, was_waited;
-    bool is_counted;      /* whether `references` is in use, and the run holds its program */
-    bool holds_pool;      /* so that it can be waited for at any time */
+    bool is_counted; /* whether `references` is in use */
+    bool holds_program, holds_pool;
     bool must_call_back;  /* between run_end and run_close */
     uint64_t parent_call; /* of the operator that gave it to weir_submit, or 0 */
     atomic_word callback_state;
@@ -41,9 +41,12 @@ struct weir_run {
 };
 
 /* Gives the run a reference for the thread that will finish it, and one for its user if it
- * `has_user`. Either may be the last, so it can no longer rely on its caller for its program and
- * `pool`, which may be NULL. */
-void run_count_references(weir_run *run, weir_pool *pool, bool has_user);
+ * `has_user`. */
+void run_count_references(weir_run *run, bool has_user);
+
+/* For a run that will outlast the call that submits it. It needs the pool's memory only to be
+ * waited for, so `pool` may be NULL. */
+void run_hold(weir_run *run, weir_pool *pool);
 
 /* Publishes how the run ended, consuming `status`. None of the host's waits can depend on this
  * thread afterwards, so it may then call run_close. */

@@ -1,5 +1,6 @@
 /* Starts runs of a program on plain tensors, and recycles them. */
-#include "runtime/loaded.h"
+#include "runtime/brief.h"
+#include "runtime/execute.h"
 
 #include <stdlib.h>
 
@@ -20,7 +21,8 @@ static task *finish_call(weir_run *run, seat *s, weir_status status)
         job_finish(&run->job);
         job_retire(&run->job);
     } else {
-        run_count_references(run, run->job.pool, true);
+        run_count_references(run, true);
+        run_hold(run, NULL);
         job_finish(&run->job);
         run_close(run);
     }
@@ -97,7 +99,8 @@ static weir_status submit(weir_pool *pool, weir_program *program, weir_tensor *c
     }
     run->debt = backlog_charge(b, bytes, weir_pool_thread_count(pool));
     run->parent_call = host_code_operator_call();
-    run_count_references(run, pool, true);
+    run_count_references(run, true);
+    run_hold(run, pool);
     pool_submit(pool, &run->job);
     return NULL;
 }
@@ -140,7 +143,8 @@ static weir_status call(weir_pool *pool, weir_program *program, weir_tensor *con
     weir_run *run = NULL;
     TRY(make_run(&called_run, &pool, program, inputs, input_count, given, &run));
     run->profile = profile;
-    weir_status status = pool_call(pool, &run->job);
+    weir_status status =
+        !profile && brief_is_known(run) ? brief_run(run) : pool_call(pool, &run->job);
     if (!status) {
         status = run->status;
         run->status = NULL;

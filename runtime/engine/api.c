@@ -11,30 +11,12 @@ static weir_status check_variables(weir_variable *const *variables, size_t count
     return NULL;
 }
 
-/* What a variable is made with counts once, against the first run that keeps it alive. */
-static size_t take_fresh_bytes(weir_variable *const *variables, size_t count)
+static void submit(operation *op, backlog *b, weir_pool *pool, weir_run **out_run)
 {
-    size_t total = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t bytes = sync_load(&variables[i]->fresh_bytes);
-        if (bytes)
-            sync_store(&variables[i]->fresh_bytes, 0);
-        total += bytes;
-    }
-    return total;
-}
-
-/* `pool` is NULL unless there is a program. `bytes` are of the values that the operation holds. */
-static void submit(operation *op, backlog *b, weir_pool *pool, size_t bytes, weir_run **out_run)
-{
-    bytes += op->access_count * sizeof(tensor_access);
-    op->run.debt = backlog_charge(b, bytes, pool ? weir_pool_thread_count(pool) : 1);
-    run_count_references(&op->run, pool, out_run != NULL);
-    if (pool)
-        pool_accept(pool, &op->run.job);
+    run_count_references(&op->run, out_run != NULL);
     if (out_run)
         *out_run = &op->run;
-    operation_submit(op);
+    operation_submit(op, (submission){b, pool, out_run != NULL});
 }
 
 weir_status weir_enqueue(weir_pool *pool, weir_program *program, weir_variable *const *inputs,
@@ -58,7 +40,7 @@ weir_status weir_enqueue(weir_pool *pool, weir_program *program, weir_variable *
     op->kind = ENQUEUE;
     op->run.program = program;
     op->run.output_count = output_count;
-    submit(op, b, pool, take_fresh_bytes(inputs, input_count), out_run);
+    submit(op, b, pool, out_run);
     return NULL;
 }
 
@@ -75,7 +57,7 @@ static weir_status fetch(weir_variable *const *variables, size_t count, int64_t 
     op->kind = FETCH;
     op->run.outputs = op->run.inputs;
     op->run.output_count = count;
-    submit(op, b, NULL, 0, out_run);
+    submit(op, b, NULL, out_run);
     return NULL;
 }
 
@@ -103,15 +85,12 @@ static weir_status write_all(operation_kind kind, weir_variable *const *variable
     TRY(operation_create(b, NULL, 0, variables, count, &op));
     op->kind = kind;
     op->check = check;
-    size_t bytes = 0;
     for (size_t i = 0; values && i < count; i++) {
         op->run.outputs[i] = values[i];
-        if (values[i]) {
+        if (values[i])
             weir_tensor_retain(values[i]);
-            bytes += values[i]->byte_count;
-        }
     }
-    submit(op, b, NULL, bytes, out_run);
+    submit(op, b, NULL, out_run);
     return NULL;
 }
 

@@ -132,8 +132,14 @@ weir_tensor **operation_scratch(operation *op);
 
 /* ---- progress.c --------------------------------------------------------------------------- */
 
+typedef struct submission {
+    backlog *backlog;
+    weir_pool *pool; /* NULL unless there is a program */
+    bool has_user;
+} submission;
+
 /* Orders the operation, and sees that it is done in its turn. It may end at any moment. */
-void operation_submit(operation *op);
+void operation_submit(operation *op, submission by);
 
 /* The first task, and the kind, of an enqueued run. The kind serves the other operations too. */
 task *operation_start(task *t, seat *s);

@@ -3,8 +3,9 @@
  * An enqueued run is a job of its pool. The others only move references, or copy a variable's own
  * memory, so whichever thread grants their last access does them, in a loop and never recursively.
  */
+#include "runtime/brief.h"
 #include "runtime/engine/internal.h"
-#include "runtime/loaded.h"
+#include "runtime/execute.h"
 
 /* Operations in the order that they were added, linked through their first tasks. */
 typedef struct {
@@ -165,26 +166,6 @@ static task *conclude(cascade *c, seat *s)
     return next;
 }
 
-void operation_submit(operation *op)
-{
-    uint64_t settled = 1;
-    sync_store(&op->pending, op->access_count + 1);
-    order_operation(op);
-
-    cascade c = {0};
-    for (uint32_t i = 0; i < op->access_count; i++) {
-        tensor_access *a = &op->accesses[i];
-        if (a->role != ACCESS_NONE && !access_request(a))
-            continue;
-        if (op->kind == FETCH)
-            fetch_one(a, &c);
-        settled++;
-    }
-    count_grants(op, settled, &c);
-    spread(&c);
-    conclude(&c, NULL);
-}
-
 /* ---- Enqueued runs ------------------------------------------------------------------------ */
 
 static const char *output_name(const operation *op, size_t access)
@@ -211,23 +192,35 @@ static task *finish(operation *op, seat *s, weir_status status, weir_status inhe
     return conclude(&c, s);
 }
 
+/* Gives the first input that holds an error or no value, if one does. */
+static const tensor_access *gather_inputs(operation *op, size_t *out_index)
+{
+    for (size_t i = 0; i < first_output(op); i++) {
+        const tensor_access *a = &op->accesses[i];
+        if (a->role == ACCESS_NONE)
+            a = &op->accesses[a->writer];
+        op->run.inputs[i] = a->variable->value;
+        *out_index = i;
+        if (!a->variable->value || followed_version(a)->error)
+            return a;
+    }
+    return NULL;
+}
+
 task *operation_start(task *t, seat *s)
 {
     operation *op = (operation *)t;
     weir_run *run = &op->run;
-    size_t input_count = first_output(op);
-    for (size_t i = 0; i < input_count; i++) {
-        const tensor_access *a = &op->accesses[i];
-        const tensor_access *granted = a->role == ACCESS_READ ? a : &op->accesses[a->writer];
-        weir_status status = access_check_read(granted);
-        if (status) {
-            const char *name = weir_port_name(weir_program_input(run->program, i));
-            return finish(op, s, status_context(status, "in input \"%s\"", name),
-                          status_copy(followed_version(granted)->error));
-        }
-        run->inputs[i] = a->variable->value;
+    size_t index;
+    const tensor_access *bad = gather_inputs(op, &index);
+    if (bad) {
+        const char *name = weir_port_name(weir_program_input(run->program, index));
+        weir_status status = status_context(access_check_read(bad), "in input \"%s\"", name);
+        return finish(op, s, status, status_copy(followed_version(bad)->error));
     }
-    weir_status status = signature_check(run->program, run->inputs, input_count);
+    weir_status status = signature_check(run->program, run->inputs, first_output(op));
+    if (!status && !sync_load(&run->is_cancelled) && brief_is_known(run))
+        return finish(op, s, brief_run(run), NULL);
     return status ? finish(op, s, status, NULL) : execute_run(t, s);
 }
 
@@ -255,3 +248,63 @@ static task *finish_run(weir_run *run, seat *s, weir_status status)
 }
 
 const run_kind operation_run = {commit_run, finish_run, operation_recycle};
+
+/* ---- Submitting --------------------------------------------------------------------------- */
+
+/* For a run whose accesses are all granted. */
+static bool run_if_brief(operation *op)
+{
+    weir_run *run = &op->run;
+    size_t index;
+    if (gather_inputs(op, &index) || !brief_is_known(run))
+        return false;
+    weir_status status = signature_check(run->program, run->inputs, first_output(op));
+    finish(op, NULL, status ? status : brief_run(run), NULL);
+    return true;
+}
+
+/* What the operation keeps alive while it waits. What a variable is made with counts once. */
+static size_t bytes_held(operation *op)
+{
+    size_t total = op->access_count * sizeof(tensor_access);
+    for (uint32_t i = 0; i < op->access_count; i++) {
+        weir_variable *variable = op->accesses[i].variable;
+        if (op->kind == ASSIGN && op->run.outputs[i])
+            total += op->run.outputs[i]->byte_count;
+        if (op->kind == ENQUEUE && i < first_output(op) && sync_load(&variable->fresh_bytes)) {
+            total += sync_load(&variable->fresh_bytes);
+            sync_store(&variable->fresh_bytes, 0);
+        }
+    }
+    return total;
+}
+
+/* Until its own count is taken off `pending`, the operation is the submitter's alone. */
+void operation_submit(operation *op, submission by)
+{
+    sync_store(&op->pending, op->access_count + 1);
+    order_operation(op);
+
+    cascade c = {0};
+    uint64_t granted = 0;
+    for (uint32_t i = 0; i < op->access_count; i++) {
+        tensor_access *a = &op->accesses[i];
+        if (a->role != ACCESS_NONE && !access_request(a))
+            continue;
+        if (op->kind == FETCH)
+            fetch_one(a, &c);
+        granted++;
+    }
+    if (op->kind == ENQUEUE && granted == op->access_count && run_if_brief(op))
+        return;
+
+    int thread_count = by.pool ? weir_pool_thread_count(by.pool) : 1;
+    op->run.debt = backlog_charge(by.backlog, bytes_held(op), thread_count);
+    if (by.pool) {
+        run_hold(&op->run, by.has_user ? by.pool : NULL);
+        pool_accept(by.pool, &op->run.job);
+    }
+    count_grants(op, granted + 1, &c);
+    spread(&c);
+    conclude(&c, NULL);
+}

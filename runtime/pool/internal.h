@@ -15,7 +15,7 @@ typedef enum {
     SEAT_IDLE,   /* its worker is awake and looking for news; a guest may turn it out */
     SEAT_WORKER, /* held by its worker */
     SEAT_GUEST,  /* held by a waiting caller */
-    SEAT_KEPT, /* free for any caller, while its worker sleeps through a turn */
+    SEAT_KEPT,   /* free for any caller, while its worker sleeps through a turn */
     SEAT_CLOSED, /* held for ever by weir_pool_release */
 
     /* Its holder is in an operator, whose number is in the higher bits, and may be displaced. */
@@ -42,7 +42,7 @@ struct seat {
     int64_t watched_since;
 
     OWN_LINE const job *awaited; /* by its guest; otherwise NULL */
-    const job *turn_job; /* the last that it admitted, if that deserves a turn */
+    const job *turn_job;         /* the last that it admitted, if that deserves a turn */
     int64_t turn_job_since;
     block scratch;
     int64_t demand, demand_since; /* recent offers that lacked helpers, and when they began */

@@ -115,7 +115,8 @@ int weir_pool_thread_count(const weir_pool *pool)
 static void close_seat(seat *s)
 {
     while (!sync_replace(&s->state, SEAT_VACANT, SEAT_CLOSED) &&
-           !sync_replace(&s->state, SEAT_ROUSED, SEAT_CLOSED) && !sync_replace(&s->state, SEAT_KEPT, SEAT_CLOSED) &&
+           !sync_replace(&s->state, SEAT_ROUSED, SEAT_CLOSED) &&
+           !sync_replace(&s->state, SEAT_KEPT, SEAT_CLOSED) &&
            !sync_replace(&s->state, SEAT_IDLE, SEAT_CLOSED))
         sched_yield();
     sync_event_signal(&s->wake_up);

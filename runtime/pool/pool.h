@@ -28,7 +28,7 @@ typedef struct job {
     sync_event finished; /* counts 0, then 1 */
     uint32_t generation; /* of the process that made it */
     bool is_accepted;    /* whether its pool counts it */
-    bool deserves_turn; /* see turn.c */
+    bool deserves_turn;  /* see turn.c */
     bool is_sharing;     /* whether it has offered work to other threads */
 } job;
 

@@ -131,7 +131,8 @@ work_result seat_work(seat *s, seat_state state, watch *w, task *first)
     tenancy stay = {s, state, fork_generation, .operator_call = outer ? outer->operator_call : 0};
     current_tenancy = &stay;
     task *t = first;
-    while (!stay.is_displaced && !stay.owes_turn && !job_has_finished(s->awaited) && (t || (t = find_task(s, w))))
+    while (!stay.is_displaced && !stay.owes_turn && !job_has_finished(s->awaited) &&
+           (t || (t = find_task(s, w))))
         t = t->run(t, s);
     current_tenancy = outer;
 

@@ -1,8 +1,9 @@
 /* Lets a thread that makes tiny calls in a tight loop keep a seat for a short turn.
  *
- * Queueing a call and waking its caller costs ten microseconds, so with more such callers than seats
- * a strict queue would spend nearly all its time on that. Instead, the worker that finishes such a
- * call leaves its seat to callers for a moment, whatever is queued. Turns go in the queue's order. */
+ * Queueing a call and waking its caller costs ten microseconds, so with more such callers than
+ * seats a strict queue would spend nearly all its time on that. Instead, the worker that finishes
+ * such a call leaves its seat to callers for a moment, whatever is queued. Turns go in the queue's
+ * order. */
 #include "runtime/host.h"
 #include "runtime/pool/internal.h"
 

@@ -184,7 +184,7 @@ uint32_t asm_launch(assembly *a, asm_launch_spec spec)
     launch.faults = add_list(a, LIST(asm_string(a, spec.origin)));
     launch.scratch_bytes = asm_register(a, spec.scratch_bytes);
     launch.flops = asm_register(a, spec.flops);
-    launch.bytes = asm_register(a, 0);
+    launch.bytes = asm_register(a, spec.bytes);
     uint32_t row = asm_add(a, FORMAT_LAUNCHES, &launch, sizeof launch);
     return asm_step(a, FORMAT_STEP_LAUNCH, row, spec.origin);
 }

@@ -74,6 +74,7 @@ typedef struct {
     uint32_t tile_count; /* register */
     int64_t flops, scratch_bytes;
     const char *origin; /* of the step, and of its one fault */
+    int64_t bytes;      /* unless it is set, the run is never brief */
 } asm_launch_spec;
 
 /* These return a step. */

@@ -22,11 +22,12 @@ weir_program *variables_mixer(uint32_t input_count, uint32_t mix_count, bool ech
     for (uint32_t j = 0; j < mix_count; j++) {
         buffers[0] = asm_output(&a, "mix", n);
         ASM_LAUNCH(&a, kernel_mix, (asm_list){buffers, 1 + input_count},
-                   LIST(asm_register(&a, j + 1), asm_register(&a, input_count)), n.size);
+                   LIST(asm_register(&a, j + 1), asm_register(&a, input_count)), n.size,
+                   .bytes = input_count % 2);
     }
     for (uint32_t i = 0; echoes && i < input_count; i++)
         ASM_LAUNCH(&a, kernel_copy, LIST(asm_output(&a, "echo", n), buffers[1 + i]), NO_LIST,
-                   n.size);
+                   n.size, .bytes = 1);
     asm_end_plan(&a, FORMAT_NONE);
     return sample_load(&a);
 }

@@ -9,7 +9,8 @@
 #include <weir/engine.h>
 
 /* Gives `mix_count` outputs, of which number j folds all the inputs into j + 1 with sample_mix,
- * and then if it `echoes` a copy of each input. */
+ * and then if it `echoes` a copy of each input. Its runs are brief if it has an odd number of
+ * inputs. */
 weir_program *variables_mixer(uint32_t input_count, uint32_t mix_count, bool echoes);
 
 /* While this is 0, kernel_gated waits. It then does what kernel_mix does. */

@@ -119,7 +119,10 @@ def main() -> int:
     print(f"{cpu_name()}, {core_count()} cores.\n")
     print(
         "| Model | Load | Engine | Threads | Calls/s | p50, ms | p99, ms | Worst, ms "
-        "| CPU a call, ms | CPU, % of a core | Working memory, MiB |\n" + "|---" * 3 + "|--:" * 8 + "|"
+        "| CPU a call, ms | CPU, % of a core | Working memory, MiB |\n"
+        + "|---" * 3
+        + "|--:" * 8
+        + "|"
     )
     for case in cases:
         with tempfile.TemporaryDirectory() as folder:

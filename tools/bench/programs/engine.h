@@ -1,4 +1,5 @@
-/* One model in one engine. A benchmark is a driver, linked with with_weir.c or with_onnxruntime.c. */
+/* One model in one engine. A benchmark is a driver, linked with with_weir.c or with_onnxruntime.c.
+ */
 #ifndef WEIR_TOOLS_BENCH_PROGRAMS_ENGINE_H
 #define WEIR_TOOLS_BENCH_PROGRAMS_ENGINE_H
 

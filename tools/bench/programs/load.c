@@ -3,8 +3,8 @@
  *
  * usage: load MODEL THREADS CALLERS PROCESSES PAUSE_MS SECONDS
  *
- * Each caller pauses between its calls. More than one process means that many children, forked after
- * a first run, each with that many callers. */
+ * Each caller pauses between its calls. More than one process means that many children, forked
+ * after a first run, each with that many callers. */
 #include "engine.h"
 #include "stream.h"
 

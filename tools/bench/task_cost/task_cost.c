@@ -1,5 +1,6 @@
 /* Measures what scheduling costs, against a oneTBB flow graph of the same shape: for each step of a
- * compiled plan, and for each run that is enqueued by itself. Every step handles two integers at most. */
+ * compiled plan, and for each run that is enqueued by itself. Every step handles two integers at
+ * most. */
 #include "runtime/host.h"
 #include "runtime/workspace.h"
 #include "tools/bench/task_cost/flow_graph.h"
@@ -60,9 +61,13 @@ static weir_program *compile_dag(void)
     fputs("weir 1\ninput x: i64[2]\nv0 = cumulate(x, add, 0)\n", out);
     for (int i = 1; i < NODES; i++) {
         const int *after = dag[i].after;
-        fprintf(out, after[1] < 0 ? "v%d = cumulate(v%d, add, 0)\n" : "v%d = cumulate(add(v%d, v%d), add, 0)\n", i, after[0],
-                after[1]);
-        is_read[after[0]] = is_read[after[1] < 0 ? after[0] : after[1]] = true;
+        fprintf(out, "v%d = add(v%d, i64[2](%d, 0))\n", NODES + i, after[0],
+                i); /* none has a twin */
+        fprintf(out,
+                after[1] < 0 ? "v%d = cumulate(v%d, add, 0)\n"
+                             : "v%d = cumulate(add(v%d, v%d), add, 0)\n",
+                i, NODES + i, after[1]);
+        is_read[after[0]] = is_read[after[after[1] >= 0]] = true;
     }
     for (int i = 0; i < NODES; i++)
         if (!is_read[i])
@@ -76,7 +81,8 @@ static weir_program *compile_dag(void)
 /* ---- The ways of running a graph ------------------------------------------------------------ */
 
 static weir_tensor *one;
-static weir_program *whole, *unary, *binary;
+static weir_program *whole, *unary, *binary, *longer;
+static bool starts_behind;
 static flow_graph *peer;
 
 static void call_plan(void)
@@ -127,6 +133,8 @@ static weir_variable **value_of(submitter *s, int node)
 static void *enqueue_dags(void *argument)
 {
     submitter *s = argument;
+    if (starts_behind)
+        check(weir_enqueue(NULL, longer, &s->input, 1, &s->input, 1, NULL));
     for (int repeat = 0; repeat < s->repeats; repeat++) {
         for (int i = 0; i < NODES; i++) {
             const int *after = dag[i].after;
@@ -143,8 +151,11 @@ static void *enqueue_dags(void *argument)
     return NULL;
 }
 
-static void enqueue_from(int count)
+/* A brief run whose inputs are ready is done by its submitter. Behind a longer one none is ready.
+ */
+static void enqueue_from(int count, bool is_behind)
 {
+    starts_behind = is_behind;
     pthread_t threads[CROWD];
     for (int i = 0; i < count; i++) {
         submitters[i].repeats = ENQUEUED_REPEATS / count;
@@ -157,12 +168,22 @@ static void enqueue_from(int count)
 
 static void enqueue_from_one(void)
 {
-    enqueue_from(1);
+    enqueue_from(1, false);
+}
+
+static void enqueue_behind_from_one(void)
+{
+    enqueue_from(1, true);
+}
+
+static void enqueue_behind_from_crowd(void)
+{
+    enqueue_from(CROWD, true);
 }
 
 static void enqueue_from_crowd(void)
 {
-    enqueue_from(CROWD);
+    enqueue_from(CROWD, false);
 }
 
 static const struct {
@@ -177,6 +198,10 @@ static const struct {
     {"oneTBB, built and run", build_and_run_peer, 100, 1, 3},
     {"Weir, enqueued by 1 thread", enqueue_from_one, 1, ENQUEUED_REPEATS, 3},
     {"Weir, enqueued by 100 threads", enqueue_from_crowd, 1, ENQUEUED_REPEATS, 4},
+    {"Weir, enqueued by 1 thread behind a longer run", enqueue_behind_from_one, 1, ENQUEUED_REPEATS,
+     3},
+    {"Weir, enqueued by 100 threads behind longer runs", enqueue_behind_from_crowd, 1,
+     ENQUEUED_REPEATS, 6},
 };
 
 /* ---- Measuring ------------------------------------------------------------------------------ */
@@ -214,6 +239,10 @@ int main(void)
     static const char *const names[] = {"chain", "fan-out", "random DAG"};
     static const char unary_text[] = "weir 1\ninput a: i64[2]\noutput neg(a)";
     static const char binary_text[] = "weir 1\ninput a: i64[2], b: i64[2]\noutput add(a, b)";
+    static const char longer_text[] =
+        "weir 1\ninput a: i64[2]\noutput reduce(mul(broadcast(a, [20000, 2]), "
+        "broadcast(reshape(iota(20000), [20000, 1]), [20000, 2])), max, [0])";
+    longer = compile_text(longer_text, sizeof longer_text - 1);
     unary = compile_text(unary_text, sizeof unary_text - 1);
     binary = compile_text(binary_text, sizeof binary_text - 1);
     check(weir_tensor_wrap(WEIR_I64, 1, (int64_t[]){2}, (int64_t[]){1, 2}, &one));

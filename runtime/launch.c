@@ -1,0 +1,78 @@
+/* Gathers a kernel's arguments, calls it, and explains its faults. */
+#include "runtime/launch.h"
+
+#include "runtime/host.h"
+#include "runtime/sizes.h"
+
+#include <inttypes.h>
+
+/* A core's rough speed. Estimates need only be right within a small factor. */
+enum { FLOPS_PER_NS = 64, BYTES_PER_NS = 32 };
+
+weir_status launch_prepare(step_state *step, int64_t *out_tile_count)
+{
+    const workspace *w = step->plan->workspace;
+    const format_launch *launch = launch_of(step);
+    int64_t tile_count = w->registers[launch->tile_count];
+    int64_t scratch_bytes = w->registers[launch->scratch_bytes];
+    weir_status status = sizes_check(tile_count, "a kernel's tile count");
+    if (status || (status = sizes_check(scratch_bytes, "a kernel's scratch size")))
+        return status_origin(status, w->e, step->row->origin);
+    STORE_IF_CHANGED(step->scratch_bytes, scratch_bytes);
+    const uint32_t *indices = w->e->indices;
+    for (uint32_t i = 0; i < launch->buffers.count; i++)
+        STORE_IF_CHANGED(step->buffers[i], w->buffers[indices[launch->buffers.first + i]]);
+    for (uint32_t i = 0; i < launch->dims.count; i++)
+        STORE_IF_CHANGED(step->dims[i], w->registers[indices[launch->dims.first + i]]);
+    *out_tile_count = tile_count;
+    return NULL;
+}
+
+static weir_status explain_fault(const step_state *step, int32_t code, const int64_t *scratch)
+{
+    const executable *e = step->plan->workspace->e;
+    format_range faults = launch_of(step)->faults;
+    if (code < 0 || (uint32_t)code > faults.count)
+        return status_origin(status_new(WEIR_INTERNAL, "a kernel gave the unknown fault %d", code),
+                             e, step->row->origin);
+    weir_status status = status_new(
+        WEIR_OUT_OF_RANGE, "index %" PRId64 " is out of range for an axis of size %" PRId64,
+        scratch[0], scratch[1]);
+    return status_origin(status, e, e->indices[faults.first + (uint32_t)code - 1]);
+}
+
+#ifdef __clang__
+/* This check reads the bytes before a function, and a kernel may start its mapping. */
+__attribute__((no_sanitize("function")))
+#endif
+weir_status
+launch_compute(const step_state *step, void *scratch, int64_t first_tile, int64_t end_tile)
+{
+    int32_t code = step->kernel(step->buffers, step->dims, first_tile, end_tile, scratch);
+    return code ? explain_fault(step, code, scratch) : NULL;
+}
+
+int64_t launch_estimate(const step_state *step)
+{
+    const workspace *w = step->plan->workspace;
+    const format_launch *launch = launch_of(step);
+    int64_t work =
+        w->registers[launch->flops] / FLOPS_PER_NS + w->registers[launch->bytes] / BYTES_PER_NS;
+    return clamp_i64(work, 0, INT32_MAX);
+}
+
+static void add_saturating(int64_t *total, int64_t amount)
+{
+    if (__builtin_add_overflow(*total, amount, total))
+        *total = INT64_MAX;
+}
+
+void launch_add_to_profile(const step_state *step)
+{
+    const workspace *w = step->plan->workspace;
+    profile_row *row = &w->run->profile[step->row->row];
+    row->calls++;
+    row->nanoseconds += host_nanoseconds() - step->started_at;
+    add_saturating(&row->flops, w->registers[launch_of(step)->flops]);
+    add_saturating(&row->bytes, w->registers[launch_of(step)->bytes]);
+}
