@@ -2,6 +2,7 @@
 #include "ir/build.h"
 
 #include "ir/eval.h"
+#include "ir/eval/cost.h"
 #include "runtime/operators/builtin.h"
 
 #include <string.h>
@@ -65,11 +66,12 @@ static bool fits_budget(const ir_node *node, int64_t *budget)
     return count >= 0 && (*budget -= count) >= 0;
 }
 
-static bool is_foldable(const ir_node *draft, const ir_type *types)
+static bool is_foldable(const ir_graph *g, const ir_node *draft, const ir_type *types)
 {
     int64_t budget = MOST_FOLDED;
     for (int i = 0; i < draft->input_count; i++)
-        if (!draft->inputs[i]->constant || !fits_budget(draft->inputs[i], &budget))
+        if (!draft->inputs[i]->constant || !fits_budget(draft->inputs[i], &budget) ||
+            !constant_is_affordable(g->arena, draft->inputs[i]))
             return false;
     for (int i = 0; i < draft->call.result_count; i++) {
         ir_node result = result_draft(&types[i]);
@@ -210,7 +212,7 @@ void ir_call(ir_graph *g, const ir_callee *callee, const ir_node *const *inputs,
         builtin_kind kind = kind_of(g, callee, &function);
         if (kind == BUILTIN_FRESH)
             call = append(g, &draft, types);
-        else if (kind == BUILTIN_PURE && is_foldable(&draft, types))
+        else if (kind == BUILTIN_PURE && is_foldable(g, &draft, types))
             fold(g, function, &draft, types, out_results);
         else
             call = intern(g, &draft, types);
