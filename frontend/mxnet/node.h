@@ -21,17 +21,15 @@ typedef struct mx_node {
     const ir_node **inputs;
     int input_count;
     VEC(const ir_node *) outputs;
-    const char *const *output_names; /* NULL for the usual ones */
-    bool *attribute_was_read;        /* one that the importer does not read is refused */
+    bool *attribute_was_read; /* one that the importer does not read is refused */
 } mx_node;
 
 enum { MX_ANY = INT_MAX };
 
 typedef enum mx_flag {
-    MX_WIDENS = 1,          /* f16 and bf16 inputs become f32, and the results are rounded back */
-    MX_LOSS = 2,            /* the second input is a label, which only training reads */
-    MX_HAS_STATISTICS = 4,  /* the last two inputs are missing from the oldest files */
-    MX_NUMBERS_OUTPUTS = 8, /* even a lone output is "output0" */
+    MX_WIDENS = 1,         /* f16 and bf16 inputs become f32, and the results are rounded back */
+    MX_LOSS = 2,           /* the second input is a label, which only training reads */
+    MX_HAS_STATISTICS = 4, /* the last two inputs are missing from the oldest files */
 } mx_flag;
 
 struct mx_op {
@@ -49,6 +47,9 @@ struct mx_op {
     ir_op primitive;
     int variant;
     const ir_node *(*function)(ir_graph *g, const ir_node *x);
+
+    /* With spaces between. Otherwise they are "output", or "output0" and so on. */
+    const char *output_names;
 };
 
 /* Each ends with a row that has no names. */

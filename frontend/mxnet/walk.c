@@ -95,9 +95,14 @@ static const char *output_name(const mx_walk *walk, mx_entry entry)
     const char *name = node->record->name;
     if (!node->op || entry.output >= node->outputs.count)
         return name;
-    if (node->output_names)
-        return arena_printf(walk->arena, "%s_%s", name, node->output_names[entry.output]);
-    if (node->outputs.count > 1 || node->op->flags & MX_NUMBERS_OUTPUTS)
+    const char *given = node->op->output_names ? node->op->output_names : "";
+    for (size_t i = 0; i < entry.output && *given; i++) {
+        given += strcspn(given, " ");
+        given += *given == ' ';
+    }
+    if (*given)
+        return arena_printf(walk->arena, "%s_%.*s", name, (int)strcspn(given, " "), given);
+    if (node->outputs.count > 1)
         return arena_printf(walk->arena, "%s_output%zu", name, entry.output);
     return arena_printf(walk->arena, "%s_output", name);
 }

@@ -123,20 +123,10 @@ static const ir_node *softmax(mx_node *node, const ir_node *x)
     return ir_cast(g, y, mx_attr_dtype(node, "dtype", x->dtype));
 }
 
-/* Over axis 1, or over all the axes but the first. */
-static const ir_node *batch_softmax(mx_node *node, const ir_node *x, bool by_channel)
-{
-    ir_graph *g = node->graph;
-    if (!mx_has_rank(node, x, "the input", by_channel ? 2 : 1, WEIR_MAX_RANK))
-        return x;
-    if (by_channel)
-        return nn_softmax(g, x, 1);
-    return ir_reshape(g, nn_softmax(g, nn_merge_axes(g, x, 1, x->rank - 1), 1), x->rank, x->dims);
-}
-
 static const ir_node *softmax_activation(mx_node *node, const ir_node *x)
 {
-    return batch_softmax(node, x, mx_attr_choice(node, "mode", "instance channel", 0));
+    bool by_channel = mx_attr_choice(node, "mode", "instance channel", 0);
+    return nn_softmax(node->graph, x, nn_axis(node->graph, by_channel ? 1 : -1, x->rank));
 }
 
 /* ---- Training ----------------------------------------------------------------------------- */
@@ -144,10 +134,12 @@ static const ir_node *softmax_activation(mx_node *node, const ir_node *x)
 static const ir_node *softmax_output(mx_node *node, const ir_node *x)
 {
     mx_attr_ignore(node, "grad_scale ignore_label use_ignore normalization out_grad smooth_alpha");
+    ir_graph *g = node->graph;
     bool by_channel = mx_attr_flag(node, "multi_output", false);
-    if (mx_attr_flag(node, "preserve_shape", false) && !by_channel)
-        return nn_softmax(node->graph, x, nn_axis(node->graph, -1, x->rank));
-    return batch_softmax(node, x, by_channel);
+    if (mx_attr_flag(node, "preserve_shape", false) || by_channel)
+        return nn_softmax(g, x, nn_axis(g, by_channel ? 1 : -1, x->rank));
+    mx_has_rank(node, x, "the input", 1, WEIR_MAX_RANK);
+    return ir_reshape(g, nn_softmax(g, nn_merge_axes(g, x, 1, x->rank - 1), 1), x->rank, x->dims);
 }
 
 /* These differ only in their gradients. */
@@ -189,7 +181,8 @@ const mx_op mx_activation_ops[] = {
     {"LogisticRegressionOutput", {1, 1}, prediction, MX_LOSS, .function = sigmoid},
     {"SoftmaxOutput Softmax",    {1, 1}, softmax_output, .flags = MX_LOSS},
     {"LinearRegressionOutput MAERegressionOutput SVMOutput", {1, 1}, prediction, .flags = MX_LOSS},
-    {"MakeLoss make_loss cast_storage _contrib_gradientmultiplier", {1, 1}, .import = prediction},
+    {"make_loss",                {1, 1}, prediction, .output_names = "loss"},
+    {"MakeLoss cast_storage _contrib_gradientmultiplier", {1, 1}, .import = prediction},
     {"BlockGrad stop_gradient _copy identity _copyto _CrossDeviceCopy _np_copy _npi_copy",
                                  {1, 1}, .import = mx_identity},
     {0},

@@ -324,7 +324,7 @@ const mx_op mx_detection_ops[] = {
     {"_contrib_box_decode",        {2, 2}, box_decode, .flags = MX_WIDENS},
     {"_contrib_box_iou",           {2, 2}, box_iou, .flags = MX_WIDENS},
     {"_contrib_box_nms _contrib_box_non_maximum_suppression",
-                                   {1, 1}, box_nms, .flags = MX_WIDENS},
+                                   {1, 1}, box_nms, MX_WIDENS, .output_names = "output0"},
     {"_contrib_MultiBoxDetection MultiBoxDetection", {3, 3}, multibox_detection, .flags = MX_WIDENS},
     {"_contrib_MultiBoxPrior MultiBoxPrior",         {1, 1}, multibox_prior, .flags = MX_WIDENS},
     {0},

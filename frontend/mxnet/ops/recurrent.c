@@ -151,7 +151,6 @@ static int64_t measure_parameters(mx_node *node, network *n)
 
 static const ir_node *recurrent(mx_node *node, const ir_node *x)
 {
-    static const char *const names[] = {"output", "state", "state_cell"};
     ir_graph *g = node->graph;
     network n = read_network(node);
     int64_t input_width = measure_parameters(node, &n), cells = n.layers * n.directions;
@@ -180,13 +179,17 @@ static const ir_node *recurrent(mx_node *node, const ir_node *x)
         if (direction == n.directions - 1)
             x = ir_concat(g, outputs, (int)n.directions, 2);
     }
-    node->output_names = names;
     for (int i = 0; i < n.state_count && mx_attr_flag(node, "state_outputs", false); i++)
         mx_add_output(node, ir_concat(g, last[i], (int)cells, 0));
     return x;
 }
 
 const mx_op mx_recurrent_ops[] = {
-    {"RNN", {3, 5}, recurrent, MX_WIDENS, .weights = 2},
+    {"RNN",
+     {3, 5},
+     recurrent,
+     MX_WIDENS,
+     .weights = 2,
+     .output_names = "output state_output statecell_output"},
     {0},
 };

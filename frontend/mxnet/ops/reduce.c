@@ -119,7 +119,6 @@ static const ir_node *sort(mx_node *node, const ir_node *x)
 
 static const ir_node *top_k(mx_node *node, const ir_node *x)
 {
-    static const char *const names[] = {"output0", "output1"};
     ir_graph *g = node->graph;
     int axis, kind = mx_attr_choice(node, "ret_typ", "indices value mask both", PLACES);
     const ir_node *rows = sorted_rows(node, x, &axis);
@@ -137,7 +136,6 @@ static const ir_node *top_k(mx_node *node, const ir_node *x)
         const ir_node *mask = ir_scatter(g, ir_full_like(g, rows, 0), places, ones, axis, IR_COPY);
         return ir_reshape(g, mask, x->rank, x->dims);
     }
-    node->output_names = names;
     mx_add_output(node, ir_cast(g, places, dtype));
     return ir_gather(g, rows, places, axis);
 }
@@ -158,7 +156,7 @@ const mx_op mx_reduce_ops[] = {
     {"argmax_channel",                {1, 1}, .import = best_channel},
     {"cumsum _np_cumsum _npi_cumsum", {1, 1}, running_sum, .primitive = IR_ADD},
     {"argsort",                       {1, 1}, sort, .variant = PLACES},
-    {"sort",                          {1, 1}, sort, .variant = VALUES},
+    {"sort",                          {1, 1}, sort, .variant = VALUES, .output_names = "output0"},
     {"topk",                          {1, 1}, .import = top_k},
     {0},
 };

@@ -366,7 +366,7 @@ const mx_op mx_shape_ops[] = {
     {"repeat",                           {1, 1},      .import = repeat},
     {"tile",                             {1, 1},      .import = tile},
     {"Concat concat _rnn_param_concat",  {1, MX_ANY}, concat, .variant = 1},
-    {"_npi_concatenate",                 {1, MX_ANY}, concat, .variant = 0},
+    {"_npi_concatenate",                 {1, MX_ANY}, concat, .variant = 0, .output_names = "out"},
     {"stack _npi_stack",                 {1, MX_ANY}, .import = stack},
     {0},
 };

@@ -207,7 +207,7 @@ const mx_op mx_slice_ops[] = {
     {"slice crop",         {1, 1}, .import = slice},
     {"slice_axis",         {1, 1}, .import = slice_axis},
     {"slice_like",         {2, 2}, .import = slice_like},
-    {"SliceChannel split", {1, 1}, split, .flags = MX_NUMBERS_OUTPUTS},
+    {"SliceChannel split", {1, 1}, split, .output_names = "output0"},
     {"_split_v2",          {1, 1}, .import = split_at},
     {0},
 };
