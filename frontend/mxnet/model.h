@@ -6,7 +6,7 @@
 #include "frontend/job.h"
 #include "runtime/files/arrays.h"
 
-enum { MX_MAX_OUTPUTS = 1 << 16 }; /* of one node */
+enum { MX_MAX_OUTPUTS = 1 << 14 }; /* of one node */
 
 typedef struct mx_op mx_op;
 

@@ -97,8 +97,9 @@ def activations(x, length):
 
 @case(x=("n,4", lambda x: halves(x).astype(np.float16)), y="n,4")
 def mixed_precision(x, y):
-    yield from (x * x + 1, S.amp_cast(x, "float32") + y, S.amp_multicast(x, y, num_outputs=2))
-    yield S.amp_multicast(x, y, num_outputs=2, cast_narrow=True)
+    yield from (x * x + 1, S.Cast(x, "float32") + y, S.softmax(y, dtype="float64"))
+    short = S.amp_cast(S.Cast(x, "float32"), [("bfloat16", np.uint16)])
+    yield from (S.amp_cast(short, "float32"), S.amp_multicast(short, y, num_outputs=2))
 
 
 @case(x="n,3,4")

@@ -142,7 +142,7 @@ def test_unknown_operators_are_refused_together():
         ("Reshape", {"shape": "(-4, 2)"}, "two sizes"),
         ("Reshape", {"shape": str((1,) * 17)}, "the limit is 16"),
         ("tile", {"reps": "(1e30, 1)"}, '"reps"'),
-        ("SliceChannel", {"num_outputs": "2000000000"}, "65536 parts"),
+        ("SliceChannel", {"num_outputs": "2000000000"}, "axis 1 has size 2"),
         ("sum", {"keepdims": "maybe"}, "True or False"),
         ("Pooling", {"kernel": "(2, 2)"}, "must have rank 4"),
         ("elemwise_add", {}, "cannot take 1 inputs"),

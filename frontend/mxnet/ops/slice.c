@@ -107,15 +107,34 @@ static const ir_node *crop(mx_node *node, const ir_node *x)
 
 /* ---- Splits ------------------------------------------------------------------------------- */
 
-/* Outputs the `count` parts between `count` + 1 edges. */
-static const ir_node *output_parts(mx_node *node, const ir_node *x, int axis,
-                                   const expr *const *edges, int64_t count)
+typedef struct splitter {
+    const expr *size; /* of the axis */
+    int64_t count;
+    const expr *share, *spare; /* each part has `share`, and the first `spare` have one more */
+    mx_ints starts;            /* or else, where each begins */
+} splitter;
+
+static const expr *edge(ir_graph *g, const splitter *s, int64_t index)
+{
+    expr_pool *p = g->exprs;
+    if (!s->share)
+        return index == s->count
+                   ? s->size
+                   : expr_min(p, place_in(g, s->size, s->starts.items[index], s->size), s->size);
+    const expr *before = expr_scale(p, s->share, index);
+    return expr_add(p, before, expr_min(p, s->spare, ir_size(g, index)));
+}
+
+/* Makes the parts that are used, and enough more to show that there are several. */
+static const ir_node *output_parts(mx_node *node, const ir_node *x, int axis, const splitter *s)
 {
     ir_graph *g = node->graph;
     uint32_t dropped = mx_attr_flag(node, "squeeze_axis", false) ? 1u << axis : 0;
+    int64_t count = min_i64(s->count, max_i64((int64_t)node->record->outputs_used, 2));
     const ir_node *first = x;
     for (int64_t i = 0; i < count && !ir_failed(g); i++) {
-        const ir_node *part = nn_squeeze(g, cut(g, x, axis, edges[i], edges[i + 1]), dropped);
+        const expr *start = edge(g, s, i);
+        const ir_node *part = nn_squeeze(g, cut(g, x, axis, start, edge(g, s, i + 1)), dropped);
         if (i == 0)
             first = part;
         else
@@ -124,53 +143,36 @@ static const ir_node *output_parts(mx_node *node, const ir_node *x, int axis,
     return first;
 }
 
-static const expr **new_edges(mx_node *node, int64_t count)
-{
-    if (count < 1 || count > MX_MAX_OUTPUTS)
-        mx_unsupported(node, "an axis can be split into 1 to %d parts", MX_MAX_OUTPUTS);
-    return ir_failed(node->graph) ? NULL
-                                  : ARENA_ARRAY(node->arena, const expr *, (size_t)count + 1);
-}
-
 static const ir_node *split(mx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
     int axis = mx_attr_axis(node, "axis", 1, x->rank);
-    int64_t count = mx_attr_count(node, "num_outputs", 0);
-    const expr **edges = new_edges(node, count);
-    if (!edges)
+    splitter s = {.count = mx_attr_count(node, "num_outputs", 0), .spare = ir_size(g, 0)};
+    if (ir_failed(g))
         return x;
-    const expr *size = mx_attr_flag(node, "squeeze_axis", false)
-                           ? ir_size(g, 1)
-                           : expr_div(g->exprs, x->dims[axis], ir_size(g, count));
-    for (int64_t i = 0; i <= count; i++)
-        edges[i] = expr_scale(g->exprs, size, i);
-    ir_require(g, IR_EQUAL, x->dims[axis], edges[count],
+    s.share = mx_attr_flag(node, "squeeze_axis", false)
+                  ? ir_size(g, 1)
+                  : expr_div(g->exprs, x->dims[axis], ir_size(g, s.count));
+    ir_require(g, IR_EQUAL, x->dims[axis], edge(g, &s, s.count),
                "axis %d has size {a}, but its equal parts add up to {b}", axis);
-    return output_parts(node, x, axis, edges, count);
+    return output_parts(node, x, axis, &s);
 }
 
-/* Into "sections", of which the first take what is left over, or from each of "indices". */
+/* Into "sections", or from each of "indices". */
 static const ir_node *split_at(mx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
-    expr_pool *p = g->exprs;
     int axis = mx_attr_axis(node, "axis", 1, x->rank);
-    int64_t sections = mx_attr_entry(node, "sections", 1, 0, 0, 0);
     mx_ints starts = mx_attr_ints(node, "indices");
-    int64_t count = sections ? sections : (int64_t)starts.count;
-    const expr **edges = new_edges(node, count);
-    if (!edges)
+    int64_t sections = mx_attr_entry(node, "sections", 1, 0, starts.count ? 0 : 1, 0);
+    if (ir_failed(g))
         return x;
-    const expr *size = edges[count] = x->dims[axis];
-    const expr *share = expr_div(p, size, ir_size(g, count));
-    const expr *spare = expr_mod(p, size, ir_size(g, count));
-    for (int64_t i = 0; i < count; i++) {
-        const expr *before = sections ? expr_scale(p, share, i) : NULL;
-        edges[i] = before ? expr_add(p, before, expr_min(p, spare, ir_size(g, i)))
-                          : expr_min(p, place_in(g, size, starts.items[i], size), size);
+    splitter s = {x->dims[axis], sections ? sections : (int64_t)starts.count, .starts = starts};
+    if (sections) {
+        s.share = expr_div(g->exprs, s.size, ir_size(g, sections));
+        s.spare = expr_mod(g->exprs, s.size, ir_size(g, sections));
     }
-    return output_parts(node, x, axis, edges, count);
+    return output_parts(node, x, axis, &s);
 }
 
 /* ---- Reversing and padding ---------------------------------------------------------------- */
