@@ -10,6 +10,7 @@ shapes, as in net-symbol.json:data=1,3,224,224. Weights that have no file are se
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,32 +24,32 @@ from reference import Arrays, bind, mx, noise, save_model, save_runs, seeded_wei
 
 TOLERANCE = 1e-3  # of an output's largest magnitude
 
-OPEN = [(2, 3, 96, 96), (1, 3, 131, 160)]
-FIXED = [(1, 3, 224, 224), (2, 3, 224, 224)]
-SEGMENTS = {"crop_size": 96, "aux": False}
-NETWORKS: dict[str, tuple[list[tuple[int, ...]], dict[str, Any]]] = {
+Shapes = list[tuple[int, ...]]
+OPEN: Shapes = [(2, 3, 96, 96), (1, 3, 131, 160)]
+LARGE: Shapes = [(1, 3, 224, 224), (2, 3, 224, 224)]
+SMALL: Shapes = [(2, 3, 96, 96), (1, 3, 96, 96)]
+BARE = {"pretrained_base": False}  # Without this, GluonCV would fetch a backbone's weights.
+SEGMENTS = {**BARE, "crop_size": 96, "aux": False}
+NETWORKS: dict[str, tuple[Shapes, Arrays]] = {
     "resnet18_v1b": ([*OPEN, (1, 3, 224, 224)], {}),
-    "resnet18_v2": ([*OPEN], {}),
-    "resnest14": ([*OPEN], {}),
-    "mobilenetv2_0.5": ([*OPEN], {}),
-    "mobilenetv3_small": ([*OPEN], {}),
-    "shufflenet_v2": ([*OPEN], {}),
-    "squeezenet1.1": ([*FIXED], {}),
-    "googlenet": ([*FIXED], {}),
-    "densenet121": ([*FIXED], {}),
-    "yolo3_darknet53_voc": ([(1, 3, 160, 160), (1, 3, 128, 224)], {}),
-    "yolo3_mobilenet1.0_coco": ([(2, 3, 160, 160), (1, 3, 320, 224), (1, 3, 200, 250)], {}),
-    "ssd_300_mobilenet0.25_voc": ([(2, 3, 300, 300), (1, 3, 320, 400)], {}),
-    "center_net_resnet18_v1b_dcnv2_voc": ([(2, 3, 128, 128), (1, 3, 160, 192)], {}),
-    "faster_rcnn_resnet50_v1b_voc": (
-        [(1, 3, 160, 160), (1, 3, 128, 192)],
-        {"rpn_test_post_nms": 8},
-    ),
-    "fcn_resnet50_voc": ([*OPEN], SEGMENTS),
-    "psp_resnet50_ade": ([(2, 3, 96, 96), (1, 3, 96, 96)], SEGMENTS),
-    "deeplab_resnet50_ade": ([(2, 3, 96, 96), (1, 3, 96, 96)], SEGMENTS),
-    "simple_pose_resnet18_v1b": ([*OPEN], {}),
-    "r2plus1d_resnet18_kinetics400": ([(2, 3, 8, 48, 48), (1, 3, 4, 64, 80)], {}),
+    "resnet18_v2": (OPEN, {}),
+    "resnest14": (OPEN, {}),
+    "mobilenetv2_0.5": (OPEN, {}),
+    "mobilenetv3_small": (OPEN, {}),
+    "shufflenet_v2": (OPEN, {}),
+    "squeezenet1.1": (LARGE, {}),
+    "googlenet": (LARGE, {}),
+    "densenet121": (LARGE, {}),
+    "yolo3_darknet53_voc": ([(1, 3, 160, 160), (1, 3, 128, 224)], BARE),
+    "yolo3_mobilenet1.0_coco": ([(2, 3, 160, 160), (1, 3, 320, 224), (1, 3, 200, 250)], BARE),
+    "ssd_300_mobilenet0.25_voc": ([(2, 3, 300, 300), (1, 3, 320, 400)], BARE),
+    "center_net_resnet18_v1b_dcnv2_voc": ([(2, 3, 128, 128), (1, 3, 160, 192)], BARE),
+    "fcn_resnet50_voc": (OPEN, SEGMENTS),
+    "psp_resnet50_ade": (SMALL, SEGMENTS),
+    "deeplab_resnet50_ade": (SMALL, SEGMENTS),
+    "simple_pose_resnet18_v1b": (OPEN, BARE),
+    "r2plus1d_resnet18_kinetics400": ([(2, 3, 8, 48, 48), (1, 3, 4, 64, 80)], BARE),
+    "faster_rcnn_resnet50_v1b_voc": ([(1, 3, 160, 160), (1, 3, 128, 192)], BARE),
 }
 
 
@@ -75,10 +76,8 @@ def from_zoo(name: str) -> tuple[Any, Arrays, list[Arrays]]:
     from gluoncv import model_zoo
 
     shapes, options = NETWORKS[name]
-    try:
-        net = model_zoo.get_model(name, pretrained_base=False, **options)
-    except TypeError:
-        net = model_zoo.get_model(name, **options)
+    os.environ["MXNET_GLUON_REPO"] = "file:///nowhere/"  # No weights are ever downloaded.
+    net = model_zoo.get_model(name, **options)
     outputs = net(mx.sym.var("data"))
     symbol = mx.sym.Group(list(outputs) if isinstance(outputs, list | tuple) else [outputs])
     input_sets: list[Arrays] = [{"data": noise("data", shape)} for shape in shapes]
