@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pickle
+import queue
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -172,3 +173,28 @@ def test_a_classifier_gives_labels_and_dicts(classes):
     (labels, table), expected = ours.run(None, feeds), theirs.run(None, feeds)
     assert_same(labels, expected[0])
     assert table == expected[1]
+
+
+def test_variables_pass_through_a_variant():
+    program = weir.compile(parse(SCALE))
+    x = weir.Variable(X)
+    program.enqueue(x, w=X[1], out=x)
+    program.submit(x, out=x).result()
+    assert_same(x.numpy(), X * X[1] * np.float32([10, 20, 30]))
+
+
+def test_run_options_terminate_a_run_that_would_never_end():
+    endless = """g (float[n] x, int64 trips) => (float[] y) {
+        z = Loop(trips, , x) <body = b (int64 i, bool c, float[n] a) => (bool d, float[n] e) {
+            d = Identity(c)
+            e = Cos(a) }>
+        y = Squeeze(z) }"""
+    session, options = weir.InferenceSession(parse(endless)), weir.RunOptions()
+    assert session.run(None, {"x": X[0], "trips": 0}, options)[0].tolist() == [0, 1, 2]
+    messages = queue.SimpleQueue()
+    feeds = {"x": X[0], "trips": 2**62}
+    session.run_async(None, feeds, lambda *given: messages.put(given[2]), None, options)
+    options.terminate = True
+    assert "cancelled" in messages.get(timeout=60)
+    with pytest.raises(weir.CancelledError):
+        session.run(None, feeds, options)

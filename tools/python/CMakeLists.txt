@@ -36,14 +36,14 @@ endforeach()
 
 # ---- In the wheel ---------------------------------------------------------------------------
 
-# One library holds libweir, LLVM and the command. The command's calls to libzip and cJSON are weak,
-# and only its launcher links those two. So Python never loads our copies of them, nor of the
-# OpenSSL that libzip brings, in place of the system's.
+# One library holds libweir, LLVM and the command. The command's calls to libzip are weak, and only
+# its launcher links that. So Python never loads our copy of it, nor of the OpenSSL that it brings,
+# in place of the system's.
 add_library(wheel_command STATIC EXCLUDE_FROM_ALL ${cli_sources})
 target_link_libraries(wheel_command PRIVATE layer_model)
 add_custom_command(TARGET wheel_command POST_BUILD VERBATIM
                    COMMAND ${CMAKE_OBJCOPY} --redefine-sym main=command_main --wildcard
-                           --weaken-symbol=zip_* --weaken-symbol=cJSON_*
+                           --weaken-symbol=zip_*
                            $<TARGET_FILE:wheel_command>)
 
 # LLVM's compression libraries go in too, where there are archives of them.
@@ -67,8 +67,7 @@ set_target_properties(wheel_extension PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 
 # An old-style search path, because it also serves the libraries that these libraries need.
 add_executable(wheel_launcher EXCLUDE_FROM_ALL command/launcher.c)
-target_link_libraries(wheel_launcher PRIVATE wheel_library -Wl,--no-as-needed ${ZIP_LIBRARY}
-                      ${CJSON_LIBRARY})
+target_link_libraries(wheel_launcher PRIVATE wheel_library -Wl,--no-as-needed ${ZIP_LIBRARY})
 target_link_options(wheel_launcher PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(wheel_launcher PROPERTIES OUTPUT_NAME weir RUNTIME_OUTPUT_DIRECTORY wheel
                       INSTALL_RPATH $ORIGIN)

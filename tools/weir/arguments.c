@@ -175,10 +175,10 @@ static weir_status add_dim(arena *a, const char *text, arguments *args)
     const char *equals = strrchr(text, '=');
     named_size dim;
     if (!equals || equals == text || !parse_integer(equals + 1, 0, INT64_MAX, &dim.size))
-        return USAGE_ERROR("--dim takes NAME=SIZE, such as batch=1, not %s", quoted(a, text));
+        return USAGE_ERROR("--dim takes NAME=SIZE, such as batch=1, not %s", quote_name(a, text));
     dim.name = arena_printf(a, "%.*s", (int)(equals - text), text);
     if (arguments_dim(args, dim.name) != NOT_GIVEN)
-        return USAGE_ERROR("--dim gives %s twice", quoted(a, dim.name));
+        return USAGE_ERROR("--dim gives %s twice", quote_name(a, dim.name));
     VEC_PUSH(a, &args->dims, dim);
     return NULL;
 }
@@ -199,12 +199,12 @@ static weir_status store(arena *a, const flag *f, const char *value, arguments *
     case INTEGER:
         if (!parse_integer(value, f->least, f->most, field))
             return USAGE_ERROR("%s takes a whole number from %" PRId64 " to %" PRId64 ", not %s",
-                               f->name, f->least, f->most, quoted(a, value));
+                               f->name, f->least, f->most, quote_name(a, value));
         break;
     case REAL:
         if (!parse_real(value, field))
             return USAGE_ERROR("%s takes a number that is 0 or more, not %s", f->name,
-                               quoted(a, value));
+                               quote_name(a, value));
         break;
     case DIM:
         return add_dim(a, value, args);
@@ -238,7 +238,7 @@ static weir_status unknown_flag(arena *a, const char *word, command c)
         if (applies(f, c))
             VEC_PUSH(a, &known, f->name);
     return USAGE_ERROR("weir%s%s has no option %s%s", c ? " " : "", commands[c].name,
-                       quoted(a, name), suggestion(a, name, known.items, known.count));
+                       quote_name(a, name), suggestion(a, name, known.items, known.count));
 }
 
 /* Finds the first word that is neither a flag nor its value. *out_index is 0 if there is none. */
@@ -263,7 +263,7 @@ static weir_status find_command(arena *a, int argc, char **argv, arguments *args
     }
     if (args->command)
         return NULL;
-    return USAGE_ERROR("there is no command %s%s", quoted(a, argv[i]),
+    return USAGE_ERROR("there is no command %s%s", quote_name(a, argv[i]),
                        suggestion(a, argv[i], names.items, names.count));
 }
 
@@ -305,7 +305,7 @@ static weir_status check_output(arena *a, const arguments *args)
         !(starts_with(args->output, "/dev/") && !strchr(args->output, '.')))
         return USAGE_ERROR("weir %s writes a %s%s file, so it cannot write %s",
                            commands[args->command].name, extension,
-                           is_compile ? ", .o, .a or .so" : "", quoted(a, args->output));
+                           is_compile ? ", .o, .a or .so" : "", quote_name(a, args->output));
     if (args->name)
         return USAGE_ERROR("--name is for a .o, .a or .so; a .weir file has no C header");
     return NULL;
@@ -317,7 +317,7 @@ static weir_status check_cache_action(arena *a, const text_list *words)
     for (size_t i = 0; i < words->count; i++)
         if (i > 0 || strcmp(words->items[i], action) != 0)
             return USAGE_ERROR("weir cache takes one \"%s\" or nothing, not %s", action,
-                               quoted(a, words->items[i]));
+                               quote_name(a, words->items[i]));
     return NULL;
 }
 
@@ -332,12 +332,12 @@ static weir_status check_complete(arena *a, const arguments *args)
         return USAGE_ERROR("weir %s needs %s", name, commands[args->command].operands);
     if (args->paths.count > 1 && args->command != COMMAND_TEST)
         return USAGE_ERROR("weir %s takes one model, so %s is one too many", name,
-                           quoted(a, args->paths.items[1]));
+                           quote_name(a, args->paths.items[1]));
 
     for (size_t i = 0; i < args->input_pairs.count; i++)
         if (!strchr(args->input_pairs.items[i], '='))
             return USAGE_ERROR("--input takes NAME=FILE, not %s; did you mean --inputs?",
-                               quoted(a, args->input_pairs.items[i]));
+                               quote_name(a, args->input_pairs.items[i]));
 
     return args->output ? check_output(a, args) : NULL;
 }

@@ -2,6 +2,7 @@
 #include "tools/weir/arrays.h"
 
 #include "frontend/onnx/tensor.h"
+#include "runtime/checkpoint/load.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/text.h"
 
@@ -69,7 +70,7 @@ weir_status tensor_from_bytes(arena *a, const array_type *type, const void *byte
     size_t needed = array_type_byte_count(type);
     if (needed != size) {
         const char *name = weir_dtype_name(type->dtype);
-        const char *shape = shape_text(a, type->rank, type->dims);
+        const char *shape = quote_shape(a, type->rank, type->dims);
         if (needed == SIZE_MAX)
             return BAD_FILE("%s%s is too large to exist", name, shape);
         return BAD_FILE("the data is %s: %s%s takes %s, but there are %zu",
@@ -108,6 +109,23 @@ static weir_status read_onnx(arena *a, const char *path, mapping file, array *ou
     return BAD_FILE("not a tensor file: Weir reads .npy, .npz, .safetensors and ONNX .pb");
 }
 
+static void free_checkpoint(void *checkpoint)
+{
+    weir_checkpoint_free(checkpoint);
+}
+
+static weir_status read_checkpoint(arena *a, mapping file, array_list *arrays)
+{
+    weir_checkpoint *checkpoint;
+    TRY(checkpoint_from_bytes(file.bytes, file.size, &checkpoint));
+    arena_defer(a, free_checkpoint, checkpoint);
+    for (size_t i = 0; i < checkpoint->count; i++) {
+        const checkpoint_entry *entry = &checkpoint->entries[i];
+        VEC_PUSH(a, arrays, (array){.name = entry->name, .tensor = entry->tensor});
+    }
+    return NULL;
+}
+
 static weir_status read_any(arena *a, const char *path, mapping file, array_list *arrays)
 {
     static const char lfs_pointer[] = "version https://git-lfs.";
@@ -117,8 +135,8 @@ static weir_status read_any(arena *a, const char *path, mapping file, array_list
         return BAD_FILE("this is a Git LFS pointer, not the data; fetch it with 'git lfs pull'");
     if (npz_has_magic(file.bytes, file.size))
         return npz_read(a, file.bytes, file.size, arrays);
-    if (safetensors_has_magic(file.bytes, file.size))
-        return safetensors_read(a, file.bytes, file.size, arrays);
+    if (checkpoint_has_magic(file.bytes, file.size))
+        return read_checkpoint(a, file, arrays);
 
     array only = {0};
     TRY(npy_has_magic(file.bytes, file.size) ? npy_read(a, file.bytes, file.size, &only.tensor)
@@ -150,5 +168,5 @@ weir_status arrays_read_one(arena *a, const char *path, const char *name, weir_t
             return NULL;
     }
     return status_new(WEIR_INVALID_ARGUMENT, "%s holds %s, and none is named %s", path,
-                      counted(a, held.count, "array"), quoted(a, name));
+                      counted(a, held.count, "array"), quote_name(a, name));
 }

@@ -75,7 +75,4 @@ weir_status npz_read(arena *a, const char *bytes, size_t size, array_list *array
  * and so on. */
 weir_status npz_write(arena *a, const char *path, const array_list *arrays);
 
-bool safetensors_has_magic(const char *bytes, size_t size);
-weir_status safetensors_read(arena *a, const char *bytes, size_t size, array_list *arrays);
-
 #endif

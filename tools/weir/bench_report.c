@@ -40,8 +40,8 @@ static void print_kernel_table(arena *a, const measurements *result)
         const profile_row *row = &result->kernels[i];
         kernel_figures f = figures_of(result, row, total);
         printf("%9s %5.1f%% %6.0f %8.1f %7.1f  %-12s %s\n", duration_text(a, f.seconds),
-               100 * f.share, f.calls, f.gflops, f.gigabytes_per_second, escaped(a, row->kernel),
-               escaped(a, row->origin));
+               100 * f.share, f.calls, f.gflops, f.gigabytes_per_second, quote_bare(a, row->kernel),
+               quote_bare(a, row->origin));
     }
     printf("%9s in %s, the mean of %s\n",
            duration_text(a, 1e-9 * (double)total / (double)result->profiled_runs),
@@ -52,11 +52,10 @@ static void print_kernel_table(arena *a, const measurements *result)
 void print_bench_text(arena *a, const measurements *result)
 {
     const model *m = result->model;
-    printf("model        %s\n", escaped(a, m->path));
+    printf("model        %s\n", quote_bare(a, m->path));
     for (size_t i = 0; i < m->input_count; i++)
-        printf("%-12s %s: %s%s\n", i ? "" : "inputs", escaped(a, input_name(result, i)),
-               tensor_type_text(a, result->inputs[i]),
-               result->inputs_are_generated ? ", generated" : "");
+        printf("%-12s %s: %s%s\n", i ? "" : "inputs", quote_bare(a, input_name(result, i)),
+               quote_type(a, result->inputs[i]), result->inputs_are_generated ? ", generated" : "");
     printf("threads      %d\n", weir_pool_thread_count(m->pool));
     printf("%-12s %s%s\n", m->source ? "compile" : "load", duration_text(a, result->opening),
            m->was_cached ? ", a cache hit" : "");
@@ -77,8 +76,8 @@ static void print_json_inputs(arena *a, const measurements *result)
     for (size_t i = 0; i < result->model->input_count; i++) {
         const weir_tensor *tensor = result->inputs[i];
         printf("%s\n    {\"name\": %s, \"dtype\": \"%s\", \"shape\": %s}", i ? "," : "",
-               json_string(a, input_name(result, i)), weir_dtype_name(weir_tensor_dtype(tensor)),
-               shape_text(a, weir_tensor_rank(tensor), weir_tensor_dims(tensor)));
+               quote_json(a, input_name(result, i)), weir_dtype_name(weir_tensor_dtype(tensor)),
+               quote_shape(a, weir_tensor_rank(tensor), weir_tensor_dims(tensor)));
     }
     printf("\n  ],\n  \"inputs_generated\": %s,\n",
            result->inputs_are_generated ? "true" : "false");
@@ -93,7 +92,7 @@ static void print_json_kernels(arena *a, const measurements *result)
         kernel_figures f = figures_of(result, row, total);
         printf("%s\n    {\"kernel\": %s, \"origin\": %s, \"calls\": %.9g, \"time_ms\": %.6g, "
                "\"share\": %.6g, \"gflop_per_s\": %.6g, \"gb_per_s\": %.6g}",
-               i ? "," : "", json_string(a, row->kernel), json_string(a, row->origin), f.calls,
+               i ? "," : "", quote_json(a, row->kernel), quote_json(a, row->origin), f.calls,
                1e3 * f.seconds, f.share, f.gflops, f.gigabytes_per_second);
     }
     printf("\n  ]");
@@ -102,7 +101,7 @@ static void print_json_kernels(arena *a, const measurements *result)
 void print_bench_json(arena *a, const measurements *result)
 {
     const model *m = result->model;
-    printf("{\n  \"model\": %s,\n", json_string(a, m->path));
+    printf("{\n  \"model\": %s,\n", quote_json(a, m->path));
     print_json_inputs(a, result);
     printf("  \"threads\": %d,\n", weir_pool_thread_count(m->pool));
     printf("  \"compile_ms\": %.6g,\n", 1e3 * result->opening);

@@ -20,7 +20,7 @@ static weir_status show(arena *a, const cache *c)
 {
     cache_usage usage;
     TRY(cache_measure(c, &usage));
-    printf("folder    %s\n", escaped(a, c->path));
+    printf("folder    %s\n", quote_bare(a, c->path));
     printf("programs  %zu\n", usage.entry_count);
     printf("size      %.1f MiB of %.0f MiB\n", mebibytes(usage.bytes), mebibytes(c->limit));
     return NULL;
@@ -31,7 +31,7 @@ static weir_status clear(arena *a, const cache *c)
     cache_usage removed;
     TRY(cache_trim(c, 0, &removed));
     printf("removed %s, %.1f MiB, from %s\n", counted(a, removed.entry_count, "program"),
-           mebibytes(removed.bytes), escaped(a, c->path));
+           mebibytes(removed.bytes), quote_bare(a, c->path));
     return NULL;
 }
 

@@ -64,15 +64,14 @@ static const char *position_text(arena *a, const weir_tensor *tensor, size_t ind
         position[axis] = (int64_t)index % weir_tensor_dims(tensor)[axis];
         index /= (size_t)weir_tensor_dims(tensor)[axis];
     }
-    return shape_text(a, weir_tensor_rank(tensor), position);
+    return quote_shape(a, weir_tensor_rank(tensor), position);
 }
 
 static weir_status compare_tensors(arena *a, const arguments *args, const weir_tensor *got,
                                    const weir_tensor *expected, double *worst_error)
 {
     if (!same_type_and_shape(got, expected))
-        return MISMATCH("got %s, expected %s", tensor_type_text(a, got),
-                        tensor_type_text(a, expected));
+        return MISMATCH("got %s, expected %s", quote_type(a, got), quote_type(a, expected));
 
     weir_dtype dtype = weir_tensor_dtype(got);
     double scale = largest_finite_magnitude(expected);

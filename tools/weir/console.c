@@ -66,7 +66,7 @@ void print_status(arena *a, FILE *stream, const char *lead, const char *indent, 
     progress_clear();
     char *rest = arena_printf(a, "%s", weir_status_message(status));
     for (const char *line; (line = strsep(&rest, "\n")); lead = indent)
-        fprintf(stream, "%s%s\n", lead, escaped(a, line));
+        fprintf(stream, "%s%s\n", lead, quote_bare(a, line));
 }
 
 weir_status flush_stdout(void)

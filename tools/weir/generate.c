@@ -66,7 +66,7 @@ static int64_t size_of_axis(generator *g, const weir_port *port, int axis)
         size = ARENA_NEW(g->arena, int64_t);
         *size = (axis == 0 ? 1 : g->guess.open_size) * (g->sizes.count + 1 == g->doubled ? 2 : 1);
         map_put(g->arena, &g->sizes, name, strlen(name), size);
-        buffer_printf(&g->assumed, " %s=%" PRId64, escaped(g->arena, name), *size);
+        buffer_printf(&g->assumed, " %s=%" PRId64, quote_bare(g->arena, name), *size);
     }
     return *size;
 }

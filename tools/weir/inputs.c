@@ -20,7 +20,7 @@ static weir_status with_signature(arena *a, const model *m, weir_status status)
     for (size_t i = 0; i < m->inputs.count; i++) {
         const port_info *p = &m->inputs.items[i];
         if (p->role == PORT_REQUIRED)
-            buffer_printf(&lines, "\n    %s: %s", quoted(a, p->name), port_type_text(a, p));
+            buffer_printf(&lines, "\n    %s: %s", quote_name(a, p->name), port_type_text(a, p));
         count += p->role == PORT_REQUIRED;
     }
     return status_context(status, "%s takes %s%s%s", m->path, counted(a, count, "input"),
@@ -58,7 +58,7 @@ static weir_status read_pair(arena *a, const model *m, const char *pair, array_l
         return unknown_input(a, m, arena_printf(a, "%.*s", (int)strcspn(pair, "="), pair),
                              arena_printf(a, "--input %s", pair));
     return status_context(read_for_port(a, m, p, pair + strlen(p->name) + 1, arrays),
-                          "for input %s", quoted(a, p->name));
+                          "for input %s", quote_name(a, p->name));
 }
 
 static weir_status read_file_or_folder(arena *a, const model *m, const char *path,
@@ -92,7 +92,7 @@ static weir_status check_type(arena *a, const model *m, const port_info *p, cons
 {
     const weir_tensor *tensor = given->tensor;
     const char *found =
-        arena_printf(a, "input %s is %s", quoted(a, p->name), tensor_type_text(a, tensor));
+        arena_printf(a, "input %s is %s", quote_name(a, p->name), quote_type(a, tensor));
     bool fits = weir_tensor_dtype(tensor) == p->dtype &&
                 (p->rank < 0 || weir_tensor_rank(tensor) == p->rank);
     for (int axis = 0; fits && axis < p->rank; axis++) {
@@ -135,7 +135,7 @@ static weir_status assign(arena *a, const model *m, const array_list *arrays, ar
         if (slot->tensor)
             return with_signature(a, m,
                                   BAD_INPUT("input %s is given twice, in %s and in %s",
-                                            quoted(a, name), slot->file, item->file));
+                                            quote_name(a, name), slot->file, item->file));
         *slot = (array){name, item->file, item->tensor};
     }
     return NULL;
@@ -174,7 +174,7 @@ weir_status inputs_match(arena *a, const model *m, array_list *arrays)
             TRY(check_type(a, m, p, &slots[i]));
             VEC_PUSH(a, arrays, slots[i]);
         } else if (p->role == PORT_REQUIRED) {
-            buffer_printf(&missing, "%s%s", missing.size ? ", " : "", quoted(a, p->name));
+            buffer_printf(&missing, "%s%s", missing.size ? ", " : "", quote_name(a, p->name));
         }
     }
     if (!missing.size)

@@ -86,7 +86,7 @@ static weir_status read_element(tensor_parser *p)
     const char *word = read_word(a, &p->cursor, ",[]()");
     uint64_t element;
     if (!parse_element(word, p->type.dtype, &element))
-        return BAD_LITERAL("%s is not a value of type %s", quoted(a, word),
+        return BAD_LITERAL("%s is not a value of type %s", quote_name(a, word),
                            weir_dtype_name(p->type.dtype));
     buffer_append(&p->elements, &element, dtype_size(p->type.dtype));
     return NULL;
@@ -114,7 +114,7 @@ weir_status literal_tensor(arena *a, const char *text, const port_info *p, weir_
 {
     if (!dtype_size(p->dtype))
         return BAD_LITERAL("the type of input %s is not known, so its value must be in a file",
-                           quoted(a, p->name));
+                           quote_name(a, p->name));
     const char *start = text;
     bool is_bare = !accept(&start, "[(");
     if (is_bare && (strchr(text, ',') || p->rank > 0))
@@ -125,7 +125,7 @@ weir_status literal_tensor(arena *a, const char *text, const port_info *p, weir_
         TRY(array_type_add_axis(&parser.type, -1));
     TRY(read_item(&parser, 0));
     if (parser.cursor[strspn(parser.cursor, SPACES)])
-        return BAD_LITERAL("%s follows the end of the value", quoted(a, parser.cursor));
+        return BAD_LITERAL("%s follows the end of the value", quote_name(a, parser.cursor));
     return tensor_from_bytes(a, &parser.type, parser.elements.bytes, parser.elements.size,
                              out_tensor);
 }
@@ -140,7 +140,7 @@ static weir_status parse_dim(arena *a, const char *word, weir_dim *out_dim)
     if (isalpha((unsigned char)*word) || *word == '_')
         out_dim->name = word;
     else if (!parse_integer(word, WEIR_I64, &out_dim->size) || out_dim->size < 0)
-        return BAD_LITERAL("%s is not a size, a name or \"?\"", quoted(a, word));
+        return BAD_LITERAL("%s is not a size, a name or \"?\"", quote_name(a, word));
     return NULL;
 }
 
@@ -152,7 +152,7 @@ weir_status literal_shape(arena *a, const char *text, port_info *out_port)
         const char *type = read_word(a, &text, "[(");
         out_port->dtype = dtype_from_name(type, strlen(type));
         if (*type && !out_port->dtype)
-            return BAD_LITERAL("%s is not a type, such as f32 or i64", quoted(a, type));
+            return BAD_LITERAL("%s is not a type, such as f32 or i64", quote_name(a, type));
     }
     bool is_bracketed = accept(&text, "[(");
     bool is_product = !text[strspn(text, "0123456789x?])" SPACES)] && *text != 'x';
@@ -166,6 +166,6 @@ weir_status literal_shape(arena *a, const char *text, port_info *out_port)
         more = accept(&text, is_product ? "x" : ",");
     }
     if (text[strspn(text, SPACES)])
-        return BAD_LITERAL("%s follows the end of the shape", quoted(a, text));
+        return BAD_LITERAL("%s follows the end of the shape", quote_name(a, text));
     return NULL;
 }

@@ -147,10 +147,11 @@ static weir_status check_open_size(arena *a, const model *m, const char *name)
         for (int axis = 0; axis < p->rank; axis++)
             if (p->dims[axis].size < 0 && strcmp(p->dims[axis].name, name) == 0)
                 return NULL;
-        buffer_printf(&signature, "\n  input %s is %s", quoted(a, p->name), port_type_text(a, p));
+        buffer_printf(&signature, "\n  input %s is %s", quote_name(a, p->name),
+                      port_type_text(a, p));
     }
     return status_new(WEIR_INVALID_ARGUMENT, "%s was compiled with no open size named %s%s",
-                      m->path, quoted(a, name), buffer_text(&signature));
+                      m->path, quote_name(a, name), buffer_text(&signature));
 }
 
 static weir_status open_compiled(arena *scratch, model *m)

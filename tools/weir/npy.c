@@ -76,7 +76,7 @@ static weir_status read_dtype(arena *a, const char **cursor, header *h)
         return status_new(WEIR_UNSUPPORTED, "the array holds pickled Python objects, not numbers");
     return status_new(WEIR_UNSUPPORTED,
                       "NumPy type %s is not a bool, an integer or a float of up to 64 bits",
-                      quoted(a, text));
+                      quote_name(a, text));
 }
 
 static weir_status read_shape(const char **cursor, header *h)

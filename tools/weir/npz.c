@@ -100,7 +100,7 @@ static weir_status read_entry(arena *a, zip_t *zip, const zip_stat_t *info, arra
 
     size_t length = strlen(info->name) - (ends_with(info->name, ".npy") ? strlen(".npy") : 0);
     out->name = arena_printf(a, "%.*s", (int)length, info->name);
-    return status_context(status, "in entry %s", quoted(a, info->name));
+    return status_context(status, "in entry %s", quote_name(a, info->name));
 }
 
 weir_status npz_read(arena *a, const char *bytes, size_t size, array_list *arrays)

@@ -27,7 +27,7 @@ const char *port_type_text(arena *a, const port_info *p)
         weir_dim dim = p->dims[axis];
         buffer_printf(&out, "%s%s", axis ? ", " : "",
                       dim.size >= 0 ? arena_printf(a, "%" PRId64, dim.size)
-                                    : escaped(a, dim.name ? dim.name : "?"));
+                                    : quote_bare(a, dim.name ? dim.name : "?"));
     }
     const char *dtype = weir_dtype_name(p->dtype);
     return arena_printf(a, "%s[%s]", dtype ? dtype : "?", p->rank < 0 ? "..." : buffer_text(&out));
@@ -57,7 +57,7 @@ weir_status unknown_port(arena *a, const port_list *ports, const char *name, con
     for (size_t i = 0; i < ports->count; i++)
         VEC_PUSH(a, &names, ports->items[i].name);
     return status_new(WEIR_INVALID_ARGUMENT, "the model has no input %s%s\n  in %s",
-                      quoted(a, name), suggestion(a, name, names.items, names.count), place);
+                      quote_name(a, name), suggestion(a, name, names.items, names.count), place);
 }
 
 /* Takes the port at *index if its name is `stem` and `suffix`. */

@@ -84,7 +84,7 @@ static void print_best(arena *a, const weir_tensor *tensor)
 
 static void print_summary(arena *a, const char *label, const weir_tensor *tensor)
 {
-    printf("%s: %s\n", label, tensor_type_text(a, tensor));
+    printf("%s: %s\n", label, quote_type(a, tensor));
     if (element_count(tensor) > 1)
         print_statistics(a, tensor);
     if (element_count(tensor) > 0)
@@ -95,7 +95,7 @@ static void print_summary(arena *a, const char *label, const weir_tensor *tensor
 
 static void print_value(arena *a, const port_value *v)
 {
-    const char *name = escaped(a, v->name);
+    const char *name = quote_bare(a, v->name);
     if (v->is_absent)
         printf("%s: no value\n", name);
     else if (v->is_sequence)

@@ -85,7 +85,7 @@ static weir_status shape(arena *a, weir_import_options *options, const port_info
     TRY(literal_shape(a, text, &given));
     if (given.dtype && given.dtype != p->dtype && !p->is_inferred)
         return status_new(WEIR_INVALID_ARGUMENT, "input %s is %s, and its type cannot change",
-                          quoted(a, p->name), port_type_text(a, p));
+                          quote_name(a, p->name), port_type_text(a, p));
     if (given.dtype && p->is_inferred)
         TRY(weir_import_options_set_dtype(options, p->name, given.dtype));
     return weir_import_options_set_shape(options, p->name, given.rank, given.dims);
@@ -110,7 +110,7 @@ static weir_status apply_pairs(applier *ap, const char *flag, const text_list *p
         weir_status status =
             ap->is_set[p - ap->ports.items]
                 ? status_new(WEIR_INVALID_ARGUMENT, "input %s already has a shape or a value",
-                             quoted(a, p->name))
+                             quote_name(a, p->name))
                 : apply(a, ap->options, p, text);
         TRY(status_context(status, "in %s %s", flag, pairs->items[i]));
         ap->is_set[p - ap->ports.items] = true;

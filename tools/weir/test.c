@@ -28,7 +28,7 @@ static bool note(arena *a, verdict *v, const char *lead, weir_status status)
         return true;
     progress_clear();
     if (!v->has_failed)
-        printf("FAIL %s\n", escaped(a, v->name));
+        printf("FAIL %s\n", quote_bare(a, v->name));
     v->has_failed = true;
     print_status(a, stdout, arena_printf(a, "  %s", lead), "  ", status);
     weir_status_free(status);
@@ -51,12 +51,12 @@ static weir_status run_data_set(arena *a, model *m, const char *folder, value_li
 
 static void check_data_set(arena *a, model *m, const char *folder, verdict *v)
 {
-    const char *name = escaped(a, path_name(folder));
+    const char *name = quote_bare(a, path_name(folder));
     value_list got = {0}, expected = {0};
     if (!note(a, v, arena_printf(a, "%s: ", name), run_data_set(a, m, folder, &got, &expected)))
         return;
     for (size_t i = 0; i < got.count && i < expected.count; i++)
-        note(a, v, arena_printf(a, "%s, output %s: ", name, quoted(a, got.items[i].name)),
+        note(a, v, arena_printf(a, "%s, output %s: ", name, quote_name(a, got.items[i].name)),
              compare_values(a, m->args, &got.items[i], &expected.items[i], &v->worst_error));
 }
 
@@ -86,7 +86,7 @@ static weir_status conclude(arena *a, tester *t, verdict *v, weir_status status)
     note(a, v, "", status);
     progress_clear();
     if (!v->has_failed)
-        printf("ok   %s (%s, error %.2g)\n", escaped(a, v->name),
+        printf("ok   %s (%s, error %.2g)\n", quote_bare(a, v->name),
                counted(a, v->data_set_count, "data set"), v->worst_error);
     ++*(v->has_failed ? &t->failed : &t->passed);
     return flush_stdout();

@@ -1,4 +1,4 @@
-/* Turns names and numbers into text that is safe to print. */
+/* Compares words, and turns numbers into text. */
 #include "tools/weir/text.h"
 
 #include "runtime/base/dtype.h"
@@ -23,71 +23,6 @@ bool ends_with(const char *text, const char *suffix)
 bool text_equals(const char *bytes, size_t length, const char *word)
 {
     return word && strlen(word) == length && memcmp(bytes, word, length) == 0;
-}
-
-/* Reads one character. A byte that starts no valid UTF-8 is read alone, and gives -1. */
-static int32_t next_character(const char **cursor)
-{
-    static const int32_t least[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)(*cursor)++;
-    if (bytes[0] < 0x80)
-        return bytes[0];
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return -1;
-
-    int more = 1 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    int32_t code = bytes[0] & (0x3f >> more);
-    for (int i = 1; i <= more; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return -1;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
-    if (code < least[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-        return -1;
-    *cursor += more;
-    return code;
-}
-
-static bool is_printable(int32_t code)
-{
-    return code >= 0xa0 || (code >= 0x20 && code < 0x7f);
-}
-
-const char *escaped(arena *a, const char *text)
-{
-    buffer out = {.arena = a};
-    while (*text) {
-        const char *start = text;
-        if (is_printable(next_character(&text)))
-            buffer_append(&out, start, (size_t)(text - start));
-        else
-            for (; start < text; start++)
-                buffer_printf(&out, "\\x%02x", (unsigned char)*start);
-    }
-    return buffer_text(&out);
-}
-
-const char *quoted(arena *a, const char *text)
-{
-    return arena_printf(a, "\"%s\"", escaped(a, text));
-}
-
-const char *json_string(arena *a, const char *text)
-{
-    buffer out = {.arena = a};
-    buffer_append(&out, "\"", 1);
-    while (*text) {
-        const char *start = text;
-        int32_t code = next_character(&text);
-        if (code == '"' || code == '\\')
-            buffer_printf(&out, "\\%c", code);
-        else if (is_printable(code))
-            buffer_append(&out, start, (size_t)(text - start));
-        else
-            buffer_printf(&out, "\\u%04x", code < 0 ? 0xfffd : code);
-    }
-    buffer_append(&out, "\"", 1);
-    return buffer_text(&out);
 }
 
 enum { LONGEST_SUGGESTION = 63 };
@@ -130,26 +65,12 @@ const char *suggestion(arena *a, const char *word, const char *const *choices, s
             nearest = choices[i];
         }
     }
-    return nearest ? arena_printf(a, "; did you mean %s?", quoted(a, nearest)) : "";
+    return nearest ? arena_printf(a, "; did you mean %s?", quote_name(a, nearest)) : "";
 }
 
 const char *counted(arena *a, size_t count, const char *noun)
 {
     return arena_printf(a, "%zu %s%s", count, noun, count == 1 ? "" : "s");
-}
-
-const char *shape_text(arena *a, int rank, const int64_t *dims)
-{
-    buffer out = {.arena = a};
-    for (int axis = 0; axis < rank; axis++)
-        buffer_printf(&out, "%s%" PRId64, axis ? ", " : "", dims[axis]);
-    return arena_printf(a, "[%s]", buffer_text(&out));
-}
-
-const char *tensor_type_text(arena *a, const weir_tensor *tensor)
-{
-    return arena_printf(a, "%s%s", weir_dtype_name(weir_tensor_dtype(tensor)),
-                        shape_text(a, weir_tensor_rank(tensor), weir_tensor_dims(tensor)));
 }
 
 const char *element_text(arena *a, const weir_tensor *tensor, size_t index, int digits)

@@ -104,7 +104,7 @@ static weir_status pack_sequence(arena *a, const port_value *v, const port_group
         const weir_tensor *tensor = v->tensors.items[i];
         if (weir_tensor_dtype(tensor) != flat.dtype)
             return BAD_FILE("tensor %zu of sequence %s is %s, but the model takes %s\n  in %s", i,
-                            quoted(a, group->elements->name), tensor_type_text(a, tensor),
+                            quote_name(a, group->elements->name), quote_type(a, tensor),
                             weir_dtype_name(flat.dtype), v->file);
         flat.dims[0] += (int64_t)element_count(tensor);
         table.dims[1] = max_i64(table.dims[1], weir_tensor_rank(tensor));
@@ -145,7 +145,7 @@ static weir_status unpack_sequence(arena *a, const weir_tensor *flat, const weir
                                    port_value *v)
 {
     if (weir_tensor_dtype(table) != WEIR_I64 || weir_tensor_rank(table) != 2)
-        return BAD_FILE("the shapes of sequence %s are not a table", quoted(a, v->name));
+        return BAD_FILE("the shapes of sequence %s are not a table", quote_name(a, v->name));
     const int64_t *row = weir_tensor_data(table);
     int64_t length = weir_tensor_dims(table)[0], width = weir_tensor_dims(table)[1];
     size_t used = 0, total = weir_tensor_byte_count(flat);

@@ -291,7 +291,7 @@ static void import_col2im(onnx_node *node)
         ir_reshape(g, onnx_with_dims(node, x, "the input", 3, columns), 3, flat);
     places = nn_broadcast_along(g, nn_merge_axes(g, places, 0, 2), 2, updates);
     const ir_node *y = ir_scatter(g, ir_broadcast(g, ir_scalar(g, x->dtype, 0), 3, room), places,
-                                  updates, 2, IR_ADD);
+                                  updates, 2, x->dtype == WEIR_BOOL ? IR_MAX : IR_ADD);
     y = nn_slice_axis(g, y, 2, ir_size(g, 0), area, 1);
     onnx_output(node, 0, nn_reshape_axes(g, y, 2, 1, dims + 2, count));
 }

@@ -1,60 +1,22 @@
-/* weir/graph.h and weir/import.h for Python. A call that fails raises at once. */
+/* weir/graph.h for Python. A call that fails raises at once. */
 #include "model.h"
 
 /* ---- Making -------------------------------------------------------------------------------- */
 
-static weir_status open_graph(PyObject *path, PyObject *contents, weir_graph **out_graph)
+static PyObject *graph_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
+                           PyObject *Py_UNUSED(keywords))
 {
-    PyObject *source = path ? path : contents;
-    if (!source)
-        return weir_graph_create(out_graph);
-    const char *bytes = PyBytes_AsString(source);
-    size_t size = (size_t)PyBytes_Size(source);
-    PyThreadState *thread = PyEval_SaveThread();
-    weir_status status =
-        path ? weir_import(bytes, out_graph) : weir_import_memory(bytes, size, out_graph);
-    PyEval_RestoreThread(thread);
-    return status;
-}
-
-static PyObject *graph_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
-{
-    static char *names[] = {"path", "contents", NULL};
-    PyObject *path = NULL, *contents = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$O&S", names, PyUnicode_FSConverter, &path,
-                                     &contents))
-        return NULL;
-    graph_object *self = (graph_object *)PyType_GenericAlloc(type, 0);
-    bool is_open = self && succeeded(open_graph(path, contents, &self->graph));
-    Py_XDECREF(path);
-    if (!is_open) {
-        Py_XDECREF((PyObject *)self);
-        return NULL;
-    }
-    self->source = Py_XNewRef(contents);
-    return &self->base;
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self && !succeeded(weir_graph_create(&((graph_object *)self)->graph)))
+        Py_CLEAR(self);
+    return self;
 }
 
 static void graph_dealloc(graph_object *self)
 {
     weir_graph_free(self->graph);
-    Py_XDECREF(self->source);
     PyMem_Free((void *)self->values);
     free_object(&self->base);
-}
-
-static PyObject *graph_metadata(graph_object *self, PyObject *Py_UNUSED(args))
-{
-    const char *value;
-    size_t count = 0;
-    while (weir_graph_metadata(self->graph, count, &value))
-        count++;
-    PyObject *pairs = PyTuple_New((Py_ssize_t)count);
-    for (size_t i = 0; pairs && i < count; i++) {
-        const char *key = weir_graph_metadata(self->graph, i, &value);
-        fill_tuple(&pairs, i, Py_BuildValue("NN", text_of(key), text_of(value)));
-    }
-    return pairs;
 }
 
 /* ---- Handles ------------------------------------------------------------------------------- */
@@ -295,28 +257,14 @@ static PyObject *graph_operate(graph_object *self, PyObject *args)
 bool add_graphs(PyObject *module)
 {
     static PyMethodDef methods[] = {METHOD(compile),
-                                    METHOD(metadata),
-                                    METHOD(type_of),
-                                    METHOD(input),
-                                    METHOD(output),
-                                    METHOD(constant),
-                                    METHOD(unary),
-                                    METHOD(binary),
-                                    METHOD(select),
-                                    METHOD(cast),
-                                    METHOD(size),
-                                    METHOD(iota),
-                                    METHOD(gather),
-                                    METHOD(cumulate),
-                                    METHOD(matmul),
-                                    METHOD(slice),
-                                    METHOD(transpose),
-                                    METHOD(reduce),
-                                    METHOD(reshape),
-                                    METHOD(broadcast),
-                                    METHOD(concat),
-                                    METHOD(operate),
-                                    {0}};
+
+                                    METHOD(type_of),  METHOD(input),   METHOD(output),
+                                    METHOD(constant), METHOD(unary),   METHOD(binary),
+                                    METHOD(select),   METHOD(cast),    METHOD(size),
+                                    METHOD(iota),     METHOD(gather),  METHOD(cumulate),
+                                    METHOD(matmul),   METHOD(slice),   METHOD(transpose),
+                                    METHOD(reduce),   METHOD(reshape), METHOD(broadcast),
+                                    METHOD(concat),   METHOD(operate), {0}};
     static PyType_Slot slots[] = {
         {Py_tp_new, graph_new}, {Py_tp_dealloc, graph_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Graph", sizeof(graph_object), 0, 0, slots};

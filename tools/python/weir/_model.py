@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from weir import _native
 from weir._arrays import adapt, as_array, code_of, dtype_of
 from weir._errors import Error, InvalidArgumentError, UnsupportedError
+from weir._imports import deferred
 from weir._program import Model, Outputs, Path, Port, Program, outputs_type, path_or_contents
 from weir._values import (
     HAS_DEFAULT,
@@ -24,7 +25,9 @@ from weir._values import (
 
 if TYPE_CHECKING:
     from weir._future import Future
+    from weir._variables import Variables
 
+T = TypeVar("T")
 _FLOAT32 = 1
 _MOST_VARIANTS = 32
 
@@ -85,11 +88,23 @@ def _port(group: Group) -> Port:
     return Port(name, dtype_of(code or _FLOAT32), shape or () if is_shaped else ("...",))
 
 
+def _is_one_mapping(inputs: tuple[Any, ...]) -> bool:
+    return len(inputs) == 1 and hasattr(inputs[0], "keys") and not hasattr(inputs[0], "__array__")
+
+
+class Call(NamedTuple):
+    """A run's inputs as plain tensors by name, and its keyword `out` if it has one."""
+
+    feeds: dict[str, Any]
+    out: dict[str, Any]
+
+
 class Variant:
     """One of a model's programs, which takes packed feeds and gives unpacked results."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, address: int, loaded: object, threads: int) -> None:
+        self.address = address
+        self.program = program = Program(loaded, threads)
         self.groups = group_ports(declared_ports(program.outputs))
         self.is_plain = all(group.is_plain for group in self.groups)
         self._names = [port.name for port in program.inputs]
@@ -104,21 +119,24 @@ class Variant:
 
 
 class SpecializingProgram(Program):
-    """A model that may need more than one program. As a Program, it is the one that serves every
-    run, if there is such a one."""
+    """A model that may need more than one program. As a Program, it is the general one, which
+    serves every run that overrides nothing, if there is such a one."""
 
-    def __new__(cls, general: object, threads: int, /, *others: Any) -> Self:
-        return super().__new__(cls, general, threads)
+    def __new__(cls, loaded: object, threads: int, /, *others: Any) -> Self:
+        return super().__new__(cls, loaded, threads)
 
-    def __init__(self, general: object, threads: int, model: _native.Model, recipe: Recipe) -> None:
-        super().__init__(general, threads)
-        self._model, self._recipe, self._has_general = model, recipe, general is not None
+    def __init__(self, loaded: object, threads: int, model: _native.Model, recipe: Recipe) -> None:
+        super().__init__(loaded, threads)
+        self._model, self._recipe = model, recipe
         self._variants: dict[int, Variant] = {}
+        self._general = self._select({}, False) if loaded else None
         inputs, outputs = ([Declared(*p) for p in model.declared(side)] for side in (False, True))
         self._feed_types = {p.name: (_encoded(p.name), p.code or _FLOAT32) for p in inputs}
         self._may_retry = any(port.flags & (NEEDS_VALUE | NEEDS_SHAPE) for port in inputs)
+        self._is_inferred = any(port.flags & INFERRED for port in inputs)
         defaults = {p.name for p in inputs if p.flags & HAS_DEFAULT} - {*recipe.expose}
-        if self._has_general:
+        self._overrides = frozenset(defaults | {*recipe.pins})
+        if self._general:
             known = {port.name: port for port in declared_ports(self.inputs)}
             inputs = [known.get(port.name, port) for port in inputs]
             outputs = declared_ports(self.outputs)
@@ -126,10 +144,9 @@ class SpecializingProgram(Program):
         groups = [group for group in group_ports(inputs) if group.name not in recipe.pins]
         self._input_groups = [group for group in groups if group.name not in defaults]
         self._output_groups = group_ports(outputs)
+        self._input_names = tuple(group.name for group in self._input_groups)
         self._packed_groups = [group for group in self._input_groups if not group.is_plain]
-        self._is_direct = self._has_general and all(
-            group.is_plain for group in self._input_groups + self._output_groups
-        )
+        self._is_direct = self._general and self._general.is_plain and not self._packed_groups
         self.inputs = tuple(map(_port, self._input_groups))
         self.outputs = tuple(map(_port, self._output_groups))
         self.defaults = tuple(_port(group) for group in groups if group.name in defaults)
@@ -137,41 +154,49 @@ class SpecializingProgram(Program):
     def run(self, /, *inputs: Any, **named_inputs: Any) -> Outputs:
         """Runs the program on one dict of inputs, or on inputs by position and keyword."""
         failure = None
-        if self._is_direct:
+        if self._is_direct and not (self._overrides and self._is_overriding(inputs, named_inputs)):
             try:
                 return _native.Program.run(self, *inputs, **named_inputs)
             except Error as error:
+                if not self._is_inferred and _native.retry_hint not in str(error):
+                    raise
                 failure = error
-        feeds = self._feeds(inputs, named_inputs)
-        variant = self._select(feeds, False)
-        if failure and variant is self._select({}, False):
-            variant = self._after(failure, variant, feeds)
-        while True:
-            try:
-                return variant.results_from(variant.program.run(*variant.inputs_from(feeds)))
-            except Error as error:
-                variant = self._after(error, variant, feeds)
+        call = self._call(inputs, named_inputs)
+        variant = self._choose(call)
+        variant, outputs = self._persist(Program.run, call, variant, failure)
+        return variant.results_from(outputs)
 
     def submit(self, /, *inputs: Any, **named_inputs: Any) -> Future:
         """Starts a run, as `run` does. Any compile that it is known to need comes first."""
-        feeds = self._feeds(inputs, named_inputs)
-        variant = self._select(feeds, False)
-        if variant.is_plain and not self._may_retry:
-            return variant.program.submit(*variant.inputs_from(feeds))
-        from weir._variant_future import VariantFuture
+        call = self._call(inputs, named_inputs)
+        variant, future = self._persist(Program.submit, call, self._choose(call))
+        if variant.is_plain and (call.out or not self._may_retry):
+            return future
+        follower: Future = deferred("weir._variant_future").VariantFuture(
+            (variant, future),
+            lambda error, failed: self._persist(Program.submit, call, failed, error),
+        )
+        return follower
 
-        return VariantFuture(variant, feeds, self._after)
+    def enqueue(self, /, *inputs: Any, **named_inputs: Any) -> Variables:
+        """Starts a run on variables. A sequence or optional comes back as its tensors."""
+        call = self._call(inputs, named_inputs)
+        return self._persist(Program.enqueue, call, self._choose(call))[1]
 
     def save(self, path: Any, /) -> None:
-        """Writes the program that serves every run, and fails if there can be none."""
+        """Writes the general program, and fails if there can be none."""
         self._select({}, False).program.save(path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return build, (self._recipe,)
 
-    def _feeds(self, inputs: tuple[Any, ...], named_inputs: dict[str, Any]) -> dict[str, Any]:
-        names = tuple(group.name for group in self._input_groups)
-        if len(inputs) == 1 and hasattr(inputs[0], "keys") and not hasattr(inputs[0], "__array__"):
+    def _is_overriding(self, inputs: tuple[Any, ...], named_inputs: dict[str, Any]) -> bool:
+        names = inputs[0].keys() if _is_one_mapping(inputs) else ()
+        return not (self._overrides.isdisjoint(names) and self._overrides.isdisjoint(named_inputs))
+
+    def _call(self, inputs: tuple[Any, ...], named_inputs: dict[str, Any]) -> Call:
+        names = self._input_names
+        if _is_one_mapping(inputs):
             feeds = dict(inputs[0])
         elif len(inputs) > len(names):
             raise InvalidArgumentError(
@@ -179,6 +204,10 @@ class SpecializingProgram(Program):
             )
         else:
             feeds = dict(zip(names, inputs, strict=False))
+        out = {}
+        if "out" in named_inputs and ("out" in feeds or "out" not in self._feed_types):
+            targets = named_inputs.pop("out")
+            out = {} if targets is None else {"out": targets}
         for name in feeds.keys() & named_inputs.keys():
             raise InvalidArgumentError(f"input {name!r} is given twice")
         feeds |= named_inputs
@@ -191,7 +220,12 @@ class SpecializingProgram(Program):
                 )
         for group in self._packed_groups:
             feeds |= pack(group, feeds.get(group.name))
-        return feeds
+        return Call(feeds, out)
+
+    def _choose(self, call: Call) -> Variant:
+        if self._general and self._overrides.isdisjoint(call.feeds):
+            return self._general
+        return self._select(call.feeds, False)
 
     def _select(self, feeds: Mapping[str, Any], is_retry: bool) -> Variant:
         triples = []
@@ -203,16 +237,42 @@ class SpecializingProgram(Program):
         if not variant:
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
-            variant = Variant(Program(loaded, self._recipe.threads))
-            variant = self._variants.setdefault(address, variant)
+            variant = self._variants[address] = Variant(address, loaded, self._recipe.threads)
         return variant
 
-    def _after(self, error: Exception, failed: Variant, feeds: Mapping[str, Any]) -> Variant:
+    def _after(self, error: Exception, failed: Variant, call: Call) -> Variant:
         """A program that may do better than one that failed. Raises the error if there is none."""
-        variant = self._select(feeds, True) if _native.retry_hint in str(error) else failed
-        if variant is failed:
+        variant = failed
+        if _native.retry_hint in str(error):
+            if not call.out:  # Otherwise the failure is already in the variables.
+                variant = self._select(call.feeds, True)
+        elif (
+            self._is_inferred
+            and failed is self._general
+            and isinstance(error, InvalidArgumentError)
+        ):
+            variant = self._select(call.feeds, False)
+        if variant.address == failed.address:
             raise error
         return variant
+
+    def _persist(
+        self,
+        method: Callable[..., T],
+        call: Call,
+        variant: Variant,
+        failure: Exception | None = None,
+    ) -> tuple[Variant, T]:
+        """Calls the method of each variant in turn, from this one unless it has had `failure`."""
+        while True:
+            if failure:
+                variant = self._after(failure, variant, call)
+            try:
+                return variant, method(
+                    variant.program, *variant.inputs_from(call.feeds), **call.out
+                )
+            except Error as error:
+                failure = error
 
 
 def build(recipe: Recipe, model: _native.Model | None = None) -> Program:

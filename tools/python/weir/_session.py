@@ -13,12 +13,15 @@ import numpy as np
 from weir._arrays import Array, dtype_of
 from weir._declared import Shape, declared_shapes
 from weir._errors import InvalidArgumentError
+from weir._imports import deferred
 from weir._model import Recipe, SpecializingProgram, build, declared_ports
 from weir._program import Model, Outputs, load, path_or_contents
 from weir._values import Group
 
 if TYPE_CHECKING:
     import concurrent.futures
+
+    from weir._future import Future
 
 _CPU = "CPUExecutionProvider"
 _NO_VERSION = 2**63 - 1
@@ -75,12 +78,28 @@ class _Options:
 
 
 class RunOptions(_Options):
-    """Accepted, with no effect."""
+    """Only `terminate` has an effect."""
 
     def __init__(self) -> None:
         super().__init__()
         self.only_execute_path_to_fetches = False
+        self._futures: set[concurrent.futures.Future[Outputs]] = set()
+        self.terminate = False
         self._is_complete = True
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Setting `terminate` cancels the runs that were given these options, and any later."""
+        super().__setattr__(name, value)
+        if name == "terminate" and value:
+            for future in self._futures.copy():
+                future.cancel()
+
+    def _govern(self, future: Future[Outputs]) -> Future[Outputs]:
+        self._futures.add(future)
+        future.add_done_callback(self._futures.discard)
+        if self.terminate:
+            future.cancel()
+        return future
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -215,7 +234,16 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Array]:
-        return self._pick(self._program.run(input_feed), output_names)
+        if run_options is None:
+            return self._pick(self._program.run(input_feed), output_names)
+        return self._pick(self._submit(input_feed, run_options).result(), output_names)
+
+    def _submit(self, input_feed: Mapping[str, Any], options: RunOptions | None) -> Future[Outputs]:
+        if options is None:
+            return self._program.submit(input_feed)
+        if options.terminate:
+            raise deferred("weir._future").CancelledError("the run's options say to terminate")
+        return options._govern(self._program.submit(input_feed))
 
     def run_async(
         self,
@@ -232,7 +260,7 @@ class InferenceSession:
                 outputs, message = [], str(error)
             callback(outputs, user_data, message)
 
-        self._program.submit(input_feed).add_done_callback(finish)
+        self._submit(input_feed, run_options).add_done_callback(finish)
 
     def _pick(self, outputs: Outputs, names: Sequence[str] | None) -> list[Array]:
         arrays = self._with_class_names(outputs) if self._keys or self._labels else [*outputs]
