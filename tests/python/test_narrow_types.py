@@ -166,6 +166,12 @@ def test_arithmetic_on_them_is_refused(operator):
         run([node(operator, ["x", "x"], ["y"])], {"x": np.ones((2, 2), ml_dtypes.int4)})
 
 
+def test_a_vector_takes_a_scale_of_open_size_whatever_the_default_axis():
+    inputs = {"x": np.float32([2, 5, 9]), "scale": np.float32([2])}
+    (y,) = run([node("QuantizeLinear", [*inputs], ["y"])], inputs)
+    assert_same_bits(y, np.uint8([1, 2, 4]))
+
+
 LAYOUTS = {
     "tensor": ((), {}, lambda p: p),
     "axis": ((6,), {"axis": 0}, lambda p: p[:, None]),

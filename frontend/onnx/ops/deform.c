@@ -20,7 +20,7 @@ static const ir_node *interpolate(const deformer *d, int axis, const ir_node *pl
     ir_graph *g = d->graph;
     if (ir_failed(g))
         return place;
-    if (axis == d->count) {
+    if (axis >= d->count) {
         const expr *const *own = d->pixels->dims,
                           *dims[] = {own[0], own[1], place->dims[2], own[3]};
         return ir_gather(g, d->pixels, ir_broadcast(g, place, 4, dims), 2);

@@ -9,7 +9,9 @@ static const ir_node *spread(onnx_node *node, const ir_node *parameter, const ir
 {
     ir_graph *g = node->graph;
     int64_t axis = onnx_attr_int(node, "axis", 1), block = onnx_attr_int(node, "block_size", 0);
-    if (expr_is(ir_element_count(g, parameter), 1))
+    const expr *count = ir_element_count(g, parameter);
+    bool must_be_one = !expr_is_constant(count) && axis >= x->rank;
+    if (must_be_one || expr_is(count, 1))
         return nn_broadcast_like(g, ir_reshape(g, parameter, 0, NULL), x);
     int along = nn_axis(g, axis, x->rank);
     if (block <= 0)
