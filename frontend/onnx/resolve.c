@@ -24,8 +24,9 @@ static const onnx_op *const standard_tables[] = {
 };
 
 static const onnx_op *const microsoft_tables[] = {
-    microsoft_attention_ops, microsoft_block_ops,     microsoft_fused_ops,
-    microsoft_norm_ops,      microsoft_quantized_ops,
+    microsoft_attention_ops,   microsoft_block_ops, microsoft_fused_ops,
+    microsoft_group_query_ops, microsoft_norm_ops,  microsoft_rotary_ops,
+    microsoft_quantized_ops,
 };
 
 static const onnx_op *const ml_tables[] = {ml_feature_ops, ml_label_ops, ml_linear_ops,

@@ -6,7 +6,8 @@
 #include "frontend/onnx/apply.h"
 
 extern const onnx_op microsoft_attention_ops[], microsoft_block_ops[], microsoft_fused_ops[],
-    microsoft_norm_ops[], microsoft_quantized_ops[];
+    microsoft_group_query_ops[], microsoft_norm_ops[], microsoft_rotary_ops[],
+    microsoft_quantized_ops[];
 
 /* Those that ONNX Runtime puts in the default domain. */
 extern const onnx_op microsoft_default_domain_ops[];

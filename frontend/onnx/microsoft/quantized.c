@@ -227,7 +227,7 @@ static const ir_node *lstm_weights(onnx_node *node, const ir_node *levels, int i
 
 static void import_lstm(onnx_node *node)
 {
-    enum { W = 1, R, W_SCALE = 8, R_SCALE = 10, OUTPUT_COUNT = 3 };
+    enum { W = 1, R = 2, W_SCALE = 8, R_SCALE = 10, OUTPUT_COUNT = 3 };
     const ir_node *inputs[W_SCALE];
     for (int i = 0; i < W_SCALE; i++)
         inputs[i] = onnx_input(node, i);

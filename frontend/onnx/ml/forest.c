@@ -230,7 +230,8 @@ static void tabulate_votes(layout *l, weir_dtype dtype)
     bool by_tree = has_tree_for_each_target(l);
     int64_t dims[] = {l->leaf_count, by_tree ? 1 : f->target_count}, count = dims[0] * dims[1];
     if (count > MAX_WEIGHTS || (int64_t)f->roots.count * f->target_count > MAX_WEIGHTS) {
-        ir_fail(g, WEIR_UNSUPPORTED, "the leaves times the targets are more than %d", MAX_WEIGHTS);
+        l->voted = ir_fail(g, WEIR_UNSUPPORTED, "the leaves times the targets are more than %d",
+                           MAX_WEIGHTS);
         return;
     }
     ir_op combine = combiner(f);
@@ -334,7 +335,7 @@ static void tally_in_runs(const layout *l, const ir_node *x, const ir_node **out
     if (ir_failed(g))
         return;
     const ir_node *each[2];
-    int count = l->voted->rank;
+    int count = l->voted->rank == 2 ? VOTED + 1 : SCORES + 1;
     tally(l, nn_slice_axis(g, x, 0, expr_mul(p, region->iteration, length), length, 1), each);
     ir_end_loop(g, runs, false, each, count, out_results);
     for (int i = 0; i < count; i++)
