@@ -3,6 +3,7 @@
 
 #include "frontend/onnx/elements.h"
 #include "ir/eval.h"
+#include "ir/eval/cost.h"
 #include "runtime/format.h"
 
 #include <inttypes.h>
@@ -275,7 +276,8 @@ int onnx_shape_operand(onnx_node *node, int index, const char *name, const expr 
 const double *onnx_known_floats(onnx_node *node, const ir_node *value)
 {
     const expr *count = ir_element_count(node->graph, value);
-    if (ir_failed(node->graph) || !value->constant || count->value > IR_FOLD_LIMIT)
+    if (ir_failed(node->graph) || !value->constant || count->value > IR_FOLD_LIMIT ||
+        !constant_is_affordable(node->arena, value))
         return NULL;
     size_t size = dtype_size(value->dtype);
     char *elements = arena_alloc(node->arena, (size_t)count->value, size);

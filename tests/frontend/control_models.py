@@ -118,10 +118,12 @@ class Compiled:
     def __call__(self, *inputs):
         return self.run(to_ports(self.model.graph.input, inputs))
 
-    def agrees(self, *input_sets, reference=None):
+    def agrees(self, *input_sets, reference=None, specialising=False):
+        """With `specialising`, the command is given the model itself, and may compile it anew."""
         reference = reference or from_onnx_runtime(self.model)
         for inputs in input_sets:
-            assert_same(self(*inputs), reference(*inputs))
+            got = self.run(to_ports(self.model.graph.input, inputs), specialising)
+            assert_same(got, reference(*inputs))
         return self
 
     @property

@@ -48,9 +48,13 @@ def test_a_carried_scalar_takes_the_rank_of_what_is_added_to_it(build):
         y, all = Loop(m, go, zero) <body = f (int64 i, bool c, float[] a) =>
             (bool c, float[] b, float[] d) { b = Add(a, x) d = Neg(b) }> }""")
     model.agrees(*([noise(3, 2), scalar(m), YES] for m in (1, 2, 5)))
+    untouched = [np.zeros((), np.float32), noise(0, 3, 2)]
     for m, go in ((0, YES), (2, NO)):
         with pytest.raises(RefusedError, match="a compile of its own"):
             model(noise(3, 2), scalar(m), go)
+        model.agrees(
+            [noise(3, 2), scalar(m), go], specialising=True, reference=lambda *_: untouched
+        )
 
 
 def test_a_body_that_needs_a_constant_counter_is_unrolled(build):
@@ -62,6 +66,14 @@ def test_a_body_that_needs_a_constant_counter_is_unrolled(build):
     with pytest.raises(RefusedError, match="--pin m=") as refusal:
         build(text.format(", int64 m", ""))
     assert "--pin x" not in str(refusal.value)
+
+
+def test_a_loop_without_a_condition_obeys_its_bodys(build):
+    build("""g (float x, int64 m, int64 last) => (float[] y, float[] all) {
+        y, all = Loop(m, "", x) <body = f (int64 i, bool c, float a) => (bool d, float b, float e)
+            { b = Add(a, a) e = Neg(a) d = Less(i, last) }> }""").agrees(
+        [noise(), scalar(5), scalar(2)], [noise(), scalar(2), scalar(5)]
+    )
 
 
 def test_a_while_loop_on_sizes_folds(build):
@@ -114,11 +126,29 @@ def test_branches_of_different_ranks_go_the_usual_way(build):
     model = build(SQUEEZE_IF_ONE.format("Neg")).agrees([noise(1, 2)], [noise(3, 7)])
     with pytest.raises(RefusedError, match=r"in one branch.*a compile of its own"):
         model(noise(3, 1))
+    model.agrees([noise(3, 1)], specialising=True)
 
 
 def test_a_guess_that_makes_no_sense_later_names_the_input_that_decides(build):
     with pytest.raises(RefusedError, match="--shape x="):
         build(SQUEEZE_IF_ONE.format("Transpose<perm = [0]>"))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "usual", "odd"),
+    [
+        ("y = Squeeze(x)", (2, 3), (2, 1)),
+        ("n = Shape<end = 1>(x) y = Slice(table, zero, n)", (2, 3), (7, 3)),
+        ("b = Shape<start = 1>(x) s = Concat<axis = 0>(b, rest) y = Reshape(x, s)", (2, 3), (2, 0)),
+    ],
+)
+def test_a_run_that_breaks_an_assumption_is_specialised(build, nodes, usual, odd):
+    model = build(f"""g (float[a, b] x) => (float[] y)
+        <float[4] table = {{1, 2, 3, 4}}, int64[1] zero = {{0}}, int64[1] rest = {{-1}}>
+        {{ {nodes} }}""").agrees([noise(*usual)])
+    with pytest.raises(RefusedError, match="a compile of its own"):
+        model(noise(*odd))
+    model.agrees([noise(*odd)], specialising=True)
 
 
 SCAN_BODY = """body = f (float[] s, float[] a, float[] b) => (float[] t, float[] u) {

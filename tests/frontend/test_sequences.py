@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from control_models import Compiled, RefusedError, noise, ints, parse, scalar
+from control_models import Compiled, RefusedError, ints, noise, parse, scalar
 
 RAGGED = [noise(2, 3), noise(0, 4), noise(1, 1), noise(4, 2)]
 
@@ -53,7 +53,9 @@ def test_a_sequence_holds_tensors_of_different_ranks(build):
         t = SequenceInsert(s, x)
         all = SequenceInsert(t, y)
         at = SequenceAt(all, i) }""")
-    model.agrees([[], noise(2, 3), noise(), scalar(0)], [[noise(4)], noise(2, 3), noise(), scalar(1)])
+    model.agrees(
+        [[], noise(2, 3), noise(), scalar(0)], [[noise(4)], noise(2, 3), noise(), scalar(1)]
+    )
     with pytest.raises(RefusedError, match="fewer than 2 axes"):
         model([noise(4)], noise(2, 3), noise(), scalar(0))
 

@@ -117,8 +117,12 @@ static void import_if(onnx_node *node)
     } else if (sides[0].error || sides[1].error) {
         bool taken = !sides[1].error;
         onnx_retract(node, &attempt);
-        ir_require(g, IR_EQUAL, onnx_integer(node, condition), ir_size(g, taken), "%s",
-                   weir_status_message(sides[!taken].error));
+        const expr *test = onnx_integer(node, condition);
+        const char *cause = weir_status_message(sides[!taken].error);
+        if (node->job->guesses.count) /* a wrong one may be the cause */
+            import_assume(node->job, IR_EQUAL, test, ir_size(g, taken), cause);
+        else
+            ir_require(g, IR_EQUAL, test, ir_size(g, taken), "%s", cause);
         inline_branch(node, sides[taken].body);
     } else if (find_rank_conflict(node, sides) >= 0) {
         onnx_retract(node, &attempt);
@@ -210,7 +214,7 @@ static const ir_node *step_loop(const onnx_loop *loop, const expr *iteration, on
     inputs[1] = as_declared(g, ir_scalar(g, WEIR_BOOL, 1), &ports[1]);
     memcpy(inputs + 2, values, carried_count * sizeof *values);
     onnx_value condition = loop_import_body(loop, inputs, 1, carried_count, values)[0];
-    return loop->condition ? ir_reshape(g, onnx_as_tensor(node, condition, "cond"), 0, NULL) : NULL;
+    return ir_reshape(g, onnx_as_tensor(node, condition, "cond"), 0, NULL);
 }
 
 /* Lists and sizes fold away in an unrolled loop, but not in one that carries or indexes them. */
@@ -246,7 +250,9 @@ static void import_loop(onnx_node *node)
     loop.condition = onnx_scalar_input(node, 1, "cond");
     if (limit)
         loop.trip_count = expr_max(g->exprs, onnx_integer(node, limit), ir_size(g, 0));
-    else if (!loop.condition)
+    /* The specification would ignore the body's condition here. ONNX Runtime obeys it, and that is
+     * how ONNX Script writes a `for` with a `break`. */
+    if (!loop.condition)
         loop.condition = ir_scalar(g, WEIR_BOOL, 1);
 
     map usages = {0};
