@@ -168,8 +168,8 @@ static bool fit_dims(builder *b)
     return fits;
 }
 
-/* Tensors that must share a shape have that of the first, which may be known outside the loop. */
-static const ir_node *as_in_first_iteration(const builder *b, const ir_node *x)
+/* The values that the loop's symbols start with. */
+static map first_iteration(const builder *b)
 {
     ir_graph *g = b->node->graph;
     map first = {0};
@@ -180,6 +180,14 @@ static const ir_node *as_in_first_iteration(const builder *b, const ir_node *x)
             if (carried->dims[axis] != initial->dims[axis])
                 map_put_pointer(b->node->arena, &first, carried->dims[axis], initial->dims[axis]);
     }
+    return first;
+}
+
+/* Tensors that must share a shape have that of the first, which may be known outside the loop. */
+static const ir_node *as_in_first_iteration(const builder *b, const ir_node *x)
+{
+    ir_graph *g = b->node->graph;
+    map first = first_iteration(b);
     const expr *dims[WEIR_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++)
         dims[axis] = expr_substitute(g->exprs, x->dims[axis], &first);
@@ -348,13 +356,35 @@ static void assume_another_iteration(const onnx_loop *loop, int64_t done)
                       message);
 }
 
-/* With no iterations, only a built body can tell the shape of what would be stacked. */
-static bool is_finished(const onnx_loop *loop, int64_t done)
+/* With no iterations, only a look at the body can tell the shape of what would be stacked. */
+static void stack_nothing(onnx_loop *loop)
 {
-    for (size_t i = 0; i < loop->count && !done; i++)
-        if (loop->roles[i] == LOOP_STACKED)
-            return false;
-    return prospect_after(loop, done) == ENDS;
+    onnx_node *node = loop->node;
+    ir_graph *g = node->graph;
+    if (!loop->count || loop->roles[loop->count - 1] != LOOP_STACKED)
+        return;
+    onnx_attempt attempt = onnx_begin_attempt(node);
+    builder b = {loop, node, .mark = layout_mark(g)};
+    b.iteration = ir_begin_loop(g)->iteration;
+    b.values = ARENA_COPY(node->arena, onnx_value, loop->values, loop->count);
+    loop->step(loop, b.iteration, b.values);
+    map first = first_iteration(&b);
+    g->region = attempt.region;
+    if (!ir_failed(g))
+        onnx_retract(node, &attempt);
+
+    for (size_t i = 0; i < loop->count && !ir_failed(g); i++) {
+        if (loop->roles[i] != LOOP_STACKED)
+            continue;
+        const sequence_type *type = &b.values[i].sequence->type;
+        const expr *dims[WEIR_MAX_RANK + 1] = {ir_size(g, 0)};
+        for (int axis = 0; axis < type->rank; axis++) {
+            const expr *dim = expr_substitute(g->exprs, type->dims[axis], &first);
+            dims[axis + 1] = layout_is_outer(node, b.mark, dim) ? dim : dims[0];
+        }
+        const ir_node *none = ir_broadcast(g, ir_integer(g, type->dtype, 0), type->rank + 1, dims);
+        loop->values[i].sequence = sequence_unstack(node, none);
+    }
 }
 
 static int64_t count_nodes(const onnx_graph *body)
@@ -389,7 +419,9 @@ void loop_run(onnx_loop *loop)
         unroll(loop, &done,
                min_i64(MOST_FOLDED_TRIPS, MOST_FOLDED_NODES / count_nodes(loop->body)));
 
-    while (!ir_failed(g) && !is_finished(loop, done)) {
+    if (!done && !ir_failed(g) && prospect_after(loop, 0) == ENDS)
+        stack_nothing(loop);
+    while (!ir_failed(g) && prospect_after(loop, done) != ENDS) {
         onnx_attempt attempt = onnx_begin_attempt(node);
         builder b = {loop, node, form, .first = done};
         build(&b);
@@ -402,8 +434,7 @@ void loop_run(onnx_loop *loop)
             form->must_unroll = true;
             onnx_retract(node, &attempt);
             unroll(loop, &done, SEQUENCE_MOST_LISTED);
-        } else if (b.changes_rank && done < MOST_SETTLING_TRIPS &&
-                   prospect_after(loop, done) != ENDS) {
+        } else if (b.changes_rank && done < MOST_SETTLING_TRIPS) {
             onnx_retract(node, &attempt);
             assume_another_iteration(loop, done);
             peel(loop, &done);

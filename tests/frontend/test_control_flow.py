@@ -80,12 +80,12 @@ def test_a_while_loop_on_sizes_folds(build):
     model = build("""g (float[a, b, c] x) => (float[] y)
         <int64[0] none = {}, int64[1] zero = {0}, int64 two = {2}, bool yes = {1}> {
         shape = Shape(x)
-        reversed = Loop("", yes, none) <body = f (int64 i, bool c, int64[] s) => (bool d, int64[] t) {
+        back = Loop("", yes, none) <body = f (int64 i, bool c, int64[] s) => (bool d, int64[] t) {
             place = Unsqueeze(i, zero)
             size = Gather(shape, place)
             t = Concat<axis = 0>(size, s)
             d = Less(i, two) }>
-        y = Reshape(x, reversed) }""").agrees([noise(2, 3, 4)], [noise(5, 1, 2)])
+        y = Reshape(x, back) }""").agrees([noise(2, 3, 4)], [noise(5, 1, 2)])
     assert not model.has_loop
 
 
@@ -167,6 +167,16 @@ def test_the_first_scan_has_a_batch_with_lengths_and_directions(build):
     model.agrees([*inputs(3, 4), ints(2, 4, 1)])
     with pytest.raises(RefusedError, match="a length is 5"):
         model(*inputs(1, 4), ints(5))
+
+
+def test_a_scan_of_nothing_keeps_the_shape_of_its_outputs(build):
+    for length in ("n", "1"):
+        build(f"""g (float[2] s, float[{length}, 2] x) => (float[] t, float[] y)
+            <int64[1] zero = {{0}}> {{
+            none = Slice(x, zero, zero)
+            t, y = Scan<{SCAN_BODY}, num_scan_inputs = 2>(s, none, none) }}""").agrees(
+            [noise(2), noise(1, 2)], reference=lambda s, x: [s, x[:0]]
+        )
 
 
 def test_scan_takes_every_axis_and_direction(build):

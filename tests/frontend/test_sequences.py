@@ -104,7 +104,7 @@ def test_a_table_of_shapes_that_does_not_fit_its_data_is_refused(build):
     program = build("""g (seq(float[?, ?]) s) => (float[] y) <int64 i = {0}>
         { y = SequenceAt(s, i) }""")
     for rows in ([[2, 3]], [[-2, -2]], [[2**62, 4], [2, 2]], [[2**32, 2**32], [4, 1]]):
-        with pytest.raises(RefusedError, match="shapes|size"):
+        with pytest.raises(RefusedError, match=r"shapes|size"):
             program.run({"s": noise(4), "s#shapes": np.array(rows)})
 
 
@@ -125,7 +125,8 @@ APPEND_ROWS = """g (float[{rows}, 3] x, bool go) => (float[] y) <int64 zero = {{
     n = SequenceLength(rows)
     none = SequenceEmpty()
     yes = Constant<value = bool {{1}}>()
-    all = Loop(n, yes, none) <body = f (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) u) {{
+    all = Loop(n, yes, none) <body = f (int64 i, bool c, seq(float[]) s) =>
+        (bool d, seq(float[]) u) {{
         row = SequenceAt(rows, i)
         twice = Add(row, row)
         t = SequenceInsert(s, row)
