@@ -3,11 +3,9 @@
 #include "tests/runtime/folder.h"
 #include "tests/runtime/test.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdlib.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,16 +17,6 @@ static void expect_contents(const char *path, const char *text)
     assert_int_equal(m.size, strlen(text));
     assert_true(m.size ? memcmp(m.bytes, text, m.size) == 0 : !m.bytes);
     mapping_close(&m);
-}
-
-static int count_files(void)
-{
-    struct dirent **entries;
-    int count = scandir(".", &entries, NULL, NULL);
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    free((void *)entries);
-    return count - 2;
 }
 
 static mode_t mode_of(const char *path)
@@ -50,7 +38,7 @@ TEST(errors_name_the_path_and_the_cause)
     ASSERT_FAILS(file_replace("absent/a", "x", 1), WEIR_SYSTEM_ERROR, "absent/a: No such file");
     ASSERT_FAILS(file_replace("circle", "x", 1), WEIR_SYSTEM_ERROR, "circle: Too many levels");
     ASSERT_FAILS(file_replace("", "x", 1), WEIR_SYSTEM_ERROR, "No such file");
-    assert_int_equal(count_files(), 2);
+    assert_int_equal(folder_count(), 2);
 }
 
 TEST(replacing_keeps_permissions_and_old_mappings)
@@ -71,7 +59,7 @@ TEST(replacing_keeps_permissions_and_old_mappings)
 
     ASSERT_OK(file_replace("a", NULL, 0));
     expect_contents("a", "");
-    assert_int_equal(count_files(), 1);
+    assert_int_equal(folder_count(), 1);
 }
 
 TEST(links_are_followed_even_to_a_missing_file)
@@ -91,7 +79,6 @@ TEST(a_failed_write_leaves_the_old_file_and_nothing_else)
     ASSERT_OK(file_replace("a", "old", 3));
     struct rlimit old_limit;
     getrlimit(RLIMIT_FSIZE, &old_limit);
-    signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, old_limit.rlim_max});
     weir_status replacing = file_replace("a", "too long", 8);
     weir_status creating = file_replace("b", "too long", 8);
@@ -99,7 +86,28 @@ TEST(a_failed_write_leaves_the_old_file_and_nothing_else)
     ASSERT_FAILS(replacing, WEIR_SYSTEM_ERROR, "cannot write a: File too large");
     ASSERT_FAILS(creating, WEIR_SYSTEM_ERROR, "cannot write b: File too large");
     expect_contents("a", "old");
-    assert_int_equal(count_files(), 1);
+    assert_int_equal(folder_count(), 1);
+}
+
+TEST(a_file_has_no_name_until_it_is_whole_and_what_a_kill_left_is_removed)
+{
+    if (!folder_has_unnamed_files())
+        skip();
+    folder_write(".weir-0.tmp", "busy", 4);
+    folder_write(".weir-1.tmp", "abandoned", 9);
+    int busy = open(".weir-0.tmp", O_RDONLY);
+    assert_int_equal(flock(busy, LOCK_EX), 0);
+
+    staged_file file;
+    assert_int_equal(staged_open(&file, "a"), 0);
+    assert_int_equal(file_write_all(file.descriptor, "new", 3), 0);
+    assert_int_equal(folder_count(), 2);
+    assert_int_equal(staged_commit(&file), 0);
+    staged_close(&file);
+    expect_contents("a", "new");
+    expect_contents(".weir-0.tmp", "busy");
+    assert_int_equal(folder_count(), 2);
+    close(busy);
 }
 
 static void *write_to_pipe(void *text)
@@ -144,6 +152,7 @@ int main(void)
         TEST_IN_FOLDER(replacing_keeps_permissions_and_old_mappings),
         TEST_IN_FOLDER(links_are_followed_even_to_a_missing_file),
         TEST_IN_FOLDER(a_failed_write_leaves_the_old_file_and_nothing_else),
+        TEST_IN_FOLDER(a_file_has_no_name_until_it_is_whole_and_what_a_kill_left_is_removed),
         TEST_IN_FOLDER(a_pipe_is_written_in_place_and_read_whole),
         cmocka_unit_test(allocations_are_zeroed_and_large_ones_fit_huge_pages),
     };

@@ -3,6 +3,7 @@
 
 #include "tests/runtime/test.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -29,6 +30,22 @@ static int remove_entry(const char *path, __attribute__((unused)) const struct s
 int folder_leave(__attribute__((unused)) void **state)
 {
     return chdir(previous) || nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS) ? -1 : 0;
+}
+
+int folder_count(void)
+{
+    struct dirent **entries;
+    int count = scandir(".", &entries, NULL, NULL);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free((void *)entries);
+    return count - 2;
+}
+
+bool folder_has_unnamed_files(void)
+{
+    int descriptor = open(".", O_WRONLY | O_TMPFILE, 0600);
+    return descriptor >= 0 && close(descriptor) == 0;
 }
 
 void folder_write(const char *path, const void *bytes, size_t size)
