@@ -3,6 +3,7 @@
 import concurrent.futures
 import json
 import os
+import re
 import struct
 import subprocess
 import threading
@@ -55,6 +56,12 @@ def stuck():
     blocker.cancel()
 
 
+def test_the_guide_runs():
+    guide = (Path(__file__).parents[2] / "docs/checkpoints.md").read_text()
+    (snippet,) = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    exec(snippet, {})
+
+
 # ---- Formats ------------------------------------------------------------------------------------
 
 
@@ -62,9 +69,7 @@ def test_the_safetensors_package_reads_ours_and_we_read_its():
     arrays = samples(
         [*MXNET_TYPES, "int16", "uint16", "uint32", "uint64"], [(), (3,), (2, 0), (3, 5)]
     )
-    arrays |= {
-        name: X for name in ("", 'a "b" \\ \n\x01\x7f\x85', "é\u2028😀", "../x", "x" * 10_000)
-    }
+    arrays |= dict.fromkeys(("", 'a "b" \\ \n\x01\x7f\x85', "é\u2028😀", "../x", "x" * 10000), X)
     metadata = {"step": "7", '"\t': "ü\n", "": ""}
     weir.save_checkpoint("ours", arrays, metadata=metadata).result()
     assert_same(safetensors.numpy.load_file("ours"), arrays)
@@ -81,6 +86,8 @@ def test_the_safetensors_package_reads_ours_and_we_read_its():
 
 def test_the_types_that_numpy_lacks():
     names = {"bfloat16": "BF16", "float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2"}
+    names |= {"float8_e4m3fnuz": "F8_E4M3FNUZ", "float8_e5m2fnuz": "F8_E5M2FNUZ"}
+    names |= {"float8_e8m0fnu": "F8_E8M0"}
     arrays = {name: X.astype(getattr(ml_dtypes, name)) for name in names}
     weir.save_checkpoint("a", arrays).result()
     for name, found in safetensors.deserialize(Path("a").read_bytes()):

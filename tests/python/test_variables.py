@@ -103,8 +103,10 @@ def test_numbers_take_the_variable_s_type():
     variable = weir.Variable(A)
     variable.assign([1, 2])
     assert (variable.dtype, variable.shape) == (np.float32, (2,))
-    variable.assign(X)
-    assert variable.dtype == X.dtype
+    variable.assign(X.astype(np.int8))
+    variable.recover()
+    variable.assign(2)
+    assert variable.numpy().dtype == np.int8
 
 
 @pytest.mark.parametrize(
@@ -117,7 +119,7 @@ def test_numbers_take_the_variable_s_type():
         (lambda v: compiled(SUBTRACT).enqueue(A, A, out=[v, v]), "same variable|twice"),
         (lambda v: compiled(SUBTRACT).enqueue(v), "input 'b' is missing"),
         (lambda v: weir.fetch([v, A]), "item 1 .* must be a weir.Variable"),
-        (lambda v: v.assign(np.array(["text"])), "must be an array"),
+        (lambda v: v.assign(["text"]), "must be an array"),
         (lambda v: weir.Variable(A.astype(np.complex64)), "no type complex64"),
         (lambda v: weir.Variable().numpy(), "no value"),
         (lambda v: weir.Variable(shared=True), "needs a first value"),
@@ -159,6 +161,12 @@ def test_nothing_waits_until_a_value_is_needed(stuck):
     assert concurrent.futures.wait([blocker], 60).done and blocker.cancelled()
     variable.recover()
     assert repr(variable) == "<weir.Variable int64[3]>"
+
+
+def test_a_timeout_also_covers_back_pressure(stuck):
+    for _ in range(3000):
+        with pytest.raises(weir.TimedOutError):
+            stuck[0].numpy(timeout=0)
 
 
 def test_updates_from_many_threads_are_each_applied_whole():

@@ -23,7 +23,7 @@ static void *run_body(void *argument)
 
 int threads_run(int count, int (*body)(void *context, int number), void *context)
 {
-    test_thread threads[64];
+    test_thread threads[128];
     assert_in_range(count, 1, COUNT_OF(threads));
     pthread_barrier_t start;
     pthread_barrier_init(&start, NULL, (unsigned)count);

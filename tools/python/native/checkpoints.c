@@ -1,7 +1,6 @@
 /* Saves, loads and restores checkpoints, without the GIL. */
 #include "native.h"
 
-#include <math.h>
 #include <weir/checkpoint.h>
 
 static const char capsule_name[] = "weir_checkpoint";
@@ -139,7 +138,7 @@ static PyObject *restore_checkpoint(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     const weir_checkpoint *checkpoint = PyCapsule_GetPointer(capsule, capsule_name);
     named_variables named = {0};
-    if (checkpoint && named_take(names, variables, &named) && wait_for_room()) {
+    if (checkpoint && named_take(names, variables, &named) && wait_for_room(INFINITY)) {
         weir_run *run;
         PyThreadState *thread = PyEval_SaveThread();
         weir_status status =

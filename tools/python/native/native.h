@@ -7,6 +7,7 @@
 #define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <weir/compile.h>
 #include <weir/engine.h>
@@ -152,7 +153,10 @@ bool keep_trying(weir_status (*attempt)(void *context, int64_t nanoseconds), voi
                  double seconds, weir_status *out_status);
 
 /* After this, the thread's next submission is not held back, and so may keep the GIL. */
-bool wait_for_room(void);
+bool wait_for_room(double seconds);
+
+/* None is for ever. */
+bool seconds_of(PyObject *timeout, double *out_seconds);
 
 /* ---- run.c --------------------------------------------------------------------------------- */
 

@@ -1,8 +1,6 @@
 /* The base class of weir.Program: a loaded program, its signature and its pool. */
 #include "native.h"
 
-#include <math.h>
-
 static const char capsule_name[] = "weir_program";
 
 static void release_capsule(PyObject *capsule)

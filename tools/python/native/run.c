@@ -1,8 +1,6 @@
 /* Runs programs without the GIL, and gives Python a handle on runs in the background. */
 #include "native.h"
 
-#include <math.h>
-
 static PyTypeObject *run_type;
 
 /* ---- Runs in the background ---------------------------------------------------------------- */
@@ -27,7 +25,7 @@ static bool start(run_object *self)
         return false;
     if (in->has_variables)
         return enqueue_run(p, in, self->targets, &self->run);
-    return wait_for_room() &&
+    return wait_for_room(INFINITY) &&
            succeeded(weir_submit(p->pool, p->program, in->tensors, in->count, &self->run));
 }
 
@@ -93,8 +91,8 @@ static wait_result wait_for(run_object *self, double seconds, bool works)
 
 static PyObject *run_wait(run_object *self, PyObject *timeout)
 {
-    double seconds = timeout == Py_None ? INFINITY : PyFloat_AsDouble(timeout);
-    wait_result result = PyErr_Occurred() ? RAISED : wait_for(self, seconds, false);
+    double seconds;
+    wait_result result = seconds_of(timeout, &seconds) ? wait_for(self, seconds, false) : RAISED;
     if (result == ENDED)
         inputs_release(&self->in);
     return result == RAISED ? NULL : PyBool_FromLong(result == ENDED);

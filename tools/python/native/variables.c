@@ -83,6 +83,17 @@ static PyObject *variable_kind(variable_object *self, void *Py_UNUSED(closure))
     return Py_BuildValue("ii", self->dtype, self->rank);
 }
 
+/* Unless a later write has said otherwise. */
+static PyObject *variable_learn_type(variable_object *self, PyObject *args)
+{
+    int dtype, rank;
+    if (!PyArg_ParseTuple(args, "ii", &dtype, &rank))
+        return NULL;
+    if (self->dtype == UNKNOWN_TYPE)
+        note_write(&self->base, dtype, rank);
+    Py_RETURN_NONE;
+}
+
 /* ---- Running programs ---------------------------------------------------------------------- */
 
 static PyObject *list_targets(const program_object *p, PyObject *out)
@@ -150,7 +161,7 @@ static bool start(const program_object *p, const inputs *in, PyObject *targets, 
     for (size_t i = 0; is_ready && i < in->count; i++)
         is_ready = (sources[i] = variable_for_input(in, i, copies));
 
-    bool has_started = is_ready && wait_for_room() &&
+    bool has_started = is_ready && wait_for_room(INFINITY) &&
                        succeeded(weir_enqueue(p->pool, p->program, sources, in->count, sinks,
                                               p->output_count, out_run));
     for (size_t i = 0; has_started && i < p->output_count; i++) {
@@ -206,11 +217,16 @@ PyObject *enqueue(program_object *p, inputs *in)
 typedef weir_status variables_call(weir_variable *const *variables, size_t count,
                                    weir_run **out_run);
 
-static PyObject *call_on(variables_call *call, PyObject *variables, bool gives_values)
+static PyObject *call_on(variables_call *call, PyObject *args, bool gives_values)
 {
+    PyObject *variables, *timeout;
+    double seconds;
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &variables, &timeout) ||
+        !seconds_of(timeout, &seconds))
+        return NULL;
     weir_variable **handles = handles_of(variables);
     PyObject *result = NULL;
-    if (handles && wait_for_room()) {
+    if (handles && wait_for_room(seconds)) {
         size_t count = (size_t)PyTuple_Size(variables);
         weir_run *run;
         PyThreadState *thread = PyEval_SaveThread();
@@ -222,14 +238,14 @@ static PyObject *call_on(variables_call *call, PyObject *variables, bool gives_v
     return result;
 }
 
-static PyObject *fetch(PyObject *Py_UNUSED(module), PyObject *variables)
+static PyObject *fetch(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    return call_on(weir_fetch, variables, true);
+    return call_on(weir_fetch, args, true);
 }
 
-static PyObject *barrier(PyObject *Py_UNUSED(module), PyObject *variables)
+static PyObject *barrier(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    return call_on(weir_barrier, variables, false);
+    return call_on(weir_barrier, args, false);
 }
 
 static PyObject *assign(PyObject *Py_UNUSED(module), PyObject *args)
@@ -237,7 +253,7 @@ static PyObject *assign(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *variable, *memory;
     weir_tensor *value = NULL;
     if (!PyArg_ParseTuple(args, "O!O", variable_type, &variable, &memory) ||
-        (memory != Py_None && !(value = tensor_of(memory))) || !wait_for_room())
+        (memory != Py_None && !(value = tensor_of(memory))) || !wait_for_room(INFINITY))
         return NULL;
     weir_variable *handle = handle_of(variable);
     PyThreadState *thread = PyEval_SaveThread();
@@ -265,14 +281,17 @@ static PyObject *set_variable_class(PyObject *Py_UNUSED(module), PyObject *type)
 
 bool add_variables(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"fetch", fetch, METH_O, NULL},
-                                      {"barrier", barrier, METH_O, NULL},
+    static PyMethodDef functions[] = {{"fetch", fetch, METH_VARARGS, NULL},
+                                      {"barrier", barrier, METH_VARARGS, NULL},
                                       {"assign", assign, METH_VARARGS, NULL},
                                       {"set_variable_class", set_variable_class, METH_O, NULL},
                                       {0}};
+    static PyMethodDef methods[] = {
+        {"_learn_type", AS_METHOD(variable_learn_type), METH_VARARGS, NULL}, {0}};
     static PyGetSetDef properties[] = {{"_kind", (getter)variable_kind, NULL, NULL, NULL}, {0}};
     static PyType_Slot slots[] = {{Py_tp_new, variable_new},
                                   {Py_tp_dealloc, variable_dealloc},
+                                  {Py_tp_methods, methods},
                                   {Py_tp_getset, properties},
                                   {0}};
     static PyType_Spec spec = {"weir._native.Variable", sizeof(variable_object), 0,

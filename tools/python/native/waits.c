@@ -1,7 +1,6 @@
 /* Waits without the GIL, and in slices, so that Ctrl-C is answered. */
 #include "native.h"
 
-#include <math.h>
 #include <pthread.h>
 #include <time.h>
 
@@ -17,6 +16,12 @@ double now(void)
 bool is_main_thread(void)
 {
     return PyThread_get_thread_ident() == main_thread;
+}
+
+bool seconds_of(PyObject *timeout, double *out_seconds)
+{
+    *out_seconds = timeout == Py_None ? INFINITY : PyFloat_AsDouble(timeout);
+    return !PyErr_Occurred();
 }
 
 bool keep_trying(weir_status (*attempt)(void *context, int64_t nanoseconds), void *context,
@@ -47,13 +52,13 @@ static weir_status sleep_for_room(void *Py_UNUSED(context), int64_t nanoseconds)
     return weir_wait_for_room(nanoseconds);
 }
 
-bool wait_for_room(void)
+bool wait_for_room(double seconds)
 {
     weir_status status = weir_wait_for_room(0);
     if (!status)
         return true;
     weir_status_free(status);
-    return keep_trying(sleep_for_room, NULL, INFINITY, &status) && succeeded(status);
+    return keep_trying(sleep_for_room, NULL, seconds, &status) && succeeded(status);
 }
 
 static void reset_in_child(void)

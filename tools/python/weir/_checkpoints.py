@@ -10,7 +10,7 @@ from weir import _native
 from weir._arrays import Array
 from weir._errors import InvalidArgumentError
 from weir._imports import deferred
-from weir._variables import Variable, finish
+from weir._variables import Variable
 
 if TYPE_CHECKING:
     from weir._future import Future
@@ -76,11 +76,15 @@ def load_checkpoint(
     strict: whether every array must have a variable.
     """
     loaded = _native.load_checkpoint(os.fsencode(path))
-    if into is not None:
-        named = dict(into)
-        names, variables = _encode(named, "a name"), tuple(named.values())
-        finish(_native.restore_checkpoint(loaded, names, variables, not strict), None)
     arrays, strings = _native.checkpoint_contents(loaded, into is not None)
     checkpoint = Checkpoint(arrays)
     checkpoint.metadata = dict(zip(strings[::2], strings[1::2], strict=True))
+    if into is not None:
+        named = dict(into)
+        names, variables = _encode(named, "a name"), tuple(named.values())
+        run = _native.restore_checkpoint(loaded, names, variables, not strict)
+        run.wait(None)
+        run.outputs()
+        for name in named.keys() & checkpoint.keys():
+            named[name]._learn(checkpoint[name])
     return checkpoint

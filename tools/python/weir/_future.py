@@ -63,7 +63,7 @@ class Future(concurrent.futures.Future[T]):
         try:
             return self._conditions[_fork_count]
         except KeyError:  # The lock, the waiters and the callbacks all belong to the parent.
-            self._waiters, self._done_callbacks = [], []
+            vars(self).update(_waiters=[], _done_callbacks=[])
             condition = self._conditions.setdefault(_fork_count, threading.Condition())
             if self._run:
                 self._settle(self._run)
@@ -82,7 +82,7 @@ class Future(concurrent.futures.Future[T]):
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             try:
                 outcome = self._outcome(run)
-            except Exception as error:
+            except (Exception, KeyboardInterrupt) as error:  # which an operator may have raised
                 if self._is_cancelling and isinstance(error, CancelledError):
                     self._set_cancelled()
                 else:  # A traceback would hold the future in a cycle.

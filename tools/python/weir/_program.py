@@ -121,10 +121,6 @@ def path_or_contents(model: Model) -> str | bytes:
     raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
 
 
-def import_graph(source: str | bytes) -> _native.Graph:
-    return _native.Graph(path=source) if isinstance(source, str) else _native.Graph(contents=source)
-
-
 def compile_graph(
     graph: _native.Graph,
     *,
@@ -135,25 +131,6 @@ def compile_graph(
 ) -> Program:
     """A server that runs on one thread should still start quickly, so every core compiles."""
     return Program(graph.compile(dict(dims or {}), target, cache), threads)
-
-
-def compile(
-    model: Model,
-    *,
-    dims: Mapping[str, int] | None = None,
-    target: str = "native",
-    threads: int = 0,
-    cache: bool | Path = True,
-) -> Program:
-    """Compiles an ONNX model or IR text, given as a path, as bytes or as a `ModelProto`.
-
-    dims: fixes named input sizes. Otherwise one compile serves every size.
-    target: the instruction sets, such as "x86-64-v3,aarch64". This machine must run one of them.
-    threads: how many compute in a run; 0 is one for each CPU. Equal counts share one pool.
-    cache: whether to use the user's cache of compiled programs, or another folder to use.
-    """
-    graph = import_graph(path_or_contents(model))
-    return compile_graph(graph, dims=dims, target=target, threads=threads, cache=cache)
 
 
 def load(path: Path, *, threads: int = 0) -> Program:

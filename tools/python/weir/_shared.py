@@ -28,7 +28,11 @@ class _Segment(_native.Memory):
         self.inode = os.fstat(self.descriptor).st_ino
 
     def whole(self) -> SharedArray:
-        return SharedArray(self.shape, dtype_of(self.dtype), self)
+        return self.view(self.shape, dtype_of(self.dtype))
+
+    def view(self: Any, shape: tuple[int, ...], dtype: DType, *placing: Any) -> SharedArray:
+        """`placing` is an offset and strides."""
+        return SharedArray(shape, dtype, self, *placing)
 
 
 def _new_segment(dtype: int, shape: tuple[int, ...]) -> _Segment:
@@ -81,7 +85,7 @@ def shared_zeros(
 def _copy_to_segment(value: Any) -> _Segment:
     dense, code = dense_form(value)
     segment = _new_segment(code, dense.shape)
-    np.copyto(np.ndarray(dense.shape, dense.dtype, segment), dense)
+    np.copyto(segment.view(dense.shape, dense.dtype), dense)
     return segment
 
 
@@ -148,7 +152,7 @@ def _receive_array(
     strides: tuple[int, ...],
     is_writable: bool,
 ) -> Array:
-    array = SharedArray(shape, dtype, segment, offset, strides)
+    array = segment.view(shape, dtype, offset, strides)
     array.flags.writeable = is_writable
     return array
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
 
 import numpy as np
@@ -34,8 +35,15 @@ def refusing_reads() -> Iterator[None]:
         _is_tracing.reset(token)
 
 
-def finish(run: _native.Run, timeout: float | None) -> tuple[Array, ...]:
-    if not run.wait(timeout):
+def _await(
+    start: Callable[[tuple[Variable, ...], float | None], _native.Run],
+    variables: Iterable[Variable],
+    timeout: float | None,
+) -> tuple[Array, ...]:
+    """The time that back-pressure takes counts too."""
+    began = time.monotonic()
+    run = start(tuple(variables), timeout)
+    if not run.wait(timeout and timeout - (time.monotonic() - began)):
         raise TimedOutError(f"earlier runs did not finish within {timeout} s")
     outputs: tuple[Array, ...] = run.outputs()
     return outputs
@@ -45,7 +53,7 @@ def dense_form(value: Any, number_type: int = _NO_VALUE) -> tuple[Array, int]:
     """As `adapt`, for a value that may have any type."""
     if isinstance(value, Variable):
         value = value.numpy()
-    if number_type <= _NO_VALUE:
+    if number_type == _NO_VALUE:
         value = as_array(value)
         number_type = code_of(value.dtype) or _NO_VALUE
         if not number_type:
@@ -54,7 +62,7 @@ def dense_form(value: Any, number_type: int = _NO_VALUE) -> tuple[Array, int]:
 
 
 class Variable(_native.Variable):
-    """A tensor that runs may have yet to write. Runs read and write it in the order they were asked.
+    """A tensor that runs may have yet to write. They use it in the order they were asked for.
 
     value: is copied. Without one, the variable must be written before it is read.
     shared: keeps the value in shared memory, which fixes its type and shape.
@@ -92,27 +100,36 @@ class Variable(_native.Variable):
         """Waits for the value, since a size may depend on data."""
         return self._like().shape
 
-    def _like(self) -> Array:
-        return finish(_native.fetch((self,)), None)[0] if self._memory is None else self._memory
+    def _like(self, timeout: float | None = None) -> Array:
+        """An array of the value's type and shape."""
+        if self._memory is not None:
+            return self._memory
+        (value,) = _await(_native.fetch, [self], timeout)
+        self._learn(value)
+        return value
+
+    def _learn(self, value: Array) -> None:
+        self._learn_type(code_of(value.dtype) or _NO_VALUE, value.ndim)
 
     def numpy(self, timeout: float | None = None) -> Array:
         """The value after every earlier write. It is read-only, and later writes leave it alone."""
         return fetch([self], timeout)[0]
 
     def assign(self, value: Any) -> None:
-        """Writes a copy of `value` after every earlier run, and clears an error. It does not wait."""
-        dense, code = dense_form(
-            value, self._kind[0] if self._memory is None else self._home_type()
-        )
-        if self._memory is not None and (code, dense.shape) != (self._home_type(), self.shape):
+        """Writes a copy of `value` after every earlier run, and clears an error. Python's numbers
+        take the variable's type."""
+        own_code = _NO_VALUE
+        if isinstance(value, list | tuple | range | int | float):
+            with contextlib.suppress(Error):
+                own_code = code_of(self.dtype) or _NO_VALUE
+        dense, code = dense_form(value, own_code)
+        home = self._memory
+        if home is not None and (code, dense.shape) != (code_of(home.dtype), home.shape):
             raise InvalidArgumentError(
                 f"the value is {dtype_of(code)}{list(dense.shape)}, but the variable's shared "
-                f"memory is {self.dtype}{list(self.shape)}"
+                f"memory is {home.dtype}{list(home.shape)}"
             )
         _native.assign(self, _native.copy_array(dense, code))
-
-    def _home_type(self) -> int:
-        return code_of(self.dtype) or _NO_VALUE
 
     def recover(self) -> None:
         """Clears an error, which leaves the value from before the run that failed."""
@@ -120,7 +137,7 @@ class Variable(_native.Variable):
 
     def wait(self, timeout: float | None = None) -> None:
         """Waits for every earlier run that reads or writes the variable, and raises its error."""
-        finish(_native.barrier((self,)), timeout)
+        _await(_native.barrier, [self], timeout)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         value = self.numpy()
@@ -140,14 +157,12 @@ class Variable(_native.Variable):
         return type(self), () if self._kind[0] == _NO_VALUE else (np.asarray(self),)
 
     def __repr__(self) -> str:
-        run = _native.fetch((self,)) if self._memory is None else _native.barrier((self,))
         try:
-            (value,) = finish(run, 0) or (self._memory,)
+            value = self._like(0)
         except TimedOutError:
             return "<weir.Variable, pending>"
         except Error as error:
             return f"<weir.Variable: {str(error).splitlines()[0]}>"
-        assert value is not None
         return f"<weir.Variable {value.dtype}{list(value.shape)}>"
 
 
@@ -179,7 +194,7 @@ def targets_by_name(outputs: type[Outputs], out: Any) -> tuple[Variable | None, 
 @overload
 def fetch(variables: Mapping[K, Variable], timeout: float | None = None) -> dict[K, Array]: ...
 @overload
-def fetch(variables: Iterable[Variable], timeout: float | None = None) -> list[Array]: ...
+def fetch(variables: Sequence[Variable], timeout: float | None = None) -> list[Array]: ...
 def fetch(variables: Any, timeout: float | None = None) -> Any:
     """The values that several variables have at one instant, as read-only arrays."""
     if _is_tracing.get():
@@ -187,4 +202,4 @@ def fetch(variables: Any, timeout: float | None = None) -> Any:
     if isinstance(variables, Mapping):
         named = dict(variables)
         return dict(zip(named, fetch(named.values(), timeout), strict=True))
-    return list(finish(_native.fetch(tuple(variables)), timeout))
+    return list(_await(_native.fetch, variables, timeout))
