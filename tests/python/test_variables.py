@@ -185,6 +185,16 @@ def test_updates_from_many_threads_are_each_applied_whole():
     assert np.array_equal(up, X + 2400) and np.array_equal(down.memory, X - 2400)
 
 
+def test_an_operator_that_waits_for_a_variable_gets_an_error(stuck):
+    @weir.operator("test.variables", "Peek", lambda x: x)
+    def peek(x):
+        return x + stuck[0].numpy()
+
+    with pytest.raises(weir.OperatorError, match="custom operator may wait only"):
+        weir.jit(lambda x: peek(x))(X)
+    assert not stuck[1].done()
+
+
 def test_a_child_gets_a_value_or_an_error():
     run_script("""
         import os

@@ -202,7 +202,6 @@ void count_until_finished(weir_run *run);
 typedef struct graph_object {
     PyObject base;
     weir_graph *graph;
-    PyObject *source;   /* the bytes that it was imported from, if any */
     weir_value *values; /* Python knows a value by its index here */
     size_t value_count, value_capacity;
 } graph_object;

@@ -201,5 +201,5 @@ def fetch(variables: Any, timeout: float | None = None) -> Any:
         raise TraceError("a variable would be compiled in as a constant; pass it as an argument")
     if isinstance(variables, Mapping):
         named = dict(variables)
-        return dict(zip(named, fetch(named.values(), timeout), strict=True))
+        return dict(zip(named, fetch([*named.values()], timeout), strict=True))
     return list(_await(_native.fetch, variables, timeout))
