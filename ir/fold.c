@@ -1,6 +1,7 @@
 /* Folds nodes whose elements are known: empty tensors, splats and small constants. */
 #include "ir/build.h"
 #include "ir/eval.h"
+#include "ir/eval/cost.h"
 
 #include <string.h>
 
@@ -74,6 +75,8 @@ const expr *const *ir_known_integers(ir_graph *g, const ir_node *node)
         return node->values;
     if (dtype_is_float(node->dtype) || dtype_is_narrow(node->dtype) ||
         (node->op != IR_CONST && !is_small_constant(node)))
+        return NULL;
+    if (!constant_is_affordable(g->arena, node))
         return NULL;
     int64_t computed[IR_FOLD_LIMIT], count = build_fixed_count(node);
     if (node->op != IR_CONST && !build_evaluate(g, node, computed))

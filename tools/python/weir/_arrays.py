@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from weir import _native
 from weir._errors import InvalidArgumentError
+from weir._imports import deferred
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -60,9 +61,7 @@ def _opaque(code: int) -> DType:
 def _extra_dtype(code: int) -> DType:
     """That of ml_dtypes, if it is installed and new enough."""
     try:
-        import ml_dtypes
-
-        dtype: DType = np.dtype(getattr(ml_dtypes, _EXTRA_NAMES[code]))
+        dtype: DType = np.dtype(getattr(deferred("ml_dtypes"), _EXTRA_NAMES[code]))
     except (ImportError, AttributeError):
         return _opaque(code)
     return dtype
