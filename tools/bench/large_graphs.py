@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from onnx import (
+    FunctionProto,
     GraphProto,
     ModelProto,
     NodeProto,
@@ -29,6 +30,7 @@ class Graph:
         self.nodes: list[NodeProto] = []
         self.inputs: list[ValueInfoProto] = []
         self.constants: list[TensorProto] = []
+        self.functions: list[FunctionProto] = []
         self.random, self.numbers = random.Random(0), np.random.default_rng(0)
 
     def has_room(self, reserve: int = 0) -> bool:
@@ -119,8 +121,8 @@ def residual_ladder(g: Graph) -> list[str]:
 def convolution_chain(g: Graph) -> list[str]:
     x = g.input(1, 4, g.rows, 6)
     while g.has_room():
-        y = g.op("Relu", g.op("Conv", x, g.weights(4, 4, 3, 3), pads=[1] * 4))
-        x = g.op("Add", x, g.op("MaxPool", y, kernel_shape=[3, 3], pads=[1] * 4))
+        y = g.op("Sigmoid", g.op("Conv", x, g.weights(4, 4, 3, 3), pads=[1] * 4))
+        x = g.op("Mean", x, g.op("MaxPool", y, kernel_shape=[3, 3], pads=[1] * 4))
     return [x]
 
 

@@ -42,6 +42,8 @@ def main():
             outcome, used, worker = "crashed", [], ProcessPoolExecutor(1)
         outcomes[outcome] += 1
         operators.update(used)
+        if outcomes.total() % 250 == 0:
+            print(f"through seed {seed}: {dict(outcomes)}", file=sys.stderr, flush=True)
     worker.shutdown()
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()), end="; ")
     print(f"{operators.total()} nodes of {len(operators)} operators")

@@ -35,8 +35,8 @@ def since(g, opset, value):
 
 # ---- Elementwise ---------------------------------------------------------------------------------
 
-UNARY = """Relu Relu Neg Abs Tanh Sigmoid Exp Erf Sin Cos Atan Sinh Cosh Asinh Softplus Softsign Floor
-Ceil Round Sign HardSwish Mish Identity Dropout Reciprocal IsNaN IsInf"""
+UNARY = """Relu Relu Neg Abs Tanh Sigmoid Exp Erf Sin Cos Atan Sinh Cosh Asinh Softplus Softsign
+Floor Ceil Round Sign HardSwish Mish Identity Dropout Reciprocal IsNaN IsInf"""
 
 
 def activate(g, x):
@@ -564,7 +564,13 @@ def resize(g):
     require(g.opset >= 11 and has_elements(x))
     mode = g.pick("nearest", "nearest", "linear", "cubic")
     scales = [1, 1, g.pick(0.5, 1, 2, 2, 4), g.pick(0.5, 1, 2, 2, 4 if mode == "nearest" else 3)]
-    require(all(n * s >= 2 and n * s % 1 == 0 for d, s in zip(x.dims[2:], scales[2:]) for n in d))
+    require(
+        all(
+            n * s >= 2 and n * s % 1 == 0
+            for d, s in zip(x.dims[2:], scales[2:], strict=True)
+            for n in d
+        )
+    )
     ways = ["half_pixel", "asymmetric", "pytorch_half_pixel"]
     options = {
         "mode": mode,

@@ -16,10 +16,10 @@ MOST_ELEMENTS = 60_000
 SINGLE = float(np.finfo(np.float32).eps)
 
 # Nothing is rounded, and no result falls when an operand rises.
-MONOTONE = """Identity Reshape Transpose Flatten Squeeze Unsqueeze Expand Tile Concat Split Slice Pad
-Gather GatherElements GatherND Compress DepthToSpace SpaceToDepth Trilu ReverseSequence Where Dropout
-CenterCropPad Relu Clip Max Min ReduceMax ReduceMin MaxPool GlobalMaxPool Floor Ceil Round Sign Shape
-Size Constant ConstantOfShape EyeLike OneHot IsNaN IsInf"""
+MONOTONE = """Identity Reshape Transpose Flatten Squeeze Unsqueeze Expand Tile Concat Split Slice
+Pad Gather GatherElements GatherND Compress DepthToSpace SpaceToDepth Trilu ReverseSequence Where
+Dropout CenterCropPad Relu Clip Max Min ReduceMax ReduceMin MaxPool GlobalMaxPool Floor Ceil Round
+Sign Shape Size Constant ConstantOfShape EyeLike OneHot IsNaN IsInf"""
 # Elementwise: exact; correctly rounded; and within some units of max(1, operands, result).
 EXACT = "Neg Abs Less LessOrEqual Greater GreaterOrEqual"
 ROUNDED = "Add Sub Mul Div Sqrt Cast CastLike"
