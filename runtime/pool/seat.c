@@ -19,7 +19,7 @@ static void *worker_main(void *argument);
 
 typedef enum { WOKEN, NOT_VACANT, NO_THREAD } wake_result;
 
-/* Any number of threads may do this for a roused seat, so none has to rely on another to. */
+/* Whoever roused a seat may be stopped before doing this, so those that depend on it repeat it. */
 static wake_result call_worker(seat *s)
 {
     if (!lazy_thread_start(&s->worker, worker_main, s)) {
@@ -209,7 +209,10 @@ void seat_leave(seat *s)
         if (!has_tasks && sync_load(&s->pool->queued) == 0)
             return;
         /* This very seat, since only its holder reaches its reserves. A new holder takes over. */
-        if (wake(s) != NO_THREAD || !take_from(s, SEAT_VACANT) || !stand_in(s))
+        wake_result result = wake(s);
+        if (result == NOT_VACANT && sync_load(&s->state) == SEAT_ROUSED)
+            result = call_worker(s);
+        if (result != NO_THREAD || !take_from(s, SEAT_VACANT) || !stand_in(s))
             return;
     }
 }
@@ -228,7 +231,6 @@ void pool_summon(weir_pool *pool)
     if (sync_load(&pool->queued) <= 1 && find_seat(pool, SEAT_IDLE))
         return;
     wake_result result = wake_any(pool);
-    /* Whoever roused that worker may have been stopped before it could call it. */
     seat *roused = result == NOT_VACANT ? find_seat(pool, SEAT_ROUSED) : NULL;
     if (roused)
         result = call_worker(roused);
