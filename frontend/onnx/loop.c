@@ -328,8 +328,20 @@ static bool may_end_within(const onnx_loop *loop, int64_t most)
     return !trips || trips->high <= most || (loop->condition && trips->low >= INT32_MAX);
 }
 
+static int64_t count_nodes(const onnx_graph *body)
+{
+    int64_t count = 1 + (int64_t)body->nodes.count;
+    for (size_t i = 0; i < body->nodes.count; i++) {
+        const onnx_attributes *attributes = &body->nodes.items[i].attributes;
+        for (size_t j = 0; j < attributes->count; j++)
+            count += attributes->items[j].graph ? count_nodes(attributes->items[j].graph) : 0;
+    }
+    return count;
+}
+
 static void peel(onnx_loop *loop, int64_t *done)
 {
+    onnx_count_unrolled(loop->node, count_nodes(loop->body));
     loop->condition = loop->step(loop, ir_size(loop->node->graph, (*done)++), loop->values);
 }
 
@@ -385,17 +397,6 @@ static void stack_nothing(onnx_loop *loop)
         const ir_node *none = ir_broadcast(g, ir_integer(g, type->dtype, 0), type->rank + 1, dims);
         loop->values[i].sequence = sequence_unstack(node, none);
     }
-}
-
-static int64_t count_nodes(const onnx_graph *body)
-{
-    int64_t count = 1 + (int64_t)body->nodes.count;
-    for (size_t i = 0; i < body->nodes.count; i++) {
-        const onnx_attributes *attributes = &body->nodes.items[i].attributes;
-        for (size_t j = 0; j < attributes->count; j++)
-            count += attributes->items[j].graph ? count_nodes(attributes->items[j].graph) : 0;
-    }
-    return count;
 }
 
 static loop_form *form_of(const onnx_loop *loop)

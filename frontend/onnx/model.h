@@ -62,7 +62,8 @@ typedef struct onnx_node_proto {
     int opset;
 
     struct loop_form *loop_form; /* what earlier imports of a Loop have learnt */
-    int64_t draw_count;          /* how many times a seeded random node has been imported */
+    bool else_failed;   /* of an If: that branch could not be built, so it is now tried first */
+    int64_t draw_count; /* how many times a seeded random node has been imported */
 } onnx_node_proto;
 
 typedef struct onnx_dim {

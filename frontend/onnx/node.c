@@ -4,6 +4,7 @@
 #include "frontend/onnx/elements.h"
 #include "ir/eval.h"
 #include "ir/eval/cost.h"
+#include "ir/nn_sample.h"
 #include "runtime/format.h"
 
 #include <inttypes.h>
@@ -338,6 +339,5 @@ void onnx_import_formula(onnx_node *node)
 
 const ir_node *onnx_positions(ir_graph *g, weir_dtype dtype, const expr *size, int axis, int rank)
 {
-    const ir_node *positions = ir_cast(g, ir_iota(g, size), dtype);
-    return nn_unsqueeze(g, positions, nn_axis_range(0, rank) & ~(1u << axis));
+    return nn_positions(g, dtype, size, axis, rank);
 }

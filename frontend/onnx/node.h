@@ -182,12 +182,8 @@ void onnx_import_subgraph(onnx_node *node, const onnx_graph *subgraph, const ir_
 /* The positions along an axis of `size`, as axis `axis` of a tensor whose other sizes are 1. */
 const ir_node *onnx_positions(ir_graph *g, weir_dtype dtype, const expr *size, int axis, int rank);
 
-/* The activations that recurrent cells can also name. */
-const ir_node *onnx_leaky_relu(ir_graph *g, const ir_node *x, double alpha);
+/* An activation that recurrent cells can also name. */
 const ir_node *onnx_thresholded_relu(ir_graph *g, const ir_node *x, double alpha);
-const ir_node *onnx_hard_sigmoid(ir_graph *g, const ir_node *x, double alpha, double beta);
-const ir_node *onnx_elu(ir_graph *g, const ir_node *x, double alpha);
-const ir_node *onnx_softsign(ir_graph *g, const ir_node *x);
 
 /* Conv's work, on any operands. */
 const ir_node *onnx_conv(onnx_node *node, const ir_node *x, const ir_node *weights,

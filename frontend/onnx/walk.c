@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Limits on the nodes imported from subgraphs, each of which may be imported many times. */
-enum { MOST_TO_UNROLL_BY_CHOICE = 50000, MOST_IN_SUBGRAPHS = 4000000 };
+enum { MOST_TO_UNROLL_BY_CHOICE = 50000, MOST_UNROLLED = 200000, MOST_IN_SUBGRAPHS = 4000000 };
 
 typedef struct importer {
     import_job *job;
@@ -17,6 +17,7 @@ typedef struct importer {
     onnx_files files;
     int depth;
     size_t subgraph_node_count;
+    int64_t unrolled_node_count;
 } importer;
 
 /* An initializer becomes a value when it is first used. With neither, an input was left out. */
@@ -379,6 +380,15 @@ onnx_sequence *onnx_captured_list(onnx_node *node, const onnx_graph *subgraph, s
 bool onnx_may_unroll(const onnx_node *node)
 {
     return node->scope->importer->subgraph_node_count < MOST_TO_UNROLL_BY_CHOICE;
+}
+
+void onnx_count_unrolled(onnx_node *node, int64_t node_count)
+{
+    importer *im = node->scope->importer;
+    im->unrolled_node_count += node_count;
+    if (im->unrolled_node_count > MOST_UNROLLED)
+        onnx_unsupported(node, "the model's loops must be unrolled to more than %d nodes",
+                         MOST_UNROLLED);
 }
 
 /* ---- Attempts ----------------------------------------------------------------------------- */

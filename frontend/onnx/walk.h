@@ -25,6 +25,9 @@ onnx_sequence *onnx_captured_list(onnx_node *node, const onnx_graph *subgraph, s
 /* False once so much has been imported that loops should unroll only if they must. */
 bool onnx_may_unroll(const onnx_node *node);
 
+/* Counts the nodes of an unrolled iteration, and fails past the limit on them. */
+void onnx_count_unrolled(onnx_node *node, int64_t node_count);
+
 /* ---- Attempts ----------------------------------------------------------------------------- */
 
 typedef struct onnx_attempt {

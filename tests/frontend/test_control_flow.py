@@ -114,6 +114,15 @@ def test_a_branch_that_cannot_be_built_fails_only_the_runs_that_take_it(build):
         model(noise(2, 3), YES)
 
 
+def test_such_branches_nest_without_doubling_the_work(build):
+    nodes = "y25 = Neg(x)"
+    for depth in range(25, 0, -1):
+        nodes = f"""y{depth - 1} = If(c) <then_branch = a () => (float[] y{depth}) {{ {nodes} }},
+            else_branch = b () => (float[] r) {{ r = MatMul(x, x) }}>"""
+    model = build(f"g (float[2, 3] x, bool c) => (float[] y0) {{ {nodes} }}")
+    model.agrees([noise(2, 3), YES], reference=lambda x, c: [-x])
+
+
 SQUEEZE_IF_ONE = """g (float[a, b] x) => (float[] y) <int64[1] one = {{1}}> {{
     size = Shape<start = 1>(x)
     c = Equal(size, one)

@@ -108,13 +108,14 @@ static void import_if(onnx_node *node)
 
     const expr *mark = layout_mark(g);
     onnx_attempt attempt = onnx_begin_attempt(node);
-    import_branch(node, &sides[1]);
-    import_branch(node, &sides[0]);
+    bool first = !node->proto->else_failed;
+    import_branch(node, &sides[first]);
+    if (!sides[first].error)
+        import_branch(node, &sides[!first]);
     if (ir_failed(g))
         return;
-    if (sides[0].error && sides[1].error) {
-        onnx_resume_error(node, sides[1].error);
-    } else if (sides[0].error || sides[1].error) {
+    if (sides[0].error || sides[1].error) {
+        node->proto->else_failed = sides[0].error;
         bool taken = !sides[1].error;
         onnx_retract(node, &attempt);
         const expr *test = onnx_integer(node, condition);
