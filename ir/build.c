@@ -4,6 +4,7 @@
 #include "runtime/format.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* ---- Checks ------------------------------------------------------------------------------- */
 
@@ -172,17 +173,26 @@ void build_add_attributes(buffer *key, const ir_node *node)
     }
 }
 
-static const buffer *key_of(ir_graph *g, const ir_node *node)
+static void add_key(buffer *key, const ir_node *node)
 {
-    buffer *key = &g->interner->key;
-    key->size = 0;
     const int head[] = {node->op, node->dtype, node->rank, node->input_count};
     buffer_append(key, head, sizeof head);
     for (int i = 0; i < node->input_count; i++)
         buffer_append(key, &node->inputs[i]->id, sizeof node->id);
     ir_visit_exprs(node, add_expr, key);
     build_add_attributes(key, node);
-    return key;
+}
+
+static bool are_equal(ir_graph *g, const ir_node *a, const ir_node *b)
+{
+    if (a->op != b->op)
+        return false;
+    buffer *keys = &g->interner->key;
+    keys->size = 0;
+    add_key(keys, a);
+    size_t size = keys->size;
+    add_key(keys, b);
+    return keys->size == 2 * size && !memcmp(keys->bytes, keys->bytes + size, size);
 }
 
 static void copy_attributes(arena *a, ir_node *node)
@@ -230,12 +240,37 @@ static bool is_unique(ir_op op)
     return op == IR_INPUT || op == IR_COPY || ir_op_family(op) == IR_STRUCTURE;
 }
 
+/* Most nodes are the first to use their newest operand. Those are filed under it rather than in the
+ * map, where each look-up in a large graph misses the cache. NULL if `draft` has no such place. */
+static const ir_node **first_user_place(ir_graph *g, const ir_node *draft)
+{
+    enum { MOST_INPUTS = 3 };
+    if (draft->input_count < 1 || draft->input_count > MOST_INPUTS)
+        return NULL;
+    size_t newest = 0;
+    for (int i = 0; i < draft->input_count; i++)
+        newest = (size_t)max_i64((int64_t)newest, draft->inputs[i]->id);
+    struct ir_interner *interner = g->interner;
+    while (interner->first_users.count <= newest)
+        VEC_PUSH(g->arena, &interner->first_users, NULL);
+    const ir_node **place = &interner->first_users.items[newest];
+    return !*place || are_equal(g, *place, draft) ? place : NULL;
+}
+
 /* An equal node that the current region cannot see is in a closed one, so it is safe to forget. */
 static const ir_node *intern(ir_graph *g, ir_node *draft)
 {
     if (is_unique(draft->op))
         return build_append(g, draft);
-    const buffer *key = key_of(g, draft);
+    const ir_node **place = first_user_place(g, draft);
+    if (place) {
+        if (!*place || !build_encloses((*place)->region, g->region))
+            *place = build_append(g, draft);
+        return *place;
+    }
+    buffer *key = &g->interner->key;
+    key->size = 0;
+    add_key(key, draft);
     const ir_node *node = map_get(&g->interner->nodes, key->bytes, key->size);
     if (node && build_encloses(node->region, g->region))
         return node;

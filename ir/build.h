@@ -10,11 +10,12 @@ enum { BUILD_SHAPE_LIMIT = 4 * WEIR_MAX_RANK };
 struct ir_interner {
     ir_node poison;
     buffer key;
-    map nodes;      /* key -> the latest such node */
-    map checks;     /* relation and operands -> the latest such check */
-    map named_dims; /* name -> symbol */
-    map symbols;    /* symbol -> its build_symbol */
-    map in_scope;   /* region and expression, once the one is known to see the other */
+    VEC(const ir_node *) first_users; /* by the id of its newest operand; not in `nodes` */
+    map nodes;                        /* key -> the latest such node */
+    map checks;                       /* relation and operands -> the latest such check */
+    map named_dims;                   /* name -> symbol */
+    map symbols;                      /* symbol -> its build_symbol */
+    map in_scope; /* region and expression, once the one is known to see the other */
     uint32_t symbol_count;
 };
 

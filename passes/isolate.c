@@ -2,6 +2,8 @@
  * replaces a value for all of its users, and a copy is for one. */
 #include "passes/isolate.h"
 
+#include "ir/build.h"
+
 bool loop_changes(const ir_node *loop, int index)
 {
     const ir_node *carried = loop->inputs[index];
@@ -85,6 +87,7 @@ void isolate(ir_graph *g)
     size_t count = g->nodes.count;
     ir_node **nodes = ARENA_COPY(s.scratch, ir_node *, (const void *)g->nodes.items, count);
     g->nodes.count = 0;
+    g->interner->nodes = (map){0}; /* its keys hold the old ids */
     for (size_t i = 0; i < count; i++) {
         if (live[i] && (nodes[i]->op == IR_IF || nodes[i]->op == IR_LOOP))
             isolate_yields(&s, nodes[i]);
