@@ -1,6 +1,7 @@
 /* Keeps the list of programs that are being made. The first thread to ask for one leads. */
 #include "codegen/flight.h"
 
+#include "runtime/base/fork.h"
 #include "runtime/base/sync.h"
 
 #include <pthread.h>
@@ -38,11 +39,9 @@ static void forget_flights_in_child(void)
     unlock_flights();
 }
 
-static int fork_handler_error;
-
-static void add_fork_handlers(void)
+AT_LOAD static void add_fork_handlers(void)
 {
-    fork_handler_error = pthread_atfork(lock_flights, unlock_flights, forget_flights_in_child);
+    pthread_atfork(lock_flights, unlock_flights, forget_flights_in_child);
 }
 
 /* Returns a reference to another thread's flight of the same name, or else lists `own`. A leader
@@ -93,11 +92,6 @@ weir_status flight_share(const char *name,
                          weir_status (*make)(void *context, weir_program **out_program),
                          void *context, weir_program **out_program)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, add_fork_handlers);
-    if (fork_handler_error)
-        return status_from_errno(fork_handler_error, "cannot prepare for fork");
-
     size_t name_bytes = strlen(name) + 1;
     flight *own = malloc(sizeof *own + name_bytes);
     if (!own)

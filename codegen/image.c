@@ -2,11 +2,11 @@
 #include "codegen/image.h"
 
 #include "codegen/cpu/llvm.h"
+#include "runtime/base/fork.h"
 
 #include <fcntl.h>
 #include <link.h>
 #include <malloc.h>
-#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -36,19 +36,13 @@ static int match_object(struct dl_phdr_info *loaded, __attribute__((unused)) siz
 
 static object objects[IMAGE_PART_COUNT];
 
-static void find_objects(void)
+/* Not on first use: the walk takes a lock of the loader's, which a fork would leave held. */
+AT_LOAD static void find_objects(void)
 {
     objects[IMAGE_WEIR].code = (uintptr_t)find_objects;
     objects[IMAGE_LLVM].code = llvm_code_address();
     for (image_part part = 0; part < IMAGE_PART_COUNT; part++)
         dl_iterate_phdr(match_object, &objects[part]);
-}
-
-static const object *object_of(image_part part)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_objects);
-    return &objects[part];
 }
 
 /* ---- Build ids ---------------------------------------------------------------------------- */
@@ -71,7 +65,7 @@ static const void *find_id_note(const char *notes, const segment *s, size_t *out
 
 const void *image_build_id(image_part part, size_t *out_size)
 {
-    const object *o = object_of(part);
+    const object *o = &objects[part];
     const void *id = NULL;
     *out_size = 0;
     for (const segment *s = o->first; s != o->end && !id; s++)
@@ -114,7 +108,7 @@ static bool may_have_private_pages(int page_map, uintptr_t first_page, size_t pa
 
 void image_drop_code(void)
 {
-    const object *o = object_of(IMAGE_LLVM);
+    const object *o = &objects[IMAGE_LLVM];
     int page_map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
     if (page_map < 0)
         return;

@@ -1,6 +1,7 @@
 /* Runs LLVM's passes and code generator on a printed kernel. */
 #include "codegen/cpu/llvm.h"
 
+#include "codegen/cpu/llvm_gate.h"
 #include "codegen/cpu/llvm_print.h"
 #include "runtime/base/sync.h"
 #include "runtime/program.h"
@@ -60,7 +61,8 @@ struct llvm_compiler {
 };
 
 static pthread_once_t initialised = PTHREAD_ONCE_INIT;
-static char host_cpu[64];
+static char host_cpu[64] = "generic";
+static atomic_word knows_host_cpu;
 
 static void initialise(void)
 {
@@ -76,11 +78,24 @@ static void initialise(void)
     char *name = LLVMGetHostCPUName();
     snprintf(host_cpu, sizeof host_cpu, "%s", name);
     LLVMDisposeMessage(name);
+    sync_store_release(&knows_host_cpu, true);
+}
+
+static weir_status enter_initialised(void)
+{
+    TRY(llvm_enter());
+    pthread_once(&initialised, initialise);
+    return NULL;
 }
 
 const char *llvm_host_cpu(void)
 {
-    pthread_once(&initialised, initialise);
+    if (!sync_load_acquire(&knows_host_cpu)) {
+        weir_status refusal = enter_initialised();
+        if (!refusal)
+            llvm_leave();
+        weir_status_free(refusal); /* The compile that follows meets it again. */
+    }
     return host_cpu;
 }
 
@@ -108,12 +123,8 @@ static weir_status llvm_failure(char *message)
     return status;
 }
 
-weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_compiler)
+static weir_status make_compiler(const cpu_target *target, llvm_compiler **out_compiler)
 {
-    *out_compiler = NULL;
-    pthread_once(&initialised, initialise);
-    TRY(check_names(target));
-
     const char *triple = architectures[target->arch].triple;
     LLVMTargetRef backend;
     char *message;
@@ -133,13 +144,28 @@ weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_comp
     return NULL;
 }
 
+weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_compiler)
+{
+    *out_compiler = NULL;
+    TRY(check_names(target));
+    TRY(enter_initialised());
+    weir_status status = make_compiler(target, out_compiler);
+    llvm_leave();
+    return status;
+}
+
 void llvm_compiler_free(llvm_compiler *compiler)
 {
     if (!compiler)
         return;
-    LLVMDisposePassBuilderOptions(compiler->pass_options);
-    LLVMDisposeTargetData(compiler->layout);
-    LLVMDisposeTargetMachine(compiler->machine);
+    weir_status refusal = llvm_enter();
+    if (!refusal) {
+        LLVMDisposePassBuilderOptions(compiler->pass_options);
+        LLVMDisposeTargetData(compiler->layout);
+        LLVMDisposeTargetMachine(compiler->machine);
+        llvm_leave();
+    }
+    weir_status_free(refusal);
     free(compiler);
 }
 
@@ -200,6 +226,7 @@ weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm
                          llvm_output *out_output)
 {
     *out_output = (llvm_output){0};
+    TRY(llvm_enter());
 
     /* A context for each kernel, so that its code cannot depend on what was compiled before. */
     weir_status diagnosed = NULL;
@@ -210,6 +237,7 @@ weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm
     weir_status status = compile_module(compiler, module, kernel, format, out_output);
     LLVMDisposeModule(module);
     LLVMContextDispose(context);
+    llvm_leave();
 
     if (diagnosed) {
         weir_status_free(status);

@@ -1,6 +1,7 @@
 /* Starts threads that take items from one counter, and joins them. */
 #include "runtime/base/parallel.h"
 
+#include "runtime/base/fork.h"
 #include "runtime/base/sync.h"
 
 #include <signal.h>
@@ -80,9 +81,15 @@ weir_status parallel_run(const parallel_work *work)
     }
 
     helper caller = {.queue = &queue};
-    do
+    uint32_t generation = fork_generation;
+    do {
         report_progress(&queue);
-    while (run_next(&caller));
+        if (started && generation != fork_generation) {
+            /* The report forked. The others are gone, and nothing says what they had finished. */
+            queue = (item_queue){.work = work};
+            started = 0;
+        }
+    } while (run_next(&caller));
     for (int i = 0; i < started; i++) {
         pthread_join(others[i].thread, NULL);
         keep_earlier_failure(&caller, &others[i]);

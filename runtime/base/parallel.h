@@ -14,7 +14,8 @@ typedef struct parallel_work {
     /* `thread` is below `thread_count`. This must not use the caller's arenas. */
     weir_status (*run)(void *context, size_t item, int thread);
 
-    /* Unless NULL, called on the calling thread between its items, and at the end. */
+    /* Unless NULL, called on the calling thread between its items, and at the end. If it
+     * forks, the child does every item again. */
     void (*progress)(void *context, size_t done, size_t total);
     void *context;
 } parallel_work;

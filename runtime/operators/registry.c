@@ -2,10 +2,13 @@
  * for a fork to strand, and nothing is freed under a reader. */
 #include "runtime/operators/registry.h"
 
+#include "runtime/base/fork.h"
+#include "runtime/base/gate.h"
 #include "runtime/operators/builtin.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,6 +105,32 @@ weir_status weir_operator_register(const weir_operator *op)
 
 /* ---- Plug-ins ----------------------------------------------------------------------------- */
 
+/* A child that was forked in the middle of a dlopen can load no library. A plug-in's constructors
+ * are the host's code, and might be waiting for the thread that forks, so its patience is limited. */
+enum { FORK_PATIENCE_NS = 1000000000 };
+static gate loader_gate;
+static _Thread_local uint32_t own_loads;
+
+static void close_gate(void)
+{
+    gate_close(&loader_gate, own_loads, FORK_PATIENCE_NS);
+}
+
+static void open_gate(void)
+{
+    gate_open(&loader_gate);
+}
+
+static void reset_gate(void)
+{
+    gate_reset(&loader_gate, own_loads);
+}
+
+AT_LOAD static void add_fork_handlers(void)
+{
+    pthread_atfork(close_gate, open_gate, reset_gate);
+}
+
 static weir_status register_plugin(void *library)
 {
     enum { MOST_OPERATORS = 1 << 16 };
@@ -124,10 +153,8 @@ static weir_status register_plugin(void *library)
     return status;
 }
 
-weir_status weir_operators_load(const char *path)
+static weir_status load_plugin(const char *path)
 {
-    if (!path)
-        return status_new(WEIR_INVALID_ARGUMENT, "the path is NULL");
     /* An absolute path is never searched for, nor mistaken for one in an earlier folder. */
     char *absolute = realpath(path, NULL);
     if (!absolute)
@@ -140,4 +167,16 @@ weir_status weir_operators_load(const char *path)
     if (status)
         dlclose(library);
     return status_context(status, "in %s", path);
+}
+
+weir_status weir_operators_load(const char *path)
+{
+    if (!path)
+        return status_new(WEIR_INVALID_ARGUMENT, "the path is NULL");
+    gate_enter(&loader_gate);
+    own_loads++;
+    weir_status status = load_plugin(path);
+    own_loads--;
+    gate_leave(&loader_gate);
+    return status;
 }
