@@ -54,13 +54,12 @@ static weir_status run_steps(plan_state *plan)
     weir_status status = NULL;
     for (uint32_t i = 0; !status && i < plan->row->steps.count; i++) {
         step_state *step = &plan->steps[i];
-        int64_t tile_count = 0;
-        status = launch_prepare(step, &tile_count);
+        status = launch_prepare(step);
         bool fits = step->scratch_bytes <= SCRATCH_BYTES;
         if (!status && !fits)
             status = block_resize(&large, (size_t)step->scratch_bytes, 0);
-        if (!status && tile_count)
-            status = launch_compute(step, fits ? room : large.bytes, 0, tile_count);
+        if (!status && step->tile_count)
+            status = launch_compute(step, fits ? room : large.bytes, 0, step->tile_count);
     }
     if (large.bytes)
         block_free(&large);

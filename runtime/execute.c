@@ -138,8 +138,7 @@ static weir_status compute_tiles(tiled_task *t, seat *s, int64_t first_tile, int
     if (step->work <= CANCELLATION_NS)
         return call_kernel(step, s, first_tile, end_tile);
 
-    int64_t tile_count = step->plan->workspace->registers[launch_of(step)->tile_count];
-    int64_t stride = ceil_div(tile_count, step->work / CANCELLATION_NS);
+    int64_t stride = ceil_div(step->tile_count, step->work / CANCELLATION_NS);
     for (int64_t tile = first_tile; tile < end_tile; tile += stride) {
         if (is_cancelled(step))
             return run_cancellation();
@@ -159,15 +158,14 @@ static task *finish_launch(tiled_task *t, seat *s, weir_status status)
 static task *start_launch(step_state *step, seat *s)
 {
     weir_run *run = step->plan->workspace->run;
-    int64_t tile_count;
-    weir_status status = launch_prepare(step, &tile_count);
+    weir_status status = launch_prepare(step);
     if (status)
         return finish_step(step, s, status);
     if (run->profile)
         step->started_at = host_nanoseconds();
-    if (step->work < WORTH_SHARING_NS && tile_count)
-        return finish_launch(&step->tiled, s, call_kernel(step, s, 0, tile_count));
-    return tiles_run(s, &run->job, &step->tiled, tile_count,
+    if (step->work < WORTH_SHARING_NS && step->tile_count)
+        return finish_launch(&step->tiled, s, call_kernel(step, s, 0, step->tile_count));
+    return tiles_run(s, &run->job, &step->tiled, step->tile_count,
                      (effort){step->work, step->plan->work});
 }
 

@@ -9,7 +9,7 @@
 /* A core's rough speed. Estimates need only be right within a small factor. */
 enum { FLOPS_PER_NS = 64, BYTES_PER_NS = 32 };
 
-weir_status launch_prepare(step_state *step, int64_t *out_tile_count)
+weir_status launch_gather(step_state *step)
 {
     const workspace *w = step->plan->workspace;
     const format_launch *launch = launch_of(step);
@@ -19,12 +19,18 @@ weir_status launch_prepare(step_state *step, int64_t *out_tile_count)
     if (status || (status = sizes_check(scratch_bytes, "a kernel's scratch size")))
         return status_origin(status, w->e, step->row->origin);
     STORE_IF_CHANGED(step->scratch_bytes, scratch_bytes);
+    STORE_IF_CHANGED(step->tile_count, tile_count);
     const uint32_t *indices = w->e->indices;
-    for (uint32_t i = 0; i < launch->buffers.count; i++)
-        STORE_IF_CHANGED(step->buffers[i], w->buffers[indices[launch->buffers.first + i]]);
+    bool stays = step->plan == w->plans; /* Only the first plan keeps its sizes. */
+    for (uint32_t i = 0; i < launch->buffers.count; i++) {
+        uint32_t buffer = indices[launch->buffers.first + i], kind = w->e->buffers[buffer].kind;
+        stays &= kind == FORMAT_BUFFER_ARENA || kind == FORMAT_BUFFER_CONSTANT;
+        STORE_IF_CHANGED(step->buffers[i], w->buffers[buffer]);
+    }
     for (uint32_t i = 0; i < launch->dims.count; i++)
         STORE_IF_CHANGED(step->dims[i], w->registers[indices[launch->dims.first + i]]);
-    *out_tile_count = tile_count;
+    if (stays)
+        step->layout = step->plan->layout;
     return NULL;
 }
 

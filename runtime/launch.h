@@ -4,20 +4,19 @@
 
 #include "runtime/workspace.h"
 
-/* Even a store of the same value would take the line from the caches of the other threads. */
-#define STORE_IF_CHANGED(place, value) \
-    do {                               \
-        if ((place) != (value))        \
-            (place) = (value);         \
-    } while (0)
-
 static inline const format_launch *launch_of(const step_state *step)
 {
     return &step->plan->workspace->e->launches[step->row->row];
 }
 
-/* Puts the kernel's arguments in the step, and gives its number of tiles. */
-weir_status launch_prepare(step_state *step, int64_t *out_tile_count);
+/* The slow path of launch_prepare. */
+weir_status launch_gather(step_state *step);
+
+/* Puts the kernel's arguments and number of tiles in the step, unless they are there. */
+static inline weir_status launch_prepare(step_state *step)
+{
+    return step->layout == step->plan->layout ? NULL : launch_gather(step);
+}
 
 /* `scratch` has step->scratch_bytes. */
 weir_status launch_compute(const step_state *step, void *scratch, int64_t first_tile,

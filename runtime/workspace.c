@@ -251,8 +251,15 @@ weir_status workspace_prepare(workspace *w, plan_state *plan, bool *out_are_new)
 
     TRY(sizes_check(w->registers[row->arena_bytes], "the size of the working memory"));
     TRY(block_resize(&plan->arena, (size_t)w->registers[row->arena_bytes], 0));
-    for (uint32_t i = 0; i < row->buffers.count; i++)
-        TRY(place_buffer(w, &plan->arena, row->buffers.first + i));
+    bool has_moved = *out_are_new || plan->arena.bytes != plan->placed_in;
+    if (has_moved) {
+        plan->placed_in = NULL;
+        plan->layout++;
+    }
+    for (uint32_t i = row->buffers.first; i < row->buffers.first + row->buffers.count; i++)
+        if (has_moved || w->e->buffers[i].kind != FORMAT_BUFFER_ARENA)
+            TRY(place_buffer(w, &plan->arena, i));
+    plan->placed_in = plan->arena.bytes;
 
     if (is_first && !w->is_sized) {
         copy_registers(w, w->saved_registers, w->registers);

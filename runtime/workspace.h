@@ -6,6 +6,13 @@
 #include "runtime/loaded.h"
 #include "runtime/tensor.h"
 
+/* Even a store of the same value would take the line from the caches of the other threads. */
+#define STORE_IF_CHANGED(place, value) \
+    do {                               \
+        if ((place) != (value))        \
+            (place) = (value);         \
+    } while (0)
+
 typedef struct workspace workspace;
 typedef struct plan_state plan_state;
 
@@ -15,7 +22,9 @@ typedef struct step_state {
     format_kernel_function *kernel;
     void **buffers;
     int64_t *dims;
-    int64_t scratch_bytes;
+    int64_t scratch_bytes, tile_count;
+    uint64_t
+        layout; /* its plan's when the five above were set, or 0 if they change with each run */
 
     const format_step *row;
     plan_state *plan;
@@ -33,6 +42,8 @@ struct plan_state {
     step_state *steps;
     step_state *parent; /* the branch or loop, or NULL at the top level */
     block arena;
+    const char *placed_in; /* the arena's memory, when its buffers were last given their places */
+    uint64_t layout;       /* rises whenever that or the sizes change */
     int64_t work;
     uint32_t sink_count; /* steps with no successor */
     bool is_chain;       /* no two steps can overlap */

@@ -10,11 +10,12 @@
 void resident_stay_loaded(void)
 {
     static atomic_word is_done;
-    if (sync_load(&is_done) || !sync_replace(&is_done, false, true))
+    if (sync_load(&is_done))
         return;
     Dl_info symbol;
     struct link_map *object = NULL;
     /* The main program has no name. */
     if (dladdr1(&is_done, &symbol, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0])
         dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    sync_store(&is_done, true);
 }
