@@ -182,9 +182,8 @@ static outcome find_guess(search *s, uint8_t *choices)
         if (result.succeeded || result.reached == s->model->records.count || s->budget < 0)
             return result;
         uint64_t blamed = s->depends_on[result.reached];
-        for (int i = s->guessed_count - 1;; i--) {
-            if (!blamed)
-                return result;
+        int i = s->guessed_count - 1;
+        for (; i >= 0; i--) {
             uint64_t bit = UINT64_C(1) << i;
             if (blamed & bit) {
                 conflicts[i] |= blamed & ~bit;
@@ -195,6 +194,8 @@ static outcome find_guess(search *s, uint8_t *choices)
             choices[i] = 0;
             conflicts[i] = 0;
         }
+        if (i < 0)
+            return result;
     }
 }
 

@@ -211,7 +211,7 @@ static void take_names(reader *r, const array_list *arrays)
     if (count && count != arrays->count)
         fail(r, WEIR_BAD_FILE, r->at - 8, "there are %" PRIu64 " names for %zu arrays", count,
              arrays->count);
-    for (size_t i = 0; i < count && !r->error; i++) {
+    for (size_t i = 0; i < arrays->count && count && !r->error; i++) {
         uint64_t length = (uint64_t)take_integer(r, WEIR_U64, "a name");
         const char *name = take(r, length, "a name");
         if (name && memchr(name, 0, length))

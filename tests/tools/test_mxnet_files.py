@@ -117,6 +117,7 @@ def test_a_run_takes_any_rank_that_mxnet_would():
 def test_an_ambiguous_rank_is_asked_for():
     save_dense(flatten="False")
     refuses('input "data"', "several ranks", "--shape data=")
+    assert_close(predict(X[None]), X[None] @ W.T + B)
     weir("compile", FILE, "-o", "m.weir", "--shape", "data=n,t,3")
     np.save("x.npy", X[None])
     assert_close(run("m.weir", "--input", "data=x.npy")["fc_output"], X[None] @ W.T + B)

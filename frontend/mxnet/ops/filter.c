@@ -141,7 +141,7 @@ static bool extend_windows(ir_graph *g, const ir_node *x, int convention, mx_fil
         ir_require(g, IR_AT_MOST, ir_size(g, w->size), padded,
                    "the window spans {a} elements, but the padded input has {b}");
         int64_t extra = convention == FULL ? w->stride - 1 : 0;
-        if (convention == FULL && expr_is_constant(padded))
+        if (extra > 0 && expr_is_constant(padded))
             extra = ((w->size - padded->value) % w->stride + w->stride) % w->stride;
         w->high = expr_offset(g->exprs, w->high, extra);
         may_be_empty |= w->high->value >= w->size;

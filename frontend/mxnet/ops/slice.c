@@ -117,7 +117,7 @@ typedef struct splitter {
 static const expr *edge(ir_graph *g, const splitter *s, int64_t index)
 {
     expr_pool *p = g->exprs;
-    if (!s->share)
+    if (s->starts.count)
         return index == s->count
                    ? s->size
                    : expr_min(p, place_in(g, s->size, s->starts.items[index], s->size), s->size);
@@ -169,6 +169,7 @@ static const ir_node *split_at(mx_node *node, const ir_node *x)
         return x;
     splitter s = {x->dims[axis], sections ? sections : (int64_t)starts.count, .starts = starts};
     if (sections) {
+        s.starts.count = 0;
         s.share = expr_div(g->exprs, s.size, ir_size(g, sections));
         s.spare = expr_mod(g->exprs, s.size, ir_size(g, sections));
     }
