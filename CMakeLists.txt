@@ -75,9 +75,7 @@ if(WEIR_COMPILER)
   file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS tools/weir/*.c)
   add_executable(weir ${cli_sources})
   find_library(ZIP_LIBRARY zip REQUIRED)
-  find_library(CJSON_LIBRARY cjson REQUIRED)
-  target_link_libraries(weir PRIVATE layer_model llvm_embedded ${ZIP_LIBRARY}
-                        ${CJSON_LIBRARY})
+  target_link_libraries(weir PRIVATE layer_model llvm_embedded ${ZIP_LIBRARY})
 
   # The benchmark's yardstick, which must be fused and optimised in every kind of build.
   add_executable(fma_peak tools/bench/fma_peak.c)
