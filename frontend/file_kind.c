@@ -1,6 +1,7 @@
 /* Recognises files by their first bytes. */
 #include "frontend/file_kind.h"
 
+#include "runtime/files/params.h"
 #include "runtime/format.h"
 
 #include <string.h>
@@ -70,6 +71,8 @@ const char *file_foreign_kind(const void *bytes, size_t size)
     };
     if (size == 0)
         return "empty";
+    if (params_has_magic(bytes, size))
+        return "MXNet's parameters; name the -symbol.json that goes with them";
     if (is_safetensors(bytes, size))
         return "safetensors, which holds weights but no graph";
     for (size_t i = 0; i < COUNT_OF(kinds); i++)

@@ -176,6 +176,7 @@ def test_a_bad_symbol_is_explained(text, phrase):
 
 def test_missing_and_bad_weights_are_explained():
     save_dense()
+    refused("run m-0000.params", "name the -symbol.json")
     whole = Path("m-0000.params").read_bytes()
     for contents, phrase in [(whole[:70], "at byte 64"), (LFS_POINTER, "git lfs pull")]:
         Path("m-0000.params").write_bytes(contents)
