@@ -18,9 +18,10 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import mxnet as mx
 import numpy as np
 
-from reference import Arrays, bind, mx, noise, save_model, save_runs, seeded_weights
+from reference import Arrays, bind, noise, save_model, save_runs, seeded_weights
 
 TOLERANCE = 1e-3  # of an output's largest magnitude
 
