@@ -154,7 +154,7 @@ static bool fit_dims(builder *b)
     size_t j = b->form->conditional;
     for (size_t slot = 0; slot < b->loop->count; slot++) {
         size_t end = j + (is_carried(b, slot) ? layout_count(&b->layouts[slot]) : 0);
-        for (; j < end; j++) {
+        for (; j < end && j < b->next.count; j++) {
             const ir_node *before = b->carried.items[j], *after = b->next.items[j];
             for (int axis = 0; axis < before->rank; axis++) {
                 if (before->dims[axis] != after->dims[axis] &&

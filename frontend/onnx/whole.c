@@ -31,7 +31,7 @@ static const ir_node *on_integers(search *s, const ir_node *x)
         return whole_constant(s->node, x);
     if (x->dtype != WEIR_F32 && x->dtype != WEIR_F64)
         return NULL;
-    const ir_node *inputs[MOST_STEPS];
+    const ir_node **inputs = ARENA_ARRAY(s->node->arena, const ir_node *, (size_t)x->input_count);
     for (int i = 0; i < x->input_count; i++) {
         const ir_node *input = on_integers(s, x->inputs[i]);
         if (!input)

@@ -25,8 +25,6 @@ static void inline_branch(onnx_node *node, const onnx_graph *body)
 static void import_branch(onnx_node *node, branch *b)
 {
     ir_graph *g = node->graph;
-    if (ir_failed(g))
-        return;
     onnx_attempt attempt = onnx_begin_attempt(node);
     b->region = ir_begin_branch(g);
     b->values = onnx_import_body(node, b->body, NULL);
@@ -110,6 +108,8 @@ static void import_if(onnx_node *node)
     onnx_attempt attempt = onnx_begin_attempt(node);
     bool first = !node->proto->else_failed;
     import_branch(node, &sides[first]);
+    if (ir_failed(g))
+        return;
     if (!sides[first].error)
         import_branch(node, &sides[!first]);
     if (ir_failed(g))
