@@ -126,7 +126,7 @@ static weir_status read_checkpoint(arena *a, mapping file, array_list *arrays)
     return NULL;
 }
 
-static weir_status read_any(arena *a, const char *path, mapping file, array_list *arrays)
+weir_status arrays_parse(arena *a, const char *path, mapping file, array_list *arrays)
 {
     static const char lfs_pointer[] = "version https://git-lfs.";
     if (!file.size)
@@ -151,7 +151,7 @@ weir_status arrays_read(arena *a, const char *path, array_list *arrays)
     mapping file;
     TRY(map_file(reading, path, &file));
     size_t first = arrays->count;
-    TRY(status_context(read_any(a, path, file, arrays), "in %s", path));
+    TRY(status_context(arrays_parse(a, path, file, arrays), "in %s", path));
     arena_free(reading);
     for (size_t i = first; i < arrays->count; i++)
         arrays->items[i].file = path;

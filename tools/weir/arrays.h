@@ -4,6 +4,7 @@
 
 #include "runtime/base/buffer.h"
 #include "runtime/base/dtype.h"
+#include "runtime/base/file.h"
 
 typedef struct array {
     const char *name; /* NULL if the file gives none */
@@ -38,6 +39,9 @@ bool same_type_and_shape(const weir_tensor *x, const weir_tensor *y);
 
 /* Appends the arrays of a file of any format, which is told by its contents. */
 weir_status arrays_read(arena *a, const char *path, array_list *arrays);
+
+/* The same for the file's bytes. The path only words an error. */
+weir_status arrays_parse(arena *a, const char *path, mapping file, array_list *arrays);
 
 /* The file's only array, or else the one of that name. */
 weir_status arrays_read_one(arena *a, const char *path, const char *name, weir_tensor **out_tensor);
