@@ -6,6 +6,7 @@
 #include "codegen/kernels.h"
 #include "codegen/write.h"
 #include "ir/rewrite.h"
+#include "passes/constants.h"
 #include "passes/isolate.h"
 #include "passes/optimize.h"
 #include "passes/plan.h"
@@ -96,7 +97,7 @@ static weir_status compile_variant(compilation *c, compiled_variant *out_variant
 {
     TRY(prepare_graph(c));
     scheduled_graph s;
-    TRY(schedule_graph(c->arena, c->g, c->target, c->options, &s));
+    TRY(schedule_graph(c->arena, c->g, model_data_bytes(c->source), c->target, c->options, &s));
 
     *out_variant = (compiled_variant){.target = c->target, .tables = tables_new(c->arena)};
     TRY(plan(out_variant->tables, c->g, s.tasks.items, s.tasks.count));

@@ -151,10 +151,10 @@ static task schedule_group(scheduler *s, const fusion_group *group)
     return t;
 }
 
-weir_status schedule_graph(arena *a, ir_graph *g, const cpu_target *target,
+weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, const cpu_target *target,
                            const weir_options *options, scheduled_graph *out_scheduled)
 {
-    fusion fused = fuse(a, g);
+    fusion fused = fuse(a, g, model_bytes);
     arena *scratch = arena_new(a);
     scheduler s = {.arena = a,
                    .g = g,

@@ -12,8 +12,9 @@ typedef struct scheduled_graph {
     size_t schedules_built; /* fewer than the tasks, when groups repeat */
 } scheduled_graph;
 
-/* Fuses `g` and schedules its groups. `options` is only told of the progress. */
-weir_status schedule_graph(arena *a, ir_graph *g, const cpu_target *target,
+/* Fuses `g` and schedules its groups. `model_bytes` is for fuse, and `options` is only told of the
+ * progress. */
+weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, const cpu_target *target,
                            const weir_options *options, scheduled_graph *out_scheduled);
 
 #endif

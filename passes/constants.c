@@ -23,7 +23,16 @@ static double limit(bound b, double source_bytes)
     return b.growth * source_bytes + b.allowance;
 }
 
-const bool *find_storable_constants(arena *a, const ir_graph *g)
+double model_data_bytes(const ir_graph *g)
+{
+    double total = 0;
+    for (size_t id = 0; id < g->nodes.count; id++)
+        if (g->nodes.items[id]->op == IR_CONST)
+            total += constant_bytes(g->nodes.items[id]);
+    return total;
+}
+
+const bool *find_storable_constants(arena *a, const ir_graph *g, double model_bytes)
 {
     bool *storable = ARENA_ARRAY(a, bool, g->nodes.count);
     arena *scratch = arena_new(a);
@@ -31,18 +40,11 @@ const bool *find_storable_constants(arena *a, const ir_graph *g)
     bool *computable = ARENA_ARRAY(scratch, bool, g->nodes.count);
     double *source_bytes = ARENA_ARRAY(scratch, double, g->nodes.count);
 
-    double model_bytes = 0;
-    for (size_t id = 0; id < g->nodes.count; id++) {
-        if (live[id] && g->nodes.items[id]->op == IR_CONST) {
-            source_bytes[id] = constant_bytes(g->nodes.items[id]);
-            model_bytes += source_bytes[id];
-        }
-    }
-
     double budget = limit(IN_TOTAL, model_bytes);
     for (size_t id = 0; id < g->nodes.count; id++) {
         const ir_node *node = g->nodes.items[id];
         computable[id] = live[id] && node->constant;
+        source_bytes[id] = node->op == IR_CONST ? constant_bytes(node) : 0;
         for (int i = 0; i < node->input_count && computable[id]; i++) {
             computable[id] = computable[node->inputs[i]->id];
             source_bytes[id] += source_bytes[node->inputs[i]->id];
@@ -51,7 +53,7 @@ const bool *find_storable_constants(arena *a, const ir_graph *g)
             continue;
         if (source_bytes[id] > model_bytes) /* some were counted twice */
             source_bytes[id] = model_bytes;
-        bool fits = constant_bytes(node) <= limit(STORED, source_bytes[id]);
+        bool fits = node->op == IR_CONST || constant_bytes(node) <= limit(STORED, source_bytes[id]);
         double work = constant_work(node);
         if (fits && (node->op == IR_SLICE || node->op == IR_TRANSPOSE))
             work = constant_bytes(node); /* storing it copies it */
@@ -80,7 +82,8 @@ static bool is_worth_keeping(const ir_node *node)
 /* Returns whether each node should be computed at once, by id, or NULL if none should. */
 static bool *find_shared(arena *a, const ir_graph *g)
 {
-    const bool *live = ir_find_live(a, g), *storable = find_storable_constants(a, g);
+    const bool *live = ir_find_live(a, g);
+    const bool *storable = find_storable_constants(a, g, model_data_bytes(g));
     bool *is_weight = ARENA_ARRAY(a, bool, g->nodes.count), *shared = NULL;
     int64_t *recomputations = ARENA_ARRAY(a, int64_t, g->nodes.count);
     for (size_t id = g->nodes.count; id-- > 0;) {

@@ -451,13 +451,13 @@ static const char *origin_of(const fusion_group *group)
     return group->target->origin;
 }
 
-fusion fuse(arena *a, const ir_graph *g)
+fusion fuse(arena *a, const ir_graph *g, double model_bytes)
 {
     arena *scratch = arena_new(a);
     fuser f = {.arena = a,
                .g = g,
                .uses = find_uses(scratch, g),
-               .storable = find_storable_constants(scratch, g),
+               .storable = find_storable_constants(scratch, g, model_bytes),
                .states = ARENA_ARRAY(scratch, node_state, g->nodes.count)};
     for (size_t id = 0; id < g->nodes.count; id++)
         if (f.uses[id].live)
@@ -482,6 +482,8 @@ fusion fuse(arena *a, const ir_graph *g)
         group->members.count = 0;
         list_members(&f, group, group->value);
         group->origin = origin_of(group);
+        group->has_stored_weights =
+            group->anchor && f.storable[ir_storage(group->anchor->inputs[1])->id];
         VEC_PUSH(a, &result.groups, group);
     }
     arena_free(scratch);

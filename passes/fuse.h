@@ -28,6 +28,7 @@ typedef struct fusion_group {
     node_list members;                  /* the nodes that it computes, in order */
     node_list reads;                    /* the nodes whose buffers it loads; never a reshape */
     const ir_node *anchor;              /* of an anchor group */
+    bool has_stored_weights;            /* the executable holds the anchor's right operand */
     const ir_node *transformed_weights; /* a read; see passes/winograd.h */
     const expr *row_size;               /* of a row group */
     node_list row_values; /* of a row group: the members with one value a row, in order */
@@ -41,6 +42,7 @@ typedef struct fusion {
     VEC(fusion_group *) groups; /* by their targets' ids, so each follows those that it reads */
 } fusion;
 
-fusion fuse(arena *a, const ir_graph *g);
+/* For `model_bytes`, see passes/constants.h. */
+fusion fuse(arena *a, const ir_graph *g, double model_bytes);
 
 #endif

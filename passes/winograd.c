@@ -15,7 +15,7 @@ enum {
 static bool is_plain_3x3(const ir_node *conv)
 {
     if (conv->op != IR_CONV || conv->dtype != WEIR_F32 || conv->rank != 4 || !conv->product.panel ||
-        conv->product.groups != 1 || !conv->inputs[1]->constant)
+        conv->product.groups != 1)
         return false;
     for (int axis = 0; axis < 2; axis++) {
         const ir_conv_axis *slide = &conv->product.axes[axis];
@@ -57,7 +57,7 @@ static double filter_coefficient(int point, int tap)
 void choose_winograd(arena *a, ir_graph *g, fusion_group *group)
 {
     const ir_node *conv = group->anchor;
-    if (!conv || !is_plain_3x3(conv) || !pays(conv))
+    if (!group->has_stored_weights || !is_plain_3x3(conv) || !pays(conv))
         return;
 
     enum { POINTS = WINOGRAD_INPUT * WINOGRAD_INPUT, ALL_TAPS = TAPS * TAPS };

@@ -44,7 +44,7 @@ static weir_status count(void *context)
 
     uint32_t first = next_expression(g);
     scheduled_graph s;
-    TRY(schedule_graph(c->arena, g, targets, options_or_defaults(NULL), &s));
+    TRY(schedule_graph(c->arena, g, 0, targets, options_or_defaults(NULL), &s));
     c->new_expressions = next_expression(g) - first;
     c->tasks = s.tasks.count;
     c->schedules = s.schedules_built;

@@ -1,4 +1,5 @@
 /* The graph passes keep a graph's meaning, and leave what the schedules expect. */
+#include "passes/constants.h"
 #include "passes/optimize.h"
 
 #include "ir/rewrite.h"
@@ -35,7 +36,7 @@ static const char *describe_kernels(ir_graph *source)
     arena *a = source->shared;
     ir_graph *g = optimize(ir_clone(a, source, NULL), &layouts[1]);
     ASSERT_OK(status_copy(g->error));
-    fusion fused = fuse(a, g);
+    fusion fused = fuse(a, g, model_data_bytes(g));
     buffer text = {.arena = a};
     for (size_t i = 0; i < fused.groups.count; i++) {
         fusion_group *group = fused.groups.items[i];
