@@ -1,0 +1,35 @@
+/* What the fuzzer does with an input, for each parser. Refusing the input is fine. A target returns
+ * an error only for a fault in Weir, and the sanitizers watch for the rest. */
+#ifndef WEIR_TESTS_FUZZ_TARGETS_H
+#define WEIR_TESTS_FUZZ_TARGETS_H
+
+#include "runtime/base/status.h"
+
+typedef weir_status fuzz_target(const uint8_t *bytes, size_t size);
+
+/* The graph must verify, before and after each pass. */
+fuzz_target fuzz_onnx;
+
+/* The same for a symbol's JSON, which a NUL and its `.params` may follow. */
+fuzz_target fuzz_mxnet;
+
+/* The same for IR text, which must also print as text that reads back as itself. */
+fuzz_target fuzz_text;
+
+/* Any format of tensor file. */
+fuzz_target fuzz_tensors;
+
+/* A `.weir` file, whose checksums are first made right. Its code never runs. */
+fuzz_target fuzz_executable;
+
+/* Frees a refusal, and passes on an error that blames Weir or the machine rather than the input. */
+static inline weir_status unless_refusal(weir_status status)
+{
+    weir_code code = weir_status_code(status);
+    if (code == WEIR_INTERNAL || code == WEIR_OUT_OF_MEMORY)
+        return status;
+    weir_status_free(status);
+    return NULL;
+}
+
+#endif

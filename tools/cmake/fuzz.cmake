@@ -1,0 +1,16 @@
+# The fuzz targets: a test that replays their findings, and the program that tools/fuzz runs.
+
+set(tensor_readers arrays.c npy.c npz.c paths.c text.c)
+list(TRANSFORM tensor_readers PREPEND tools/weir/)
+add_library(fuzz_targets STATIC EXCLUDE_FROM_ALL tests/fuzz/file_targets.c
+            tests/fuzz/graph_targets.c ${tensor_readers})
+target_link_libraries(fuzz_targets PUBLIC layer_frontend layer_passes ${ZIP_LIBRARY})
+
+# Only clang can link it, but in any build it gives the linter its flags.
+add_executable(fuzzer EXCLUDE_FROM_ALL tests/fuzz/fuzzer.c tests/fuzz/mutate.c
+               tests/fuzz/mutate_onnx.c)
+target_link_libraries(fuzzer PRIVATE fuzz_targets)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+
+add_executable(print_models EXCLUDE_FROM_ALL tests/fuzz/print_models.c)
+target_link_libraries(print_models PRIVATE layer_frontend)
