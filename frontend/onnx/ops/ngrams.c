@@ -59,7 +59,7 @@ static const ir_node *find_columns(onnx_node *node, const ir_node *rows, gram_li
     distances = nn_with_scalar(g, IR_ADD, distances, 1);
     const ir_node *starts = ir_iota(g, rows->dims[1]), *at = starts;
     const ir_node *last = nn_size_value(g, WEIR_I64, expr_offset(g->exprs, rows->dims[1], -1));
-    const ir_node *tables[LONGEST_GRAM], *run[LONGEST_GRAM];
+    const ir_node *tables[LONGEST_GRAM] = {0}, *run[LONGEST_GRAM] = {0};
     for (int i = 0; i < grams.length; i++) {
         at = nn_binary(g, IR_ADD, starts, nn_with_scalar(g, IR_MUL, distances, i));
         run[i] = nn_take(g, rows, nn_binary(g, IR_MIN, at, last), 1);
