@@ -53,6 +53,7 @@ if(WEIR_COMPILER)
   weir_test_folder(passes testing_ir layer_passes)
   weir_test_folder(codegen testing_passes layer_codegen llvm_shared)
   weir_test_folder(model testing_frontend layer_model llvm_shared)
+  include(${CMAKE_CURRENT_LIST_DIR}/fuzz.cmake)
   weir_test_folder(system testing_model)
 endif()
 
