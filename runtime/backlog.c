@@ -29,8 +29,9 @@ static void give_up(void *b)
     sync_store_release(&((backlog *)b)->is_taken, false);
 }
 
-AT_LOAD static void make_thread_end_key(void)
+static void make_thread_end_key(void)
 {
+    resident_stay_loaded();
     has_thread_end_key = pthread_key_create(&thread_end_key, give_up) == 0;
 }
 
@@ -56,7 +57,8 @@ static backlog *take_backlog(void)
 static backlog *find_own(void)
 {
     if (!own_backlog || own_backlog->generation != fork_generation) {
-        resident_stay_loaded();
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, make_thread_end_key);
         own_backlog = take_backlog();
         if (has_thread_end_key)
             pthread_setspecific(thread_end_key, own_backlog);
