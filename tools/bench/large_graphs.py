@@ -129,7 +129,8 @@ def convolution_chain(g: Graph) -> list[str]:
 @shape
 def long_skips(g: Graph) -> list[str]:
     """As in a U-Net, everything made on the way down is needed on the way up."""
-    x, w, skips = g.input(), g.weights(WIDTH, WIDTH), []
+    x, w = g.input(), g.weights(WIDTH, WIDTH)
+    skips: list[str] = []
     while g.has_room(len(skips)):
         x = g.op("Tanh", g.op("MatMul", x, w))
         skips.append(x)
@@ -245,7 +246,8 @@ def shared_weights(g: Graph) -> list[str]:
 @shape
 def random_graph(g: Graph) -> list[str]:
     """Hardly any two of its kernels are alike, so most of the time is LLVM's."""
-    values, unused = [g.input()], set()
+    values = [g.input()]
+    unused: set[str] = set()
     while g.has_room():
         a, b = g.random.choice(values[-4:]), g.random.choice(values)
         kind = g.random.choice(["Add", "Sub", "Max", "Min", "Relu", "Neg", "MatMul", "Softmax"])
