@@ -83,7 +83,22 @@ def test_a_table_is_cut_to_an_input_and_refuses_a_longer_one(check):
         part = Slice(table, zero, n)
         y = Add(x, part) }"""
     check(text, [noise(1)], [noise(4)])
-    check(text, [noise(5)], expect=lambda x: [x], fails_with="5 entries from a table of 4")
+    check(text, [noise(5)], expect=lambda x: [x], fails_with="sizes 5 and 4 differ")
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "places = NonZero(x) end = Shape<start = 1>(places)",
+        "n = Shape(x) three = Constant<value_ints = [3]>() end = Mul(n, three)",
+    ],
+    ids=["from data", "past it for small inputs"],
+)
+def test_an_end_that_is_no_length_of_an_input_is_clamped_to_the_table(check, end):
+    text = f"""g (float[n] x) => (float[?] y)
+        <float[4] table = {{1, 2, 3, 4}}, int64[1] zero = {{0}}>
+        {{ {end} y = Slice(table, zero, end) }}"""
+    check(text, [noise(1)], [noise(9)])
 
 
 def test_a_fed_shape_may_copy_and_infer_sizes(check):

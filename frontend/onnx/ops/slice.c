@@ -32,13 +32,35 @@ static const expr *position(onnx_node *node, const expr *given, const expr *size
     return expr_if_negative(p, given, expr_add(p, given, size), given);
 }
 
+typedef struct small_run {
+    ir_graph *graph;
+    map sizes; /* for expr_evaluate */
+    bool depends_on_data;
+} small_run;
+
+static void take_small_size(void *context, const expr *symbol)
+{
+    small_run *run = context;
+    arena *a = run->graph->arena;
+    int64_t size = clamp_i64(2, symbol->low, symbol->high);
+    map_put_pointer(a, &run->sizes, symbol, ARENA_COPY(a, int64_t, &size, 1));
+    run->depends_on_data |= ir_symbol_definition(run->graph, symbol) != NULL;
+}
+
 /* Cutting a table, such as one of positions, to the length of an input. That is assumed to fit,
  * since clamping would leave a dim that nothing else in the model has. The counter of a loop of
- * known length is no such input. */
-static bool cuts_table(const ir_graph *g, const ir_node *x, int axis, const expr *end)
+ * known length is no such input. Nor is an end that even small inputs put past the table, or one
+ * that comes from data, which no other compile would know any better. */
+static bool cuts_table(ir_graph *g, const ir_node *x, int axis, const expr *end)
 {
-    return x->constant && x->dims[axis]->value > 1 && !expr_is_constant(end) && end->low >= 0 &&
-           end->low <= x->dims[axis]->value && !(g->region && end->high < INT32_MAX);
+    if (!x->constant || x->dims[axis]->value <= 1 || expr_is_constant(end) || end->low < 0 ||
+        (g->region && end->high < INT32_MAX))
+        return false;
+    small_run run = {.graph = g};
+    int64_t small_end;
+    expr_visit_symbols(g->arena, end, take_small_size, &run);
+    return !run.depends_on_data && expr_evaluate(end, &run.sizes, &small_end) &&
+           small_end <= x->dims[axis]->value;
 }
 
 static const ir_node *slice_axis(onnx_node *node, const ir_node *x, int axis, const expr *first,
