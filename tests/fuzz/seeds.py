@@ -9,7 +9,6 @@ import contextlib
 import hashlib
 import inspect
 import io
-import json
 import re
 import subprocess
 import sys
