@@ -1,6 +1,11 @@
 /* Traces what had to be a constant back to the inputs whose values or sizes decide it. */
 #include "frontend/job.h"
 
+#include <string.h>
+
+/* Stored programs hold this text, and are recognised by it. */
+#define SPECIALISE_HINT "this run needs a compile of its own, with --shape or --pin"
+
 typedef struct extent {
     const expr *trip_count;
     const ir_node *condition;
@@ -30,11 +35,16 @@ void import_assume(import_job *job, ir_relation relation, const expr *a, const e
 {
     ir_graph *g = job->graph;
     size_t check_count = g->checks.count;
-    ir_require(g, relation, a, b, "%s; " WEIR_SPECIALISE_HINT, message);
+    ir_require(g, relation, a, b, "%s; " SPECIALISE_HINT, message);
     if (g->checks.count > check_count) {
         VEC_PUSH(job->interface.arena, &job->assumptions, a);
         VEC_PUSH(job->interface.arena, &job->assumptions, b);
     }
+}
+
+bool weir_status_needs_specialising(weir_status status)
+{
+    return status && strstr(weir_status_message(status), SPECIALISE_HINT);
 }
 
 typedef struct guesser {

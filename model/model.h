@@ -45,7 +45,4 @@ bool model_learn(weir_model *model, const weir_interface *interface, bool has_fa
 weir_status model_select(weir_model *model, const weir_feed *feeds, size_t feed_count,
                          bool is_retry, weir_program **out_program, bool *out_was_cached);
 
-/* Whether a program that is more special might not have failed so. */
-bool model_may_retry(weir_status failure);
-
 #endif

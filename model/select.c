@@ -72,11 +72,6 @@ weir_status weir_model_select(weir_model *model, const weir_feed *feeds, size_t 
 
 /* ---- Running ------------------------------------------------------------------------------ */
 
-bool model_may_retry(weir_status failure)
-{
-    return failure && strstr(weir_status_message(failure), WEIR_SPECIALISE_HINT);
-}
-
 /* A program's inputs are the declared ones, in order, less those that are compiled in. */
 static weir_status gather_inputs(const variant *v, weir_tensor **out_inputs, size_t *out_count)
 {
@@ -113,7 +108,7 @@ static weir_status call(weir_pool *pool, selection *s, weir_tensor **inputs,
         if (!status)
             status = weir_call(pool, program, inputs, count, out_outputs, output_count);
         weir_program_release(program);
-    } while (model_may_retry(status));
+    } while (weir_status_needs_specialising(status));
     return status;
 }
 

@@ -230,7 +230,7 @@ weir_status model_prepare(arena *a, model *m, const array_list *given, weir_tens
 bool model_retry(arena *a, model *m, const array_list *given, weir_tensor ***out_inputs,
                  weir_status *status)
 {
-    if (!m->source || !given->count || !model_may_retry(*status))
+    if (!m->source || !given->count || !weir_status_needs_specialising(*status))
         return false;
     const weir_program *failed = m->program;
     weir_status refusal = choose_program(a, m, given, true);

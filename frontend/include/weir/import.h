@@ -82,7 +82,7 @@ typedef enum weir_declared_flag {
     WEIR_OPTIONAL = 4,
 
     /* After a failed import: pin this input, or set its shape to numbers, and try again. After one
-     * that succeeded: do so if a run fails with a message that holds WEIR_SPECIALISE_HINT. */
+     * that succeeded: do so if weir_status_needs_specialising says so of a run. */
     WEIR_NEEDS_VALUE = 8,
     WEIR_NEEDS_SHAPE = 16,
 
@@ -90,7 +90,8 @@ typedef enum weir_declared_flag {
     WEIR_INFERRED = 32,
 } weir_declared_flag;
 
-#define WEIR_SPECIALISE_HINT "this run needs a compile of its own, with --shape or --pin"
+/* Whether a run failed only because its inputs broke an assumption that the import made. */
+WEIR_API bool weir_status_needs_specialising(weir_status status);
 
 /* It lives as long as its interface. Later releases may add members at the end. */
 typedef struct weir_declared {

@@ -49,7 +49,7 @@ WEIR_API weir_status weir_model_call(weir_pool *pool, weir_model *model, const w
  * that were not compiled in. With no feeds it is the one that serves every run, and the error is
  * WEIR_UNSUPPORTED if there can be none.
  *
- * If a run fails with a message that holds WEIR_SPECIALISE_HINT, ask again with `is_retry`, for as
+ * If weir_status_needs_specialising says so of a run, ask again with `is_retry`, for as
  * long as that gives another program. */
 WEIR_API weir_status weir_model_select(weir_model *model, const weir_feed *feeds, size_t feed_count,
                                        bool is_retry, weir_program **out_program);

@@ -207,6 +207,5 @@ bool add_models(PyObject *module)
     static PyType_Slot slots[] = {
         {Py_tp_new, model_new}, {Py_tp_dealloc, model_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Model", sizeof(model_object), 0, 0, slots};
-    return add_type(module, &spec) &&
-           PyModule_AddStringConstant(module, "retry_hint", WEIR_SPECIALISE_HINT) == 0;
+    return add_type(module, &spec);
 }

@@ -19,9 +19,10 @@ PyObject *call_python(const char *module, const char *function, const char *form
 }
 
 /* Steals `message`, which may be NULL. */
-static bool raise_error(weir_code code, PyObject *message)
+static bool raise_error(weir_code code, PyObject *message, bool needs_specialising)
 {
-    PyObject *error = call_python("weir._errors", "from_status", "(iN)", (int)code, message);
+    PyObject *error = call_python("weir._errors", "from_status", "(iNN)", (int)code, message,
+                                  PyBool_FromLong(needs_specialising));
     if (error)
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);
@@ -34,7 +35,8 @@ bool succeeded(weir_status status)
         return true;
     const char *message = weir_status_message(status);
     raise_error(weir_status_code(status),
-                PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace"));
+                PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace"),
+                weir_status_needs_specialising(status));
     weir_status_free(status);
     return false;
 }
@@ -45,7 +47,7 @@ bool refuse(const char *format, ...)
     va_start(list, format);
     PyObject *message = PyUnicode_FromFormatV(format, list);
     va_end(list);
-    return raise_error(WEIR_INVALID_ARGUMENT, message);
+    return raise_error(WEIR_INVALID_ARGUMENT, message, false);
 }
 
 PyObject *text_of(const char *text)

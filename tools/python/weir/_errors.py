@@ -12,6 +12,8 @@ from weir._imports import deferred
 class Error(Exception):
     """The base of every exception that Weir raises. Its text is the C library's message."""
 
+    _needs_specialising = False
+
 
 class InvalidArgumentError(Error, ValueError):
     """An argument, input or graph is wrong."""
@@ -71,7 +73,7 @@ _BY_CODE: dict[int, type[Error]] = {
 _CANCELLED = 9
 
 
-def from_status(code: int, message: str) -> BaseException:
+def from_status(code: int, message: str, needs_specialising: bool) -> BaseException:
     """Called by the extension. A status has no errno, but its cause ends with errno's text."""
     kind: type[Error] = _BY_CODE.get(code, Error)
     if code == _CANCELLED:
@@ -79,4 +81,7 @@ def from_status(code: int, message: str) -> BaseException:
     if kind is OperatorError:
         return claim_cause(OperatorError(message))
     is_missing = f": {os.strerror(errno.ENOENT)}\n" in f"{message}\n"
-    return (NotFoundError if kind is SystemCallError and is_missing else kind)(message)
+    error = (NotFoundError if kind is SystemCallError and is_missing else kind)(message)
+    if needs_specialising:
+        error._needs_specialising = True
+    return error

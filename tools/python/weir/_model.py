@@ -158,7 +158,7 @@ class SpecializingProgram(Program):
             try:
                 return _native.Program.run(self, *inputs, **named_inputs)
             except Error as error:
-                if not self._is_inferred and _native.retry_hint not in str(error):
+                if not self._is_inferred and not error._needs_specialising:
                     raise
                 failure = error
         call = self._call(inputs, named_inputs)
@@ -243,7 +243,7 @@ class SpecializingProgram(Program):
     def _after(self, error: Exception, failed: Variant, call: Call) -> Variant:
         """A program that may do better than one that failed. Raises the error if there is none."""
         variant = failed
-        if _native.retry_hint in str(error):
+        if isinstance(error, Error) and error._needs_specialising:
             if not call.out:  # Otherwise the failure is already in the variables.
                 variant = self._select(call.feeds, True)
         elif (

@@ -13,7 +13,6 @@ _Declared = tuple[str, int, tuple[int | str, ...] | None, int]
 _Port = tuple[str, int, tuple[int | str, ...]]
 
 version: str
-retry_hint: str
 
 def load(path: StrOrBytesPath, /) -> object: ...
 def load_bytes(contents: Array, /) -> object: ...
