@@ -6,13 +6,10 @@
 #include <dirent.h>
 #include <string.h>
 
-#define MAX_EXPANDED_BYTES (UINT64_C(4) << 30)
-
 typedef struct weights {
     const char *path; /* NULL if there is no file */
     array_list arrays;
     map by_name;
-    size_t expanded_bytes;
 } weights;
 
 static bool ends_with(const char *text, const char *end)
@@ -87,14 +84,8 @@ static weir_status read_weights(const mx_model *model, weights *w)
     return NULL;
 }
 
-static void expand(ir_graph *g, weights *w, named_array *array)
+static void expand(ir_graph *g, named_array *array)
 {
-    w->expanded_bytes += array->byte_count;
-    if (w->expanded_bytes > MAX_EXPANDED_BYTES) {
-        ir_fail(g, WEIR_UNSUPPORTED, "with \"%s\", the sparse arrays of %s expand to over 4 GiB",
-                array->name, w->path);
-        return;
-    }
     void *dense = arena_alloc(g->shared, array->byte_count, 1);
     array_copy_dense(array, dense);
     array->data = dense;
@@ -157,7 +148,7 @@ void mx_bind_variables(mx_model *model)
             VEC_PUSH(model->arena, &model->inputs, (mx_input){record, dtype, .rank = -1});
         } else if (array) {
             if (array->sparse)
-                expand(g, &w, array);
+                expand(g, array);
             record->array = array;
             found++;
         } else if (++missing <= MOST_NAMES) {

@@ -25,6 +25,7 @@ typedef struct reader {
     arena *arena;
     const char *bytes;
     size_t size, at;
+    size_t expanded_bytes; /* of the sparse arrays so far */
     weir_status error;
 } reader;
 
@@ -70,12 +71,14 @@ static stored_shape take_dims(reader *r, int64_t rank, weir_dtype size_type)
     }
     stored_shape shape = {.rank = (int)rank};
     for (int axis = 0; axis < rank; axis++) {
-        shape.dims[axis] = take_integer(r, size_type, "a shape");
-        if (shape.dims[axis] == -1)
+        int64_t size = take_integer(r, size_type, "a shape");
+        if (size == -1)
             shape.rank = -1;
-        else if (shape.dims[axis] < 0 || shape.dims[axis] > MAX_BYTES)
+        else if (size < 0 || size > MAX_BYTES)
             fail(r, WEIR_BAD_FILE, r->at - 8, "axis %d has the impossible size %" PRId64, axis,
-                 shape.dims[axis]);
+                 size);
+        else
+            shape.dims[axis] = size;
     }
     return shape;
 }
@@ -152,6 +155,9 @@ static const void *take_index(reader *r, int64_t count, int64_t limit, bool is_r
 static void take_sparse(reader *r, storage kind, named_array *array)
 {
     size_t at = r->at;
+    r->expanded_bytes += array->byte_count;
+    if (r->expanded_bytes > PARAMS_MAX_EXPANDED)
+        fail(r, WEIR_UNSUPPORTED, at, "the sparse arrays expand past the limit of 4 GiB");
     int64_t start_count = kind == CSR ? take_index_header(r) : 0;
     sparse_index *sparse = ARENA_NEW(r->arena, sparse_index);
     sparse->count = take_index_header(r);

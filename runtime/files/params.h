@@ -9,6 +9,9 @@
 #define PARAMS_V2_MAGIC UINT32_C(0xF993FAC9)
 #define PARAMS_V3_MAGIC UINT32_C(0xF993FACA)
 
+/* The most bytes that a file's sparse arrays may take when they are made dense. */
+#define PARAMS_MAX_EXPANDED (UINT64_C(4) << 30)
+
 bool params_has_magic(const void *bytes, size_t size);
 
 /* Lists the arrays in the file's order, with the names as stored. They point into `bytes` and into

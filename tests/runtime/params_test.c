@@ -104,6 +104,7 @@ TEST(damage_is_refused_with_its_place)
     ASSERT_FAILS(read_copy(sizeof sample, 10, 13), WEIR_BAD_FILE, "element types\n  at byte 40");
     ASSERT_FAILS(read_copy(sizeof sample, last - 3, 2), WEIR_BAD_FILE, "index 2 is outside 0 to 1");
     ASSERT_FAILS(read_copy(sizeof sample, last - 1, 2), WEIR_BAD_FILE, "2 names for 7 arrays");
+    ASSERT_FAILS(read_copy(sizeof sample, last - 25, 1), WEIR_UNSUPPORTED, "limit of 4 GiB");
 
     static const uint32_t words[] = {0, 1, 2, 3, 16, INT32_MAX, UINT32_MAX};
     for (size_t i = 0; i < COUNT_OF(sample) * COUNT_OF(words); i++) {
