@@ -31,6 +31,8 @@ static weir_status read_arrays(void *context)
 
 weir_status fuzz_tensors(const uint8_t *bytes, size_t size)
 {
+    if (is_slow_to_expand(bytes, size))
+        return NULL;
     reading r = {arena_new_root(), {(void *)bytes, size}};
     weir_status status = r.arena ? arena_guard(read_arrays, &r) : status_out_of_memory();
     arena_free(r.arena);

@@ -2,6 +2,7 @@
 #include "ir/eval.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
+#include "passes/constants.h"
 #include "passes/fuse.h"
 #include "passes/isolate.h"
 #include "passes/optimize.h"
@@ -57,7 +58,7 @@ static weir_status run_passes(void *context)
     TRY(status_copy(g->error));
     isolate(g);
     TRY(ir_verify(g));
-    fusion fused = fuse(t->arena, g);
+    fusion fused = fuse(t->arena, g, model_data_bytes(t->graph));
     return evaluate_constants(t->arena, &fused);
 }
 
@@ -124,6 +125,8 @@ weir_status fuzz_mxnet(const uint8_t *bytes, size_t size)
     size_t length = strnlen((const char *)bytes, size);
     if (length == size)
         return try_model(bytes, size, NULL, run_passes);
+    if (is_slow_to_expand(bytes + length + 1, size - length - 1))
+        return NULL;
     int params = memfd_create("params", MFD_CLOEXEC);
     if (params < 0)
         return status_from_errno(errno, "cannot make the parameters' file");

@@ -190,13 +190,33 @@ static void fit_elements(mutant *m, const outline *o, size_t tensor_index)
     set_payload(m, raw, bytes, size);
 }
 
-/* Numbers decide the most, so they are drawn more often. */
+/* Most fields only name things, or describe outputs. What an operator reads is drawn more often. */
+static size_t weight(const field *f)
+{
+    enum { ATTRIBUTE_TYPE = 20, GRAPH_OUTPUT = 12 };
+    kind place = f->parent ? f->parent->kind : MODEL;
+    bool is_number = f->value.wire != PB_BYTES;
+    for (const field *outer = f->parent; outer; outer = outer->parent)
+        if (outer->kind == PORT && outer->value.number == GRAPH_OUTPUT)
+            return 1;
+    if (f->kind == ELEMENTS || (place == ATTRIBUTE && is_number))
+        return f->value.number == ATTRIBUTE_TYPE ? 1 : 60;
+    if (is_number)
+        return place == MODEL ? 1 : 20;
+    return place == NODE || f->kind == DIM || f->kind == WORD ? 10 : 2;
+}
+
 static const field *choose_field(mutant *m, const outline *o)
 {
-    const field *f = &o->fields[pick(m, o->count)];
-    for (int tries = 0; tries < 2 && f->value.wire == PB_BYTES && f->kind != ELEMENTS; tries++)
-        f = &o->fields[pick(m, o->count)];
-    return f;
+    const field *chosen = o->fields;
+    size_t total = 0;
+    for (const field *f = o->fields; f < o->fields + o->count; f++) {
+        size_t share = weight(f);
+        total += share;
+        if (pick(m, total) < share)
+            chosen = f;
+    }
+    return chosen;
 }
 
 void mutate_onnx(mutant *m)
@@ -212,7 +232,8 @@ void mutate_onnx(mutant *m)
     }
     const field *f = donor == &own ? choose_field(m, &own) : &own.fields[pick(m, own.count)];
     const field *like = f->kind == OTHER ? NULL : find_like(m, donor, f);
-    size_t choice = pick(m, 8), parent = f->parent ? (size_t)(f->parent - own.fields) : 0;
+    size_t choice = pick(m, like ? 8 : 20),
+           parent = f->parent ? (size_t)(f->parent - own.fields) : 0;
     bool changes_tensor = f->parent && f->parent->kind == TENSOR;
     if (choice == 0)
         edit(m, f->parent, f->start, whole(&own, f).size, (byte_span){0});

@@ -22,6 +22,10 @@ fuzz_target fuzz_tensors;
 /* A `.weir` file, whose checksums are first made right. Its code never runs. */
 fuzz_target fuzz_executable;
 
+/* Whether these are `.params` whose sparse arrays are within the limit, yet too large to be worth
+ * the fuzzer's time. */
+bool is_slow_to_expand(const uint8_t *bytes, size_t size);
+
 /* Frees a refusal, and passes on an error that blames Weir or the machine rather than the input. */
 static inline weir_status unless_refusal(weir_status status)
 {
