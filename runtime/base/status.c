@@ -61,10 +61,10 @@ weir_status status_from_errno(int error, const char *format, ...)
     char *text = format_or_null(format, arguments);
     va_end(arguments);
 
-    char buffer[128];
+    /* Unlike strerror_r, it takes no lock of the locale's, which a fork could leave held. */
+    const char *reason = strerrordesc_np(error);
     weir_code code = error == ENOMEM ? WEIR_OUT_OF_MEMORY : WEIR_SYSTEM_ERROR;
-    weir_status status =
-        text ? join(code, text, ": ", strerror_r(error, buffer, sizeof buffer)) : NULL;
+    weir_status status = text ? join(code, text, ": ", reason ? reason : "unknown error") : NULL;
     free(text);
     return status ? status : &out_of_memory;
 }
