@@ -12,6 +12,7 @@ from weir import _native
 from weir._arrays import Array, DType, as_array, code_of, densify, dtype_of
 from weir._causes import offer_cause
 from weir._errors import TraceError
+from weir._imports import deferred
 
 _TEXT = 8  # WEIR_TEXT
 
@@ -98,10 +99,8 @@ def _conform(index: int, result: Any, code: int, shape: tuple[int, ...]) -> Arra
 
 def explain(error: BaseException, becomes_cause: bool) -> bytes:
     """Called by the extension: the message for an exception that an operator raised."""
-    import traceback  # slow, and rarely needed
-
     lines = [f"{type(error).__name__}: {error}".removesuffix(": ")]
-    for frame, line in list(traceback.walk_tb(error.__traceback__))[-1:]:
+    for frame, line in list(deferred("traceback").walk_tb(error.__traceback__))[-1:]:
         if frame.f_globals is not globals():
             lines.append(f"at {frame.f_code.co_filename}:{line}")
     message = "\n  ".join(lines).replace("\0", " ").encode(errors="replace")
@@ -111,6 +110,10 @@ def explain(error: BaseException, becomes_cause: bool) -> bytes:
 
 
 # ---- Operators ----------------------------------------------------------------------------------
+
+
+def _find_traced(values: Any) -> Any:
+    return deferred("weir._jit.traced").find_traced(values)
 
 
 def _like_first(*inputs: ArrayType, **attributes: Any) -> ArrayType:
@@ -133,9 +136,7 @@ class Operator:
         return self._function.__qualname__
 
     def __call__(self, /, *inputs: Any, **attributes: Any) -> Any:
-        from weir._jit.traced import find_traced
-
-        if find_traced(inputs) is None:
+        if _find_traced(inputs) is None:
             return self._function(*inputs, **attributes)
         return call_operator(self.domain, self.name, *inputs, **attributes)
 
@@ -176,13 +177,11 @@ def operator(
 
 def call_operator(domain: str, name: str, /, *inputs: Any, **attributes: Any) -> Any:
     """Under `weir.jit`, calls any registered operator, such as a plug-in's."""
-    from weir._jit.traced import find_traced
-
-    home = find_traced(inputs)
+    home = _find_traced(inputs)
     if home is None:
         raise TraceError("call_operator needs an input that weir.jit is tracing")
     handles = [-1 if x is None else home.lift(x).handle for x in inputs]
-    if any(find_traced(value) is not None for value in attributes.values()):
+    if any(_find_traced(value) is not None for value in attributes.values()):
         raise TraceError("an attribute must be constant: name it in jit(static=...)")
     described = [_describe_attribute(*pair) for pair in attributes.items()]
     outputs = [home.wrap(x) for x in home.graph.operate(domain, name, handles, described)]
