@@ -17,6 +17,7 @@ import safetensors.numpy
 
 import weir
 from programs import COUNT, FOR_EVER, LOOKUP, compiled, run_script
+from scenarios import IS_FULL, ROUNDS
 
 MXNET = Path(__file__).parents[2] / ".cache/mxnet/bin/python"
 MXNET_TYPES = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]
@@ -211,13 +212,14 @@ def test_a_restore_changes_all_or_nothing():
 # ---- In the background --------------------------------------------------------------------------
 
 
-def test_every_checkpoint_shows_one_step():
-    count = 820
+@pytest.mark.parametrize("repeats_left", range(ROUNDS)[::-1])
+def test_row_5_every_checkpoint_shows_one_step(repeats_left):
+    count, rounds = 820, 10 if IS_FULL else 2
     names = [f"w{i}" for i in range(count)]
     inputs, outputs = (
         ", ".join(map(t.format, names)) for t in ("{}: i32[n]", "new_{0} = add({0}, 1)")
     )
-    step = weir.compile(f"weir 1 input {inputs} output {outputs}".encode())
+    step = compiled(f"weir 1 input {inputs} output {outputs}".encode())
     state = {name: weir.Variable(np.full(8, i, np.int32)) for i, name in enumerate(names)}
     variables, is_over = list(state.values()), threading.Event()
 
@@ -230,7 +232,7 @@ def test_every_checkpoint_shows_one_step():
         while not is_over.wait(0.02):
             assert weir.Variable(X + number).numpy()[0] == number
 
-    files = [f"{i}.{kind}" for i in range(5) for kind in ("safetensors", "params")]
+    files = [f"{i}.{kind}" for i in range(rounds) for kind in ("safetensors", "params")]
     with concurrent.futures.ThreadPoolExecutor(102) as threads:
         busy = [threads.submit(write) for _ in range(2)]
         busy += [threads.submit(create, number) for number in range(100)]
@@ -251,6 +253,8 @@ def test_every_checkpoint_shows_one_step():
     steps = [step_of(weir.load_checkpoint(file)) for file in files]
     assert steps == sorted(set(steps))
     assert [step_of(safetensors.numpy.load_file(file)) for file in files[::2]] == steps[::2]
+    if repeats_left:  # MXNet is slow to start.
+        return
     in_mxnet(f"""
 for file, step in {[(file, int(step)) for file, step in zip(files, steps, strict=True)][1::2]}:
     arrays = mx.nd.load(file)

@@ -229,7 +229,7 @@ TEST(a_restore_takes_its_turn_and_changes_all_or_nothing)
 
 /* ---- One instant -------------------------------------------------------------------------- */
 
-enum { ARRAY_COUNT = 820, CREATOR_COUNT = 100, SAVE_COUNT = 12 };
+enum { ARRAY_COUNT = 820, CREATOR_COUNT = 100 };
 
 typedef struct {
     weir_pool *pool;
@@ -280,7 +280,7 @@ static void rotate(training *t)
 static int save_steps(training *t)
 {
     int mistakes = 0;
-    for (int i = 0; i < SAVE_COUNT; i++) {
+    for (int i = 0; i < (getenv("WEIR_TEST_FULL") ? 100 : 4); i++) {
         uint64_t earliest = sync_load(&t->step) + 1;
         await_at_least(&t->step, earliest);
         weir_run *run;
@@ -314,7 +314,7 @@ static int take_part(void *context, int number)
     return mistakes;
 }
 
-TEST(every_checkpoint_shows_one_step)
+TEST(row_5_every_checkpoint_shows_one_step)
 {
     static char names[ARRAY_COUNT][16];
     training t = {.pool = sample_pool(2), .echo = echo_all()};
@@ -497,14 +497,16 @@ TEST(a_child_has_none_of_its_parent_s_saves)
     weir_pool_release(pool);
 }
 
-int main(void)
+/* An argument is a pattern for the names of the tests to run. */
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
     const struct CMUnitTest tests[] = {
         TEST_IN_FOLDER(a_file_is_laid_out_as_its_format_says),
         TEST_IN_FOLDER(damage_is_refused_or_harmless),
         TEST_IN_FOLDER(wrong_arguments_are_refused_at_once),
         TEST_IN_FOLDER(a_restore_takes_its_turn_and_changes_all_or_nothing),
-        TEST_IN_FOLDER(every_checkpoint_shows_one_step),
+        TEST_IN_FOLDER(row_5_every_checkpoint_shows_one_step),
         TEST_IN_FOLDER(saves_to_one_file_land_in_order_and_only_a_few_wait),
         TEST_IN_FOLDER(a_callback_may_save_and_be_held_back),
         TEST_IN_FOLDER(a_save_stops_between_chunks_when_cancelled),
