@@ -205,6 +205,8 @@ class Oracle:
             if not is_float(x.array.dtype) or (position and self.node.op_type == "Resize"):
                 return x.array
             bound = x.bound + 2 * SINGLE * magnitude(x.array)
+            if self.node.op_type == "Loop":  # in a body, ONNX Runtime skips roundings to f16
+                bound = np.maximum(bound, x.bound + rounding(x.array))
             return Known(x.array, bound).moved(self.numbers.uniform(-2, 2, bound.shape))
 
         trials = ([shaken(x, i) for i, x in enumerate(operands)] for _ in range(6))
