@@ -7,6 +7,11 @@
 #include <dlfcn.h>
 #include <link.h>
 
+library_opener *resident_find_dlopen(void)
+{
+    return (library_opener *)dlsym(RTLD_DEFAULT, "dlopen");
+}
+
 void resident_stay_loaded(void)
 {
     static atomic_word is_done;
@@ -14,8 +19,10 @@ void resident_stay_loaded(void)
         return;
     Dl_info symbol;
     struct link_map *object = NULL;
+    library_opener *open_library = resident_find_dlopen();
     /* The main program has no name. */
-    if (dladdr1(&is_done, &symbol, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0])
-        dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (open_library && dladdr1(&is_done, &symbol, (void **)&object, RTLD_DL_LINKMAP) &&
+        object->l_name[0])
+        open_library(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     sync_store(&is_done, true);
 }

@@ -6,4 +6,8 @@
  * host's thread, before making a thread or a thread-local destructor. */
 void resident_stay_loaded(void);
 
+/* dlopen, or NULL in a static program. Naming it would make every static link warn. */
+typedef void *library_opener(const char *path, int flags);
+library_opener *resident_find_dlopen(void);
+
 #endif

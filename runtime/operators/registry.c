@@ -4,6 +4,7 @@
 
 #include "runtime/base/fork.h"
 #include "runtime/base/gate.h"
+#include "runtime/base/resident.h"
 #include "runtime/operators/builtin.h"
 
 #include <dlfcn.h>
@@ -106,7 +107,8 @@ weir_status weir_operator_register(const weir_operator *op)
 /* ---- Plug-ins ----------------------------------------------------------------------------- */
 
 /* A child that was forked in the middle of a dlopen can load no library. A plug-in's constructors
- * are the host's code, and might be waiting for the thread that forks, so its patience is limited. */
+ * are the host's code, and might be waiting for the thread that forks, so its patience is limited.
+ */
 enum { FORK_PATIENCE_NS = 1000000000 };
 static gate loader_gate;
 static _Thread_local uint32_t own_loads;
@@ -155,11 +157,14 @@ static weir_status register_plugin(void *library)
 
 static weir_status load_plugin(const char *path)
 {
+    library_opener *open_library = resident_find_dlopen();
+    if (!open_library)
+        return status_new(WEIR_UNSUPPORTED, "a static program cannot load the plug-in %s", path);
     /* An absolute path is never searched for, nor mistaken for one in an earlier folder. */
     char *absolute = realpath(path, NULL);
     if (!absolute)
         return status_from_errno(errno, "cannot open %s", path);
-    void *library = dlopen(absolute, RTLD_NOW | RTLD_LOCAL);
+    void *library = open_library(absolute, RTLD_NOW | RTLD_LOCAL);
     free(absolute);
     if (!library)
         return status_new(WEIR_BAD_FILE, "cannot load the plug-in %s", dlerror());
