@@ -2,6 +2,10 @@
 
 import os
 
+import pytest
+
+pytest.register_assert_rewrite("command", "toolchain")
+
 os.environ["WEIR_CACHE"] = "off"
 os.environ.pop("WEIR_CACHE_MIB", None)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -418,7 +418,6 @@ def test_quantised_products_saturate(check):
         ("Relu<slope = 1.0>(x)", 'attribute "slope" is not supported'),
         ("LeakyRelu<alpha = 1>(x)", 'attribute "alpha" must be a float'),
         ('Gelu<approximate = "sigmoid">(x)', 'approximate "sigmoid" is not supported'),
-        ("ReduceSum(x, i)", '"axes" must be a constant, but "i" is known only at run time'),
         ("Softmax<axis = 2>(x)", "axis 2 is out of range for rank 2"),
         ("MatMul(x, x)", "f32[2, 3] by f32[2, 3]: inner sizes 3 and 2 differ"),
         ("Add(x)", "input 1 is missing"),

@@ -2,10 +2,8 @@
 
 import pytest
 
-pytest.register_assert_rewrite("command", "toolchain")
-
-from command import WEIR  # noqa: E402
-from toolchain import ConvNet, shell  # noqa: E402
+from command import WEIR
+from toolchain import ConvNet, shell
 
 
 @pytest.fixture(autouse=True)

@@ -15,15 +15,15 @@ cmake_minimum_required(VERSION 3.16)
 project(Consumer C)
 find_package(Weir 0.1 REQUIRED)
 
-add_executable(imported "${RUNNER}")
+add_executable(imported ${RUNNER})
 target_compile_definitions(imported PRIVATE IMPORTED)
 target_link_libraries(imported PRIVATE Weir::weir)
 
-add_executable(loaded "${RUNNER}")
+add_executable(loaded ${RUNNER})
 target_link_libraries(loaded PRIVATE Weir::runtime)
 
 add_custom_command(OUTPUT model.o model.h COMMAND Weir::command compile "${MODEL}" -o model.o)
-add_executable(linked "${RUNNER}" model.o)
+add_executable(linked ${RUNNER} model.o)
 target_compile_definitions(linked PRIVATE LINKED)
 target_include_directories(linked PRIVATE "${CMAKE_BINARY_DIR}")
 target_link_libraries(linked PRIVATE Weir::runtime_static)
@@ -54,7 +54,11 @@ def pkg_config(lib, *arguments):
 
 def test_find_package(prefix, net):
     Path("CMakeLists.txt").write_text(CMAKE_PROJECT)
-    settings = f"-DCMAKE_PREFIX_PATH={prefix}", f"-DRUNNER={RUNNER}", f"-DMODEL={net.onnx}"
+    settings = (
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        "-DRUNNER=" + ";".join(map(str, RUNNER)),
+        f"-DMODEL={net.onnx}",
+    )
     shell("cmake", "-B", "build", *settings)
     shell("cmake", "--build", "build")
     net.check("build/imported", net.onnx)
@@ -65,9 +69,9 @@ def test_find_package(prefix, net):
 
 def test_pkg_config(lib, net):
     found_later = f"-Wl,-rpath,{lib}"
-    shell("gcc", RUNNER, "-DIMPORTED", *pkg_config(lib, "weir"), found_later, "-o", "imported")
-    shell("gcc", RUNNER, *pkg_config(lib, "weir_rt"), found_later, "-o", "loaded")
-    shell("gcc", RUNNER, "-static", *pkg_config(lib, "--static", "weir_rt"), "-o", "whole")
+    shell("gcc", *RUNNER, "-DIMPORTED", *pkg_config(lib, "weir"), found_later, "-o", "imported")
+    shell("gcc", *RUNNER, *pkg_config(lib, "weir_rt"), found_later, "-o", "loaded")
+    shell("gcc", *RUNNER, "-static", *pkg_config(lib, "--static", "weir_rt"), "-o", "whole")
     net.check("./imported", net.onnx)
     net.check("./loaded", net.compiled)
     net.check("./whole", net.compiled)

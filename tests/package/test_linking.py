@@ -91,7 +91,7 @@ def embedded_in(library, name):
 def test_a_linked_model_gives_right_answers(prefix, net, kind, compiler, flags):
     weir("compile", net.compiled, "-o", f"model.{kind}")
     build(
-        prefix, "-DLINKED", RUNNER, f"model.{kind}", "-lweir_rt", *flags.split(), compiler=compiler
+        prefix, "-DLINKED", *RUNNER, f"model.{kind}", "-lweir_rt", *flags.split(), compiler=compiler
     )
     net.check("./program")
     assert re.search(r"GNU_STACK.* RW ", shell("readelf", "-lW", "program"))
@@ -103,7 +103,7 @@ def test_binutils_accept_the_file(prefix, net, kind):
     weir("compile", net.compiled, "-o", file)
     shell("readelf", "--all", file)
     shell("strip", "--strip-unneeded", file)
-    build(prefix, "-DLINKED", RUNNER, file, "-lweir_rt")
+    build(prefix, "-DLINKED", *RUNNER, file, "-lweir_rt")
     net.check("./program")
 
 
@@ -165,7 +165,7 @@ def test_a_library_does_not_export_the_model_that_it_links(net):
 
 def test_names_inside_the_static_runtime_are_free_for_the_host(prefix, net):
     Path("host.c").write_text("int arena_alloc, status_new, mapping_open, ck_ec32_wake;\n")
-    build(prefix, RUNNER, "host.c", "-l:libweir_rt.a", "-lm")
+    build(prefix, *RUNNER, "host.c", "-l:libweir_rt.a", "-lm")
     net.check("./program", net.compiled)
 
 
@@ -173,7 +173,7 @@ def test_names_inside_the_static_runtime_are_free_for_the_host(prefix, net):
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names that architecture's loader")
 def test_a_model_runs_in_a_root_with_only_the_c_library(prefix, lib, net):
     weir("compile", net.onnx, "-o", "model.o", "--target", "x86-64,x86-64-v3,x86-64-v4")
-    build(prefix, "-DLINKED", RUNNER, "model.o", "-lweir_rt")
+    build(prefix, "-DLINKED", *RUNNER, "model.o", "-lweir_rt")
     Path("root/lib").mkdir(parents=True)
     Path("root/lib64").mkdir()
     shutil.copy("program", "root")

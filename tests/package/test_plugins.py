@@ -80,7 +80,7 @@ def test_what_is_no_plugin_is_refused(example, prefix):
 def test_a_program_with_only_the_runtime(example, prefix, start, arguments):
     weir("compile", "model.onnx", "--operators", "plugin.so", "-o", "model.weir")
     Path("start.c").write_text(start)
-    build(prefix, RUNNER, "start.c", *arguments)
+    build(prefix, *RUNNER, "start.c", *arguments)
     output = subprocess.check_output(["./program", "model.weir"], input=pack([X]), timeout=60)
     assert_same(unpack(output)[0], Y)
 

@@ -9,7 +9,7 @@ from cases import TOLERANCE, check_outputs
 from command import node, noise, port, save_model, weir
 from stream import PROGRAMS, pack, unpack
 
-RUNNER = PROGRAMS / "with_weir.c"
+RUNNER = PROGRAMS / "first_result.c", PROGRAMS / "with_weir.c"
 
 
 def shell(*command, **options):

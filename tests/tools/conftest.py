@@ -2,8 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("command")
-
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):

@@ -72,9 +72,9 @@ def weir_trials(model: Path, inputs: Path, build: Path, folder: Path) -> dict[st
     subprocess.run([build / "weir", "compile", compiled, "-o", linkable], check=True)
     trial = partial(partial, time_process, inputs)
     return {
-        "weir, .weir file": trial(program("loaded", "libweir_rt.so"), compiled, "0"),
-        "weir, linked": trial(program("linked", "libweir_rt.so", "-DLINKED", linkable), "", "0"),
-        "weir, cached": trial(program("cached", "libweir.so", "-DIMPORTED"), model, "0"),
+        "weir, .weir file": trial(program("loaded", "libweir_rt.so"), compiled),
+        "weir, linked": trial(program("linked", "libweir_rt.so", "-DLINKED", linkable)),
+        "weir, cached": trial(program("cached", "libweir.so", "-DIMPORTED"), model),
     }
 
 

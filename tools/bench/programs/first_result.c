@@ -1,14 +1,12 @@
 /* Runs a model once, from standard input to standard output.
  *
- * usage: first_result MODEL THREADS */
+ * usage: first_result [MODEL [THREADS]] */
 #include "engine.h"
 #include "stream.h"
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
-        fail("usage: first_result MODEL THREADS");
-    engine_load(argv[1], atoi(argv[2]));
+    engine_load(argc > 1 ? argv[1] : NULL, argc > 2 ? atoi(argv[2]) : 0);
     engine_run(true);
     return 0;
 }
