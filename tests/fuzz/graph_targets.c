@@ -1,4 +1,5 @@
-/* The targets that import a model, and take its graph as far as fusion. */
+/* The targets that import a model, and take its graph through all that comes before LLVM. */
+#include "codegen/kernels.h"
 #include "ir/eval.h"
 #include "ir/rewrite.h"
 #include "ir/text.h"
@@ -6,6 +7,7 @@
 #include "passes/fuse.h"
 #include "passes/isolate.h"
 #include "passes/optimize.h"
+#include "passes/plan.h"
 #include "runtime/base/file.h"
 #include "tests/fuzz/targets.h"
 
@@ -52,14 +54,20 @@ static weir_status evaluate_constants(arena *a, const fusion *fused)
 static weir_status run_passes(void *context)
 {
     const trial *t = context;
+    cpu_target target;
+    TRY(target_find("x86-64-v3", &target));
     ir_graph *g = ir_clone(t->arena, t->graph, NULL);
     TRY(ir_verify(g));
-    g = optimize(g, &(layout_options){.vector_bytes = 32, .panel_vectors = 2});
+    g = optimize(g, &(layout_options){target.vector_bytes, target.tile_vectors});
     TRY(status_copy(g->error));
     isolate(g);
     TRY(ir_verify(g));
-    fusion fused = fuse(t->arena, g, model_data_bytes(t->graph));
-    return evaluate_constants(t->arena, &fused);
+    double model_bytes = model_data_bytes(t->graph);
+    fusion fused = fuse(t->arena, g, model_bytes);
+    TRY(evaluate_constants(t->arena, &fused));
+    scheduled_graph s;
+    TRY(schedule_graph(t->arena, g, model_bytes, &target, options_or_defaults(NULL), &s));
+    return plan(tables_new(t->arena), g, s.tasks.items, s.tasks.count);
 }
 
 static weir_status print_twice(void *context)

@@ -7,7 +7,7 @@
 
 typedef weir_status fuzz_target(const uint8_t *bytes, size_t size);
 
-/* The graph must verify, before and after each pass. */
+/* The graph must verify before and after each pass, and is then scheduled and planned. */
 fuzz_target fuzz_onnx;
 
 /* The same for a symbol's JSON, which a NUL and its `.params` may follow. */
