@@ -49,7 +49,7 @@ class Case:
     opset: int
     example: tuple[Tensor, ...] = ()  # traced for export; default: data[0]
     output_axes: dict[str, Axes] = field(default_factory=dict)  # TorchScript only
-    fold: bool = True  # TorchScript only; False keeps BatchNormalization nodes in the graph
+    fold: bool = True  # False keeps BatchNormalization nodes in the graph
 
 
 class Call(nn.Module):
@@ -77,7 +77,7 @@ def randomise(model: nn.Module, calibration: Tensor | None = None) -> nn.Module:
         else:
             p.uniform_(0.5, 1.0)
     model.eval()
-    norms = [m for m in model.modules() if isinstance(m, nn.BatchNorm2d)]
+    norms = [m for m in model.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
     for m in norms:
         m.bias.add_(0.5)  # fewer dead units: deep stacks amplify rounding less
         m.train().momentum = 1.0
@@ -190,7 +190,7 @@ def decoder(net: nn.Module, layers: int, heads: int, width: int, opset: int) -> 
     def noise(batch: int, seen: int) -> list[Tensor]:
         return [torch.randn(batch, heads, seen, width) for _ in range(2 * layers)]
 
-    model = Call(randomise(net), run).eval()
+    model = Call(net, run).eval()
     prefill = step(1, 64, noise(1, 0))
     with torch.no_grad():
         decode = step(1, 1, list(model(*prefill)[1:]))
@@ -213,7 +213,7 @@ def decoder(net: nn.Module, layers: int, heads: int, width: int, opset: int) -> 
 
 
 def gpt2() -> Case:
-    net = hf.GPT2LMHeadModel(hf.GPT2Config(n_layer=6))
+    net = randomise(hf.GPT2LMHeadModel(hf.GPT2Config(n_layer=6)))
     return decoder(net, layers=6, heads=12, width=64, opset=18)
 
 
@@ -274,10 +274,9 @@ ZOO: dict[str, Callable[[], Case]] = {
 
 def export(case: Case, path: Path) -> None:
     example = case.example or case.data[0]
-    options: dict[str, object] = {}
+    options: dict[str, object] = {"optimize" if case.dynamo else "do_constant_folding": case.fold}
     if not case.dynamo:
         options["dynamic_axes"] = {**case.inputs, **case.output_axes}
-        options["do_constant_folding"] = case.fold
     elif any(case.inputs.values()):
         shapes = tuple(axes or None for axes in case.inputs.values())
         options["dynamic_shapes"] = (shapes,) if isinstance(case.model, Call) else shapes
