@@ -40,7 +40,7 @@ static layout lay_out(arena *a, const compiled_variant *variants, size_t count)
     layout l = {variants, count, FORMAT_CALLS, arena_alloc(a, count, sizeof *l.directory), 0};
     for (size_t i = 0; i < count; i++)
         if (has_calls(&variants[i]))
-            l.table_count = FORMAT_TABLE_COUNT;
+            l.table_count = FORMAT_MODULES;
     uint64_t end = sizeof(format_header) +
                    count * (sizeof(format_variant) + l.table_count * sizeof(format_table));
     for (size_t i = 0; i < count; i++) {

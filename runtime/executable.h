@@ -31,6 +31,8 @@ typedef struct executable {
     const format_operand *operands;
     const format_attribute *attributes;
     const int64_t *literals;
+    const format_module *modules;
+    const format_entry *entries;
     size_t rows[FORMAT_TABLE_COUNT];
 } executable;
 

@@ -34,6 +34,8 @@ static const struct {
     [FORMAT_OPERANDS] = {"operands", sizeof(format_operand)},
     [FORMAT_ATTRIBUTES] = {"attributes", sizeof(format_attribute)},
     [FORMAT_LITERALS] = {"literals", sizeof(int64_t)},
+    [FORMAT_MODULES] = {"modules", sizeof(format_module)},
+    [FORMAT_ENTRIES] = {"entries", sizeof(format_entry)},
 };
 
 const char *format_table_name(format_table_id table)
@@ -131,6 +133,8 @@ static weir_status find_tables(const format_header *header, const format_table *
     e->operands = starts[FORMAT_OPERANDS];
     e->attributes = starts[FORMAT_ATTRIBUTES];
     e->literals = starts[FORMAT_LITERALS];
+    e->modules = starts[FORMAT_MODULES];
+    e->entries = starts[FORMAT_ENTRIES];
     return checksums_check(sums);
 }
 

@@ -28,7 +28,7 @@ enum {
     FORMAT_BLOCK = 1 << 16,
 };
 
-typedef enum { FORMAT_ARCH_X86_64 = 1, FORMAT_ARCH_AARCH64 = 2 } format_arch;
+typedef enum { FORMAT_ARCH_X86_64 = 1, FORMAT_ARCH_AARCH64 = 2, FORMAT_ARCH_CUDA = 3 } format_arch;
 
 /* What a variant needs beyond its architecture's baseline and the first release of the runtime. */
 enum {
@@ -63,6 +63,8 @@ typedef enum {
     FORMAT_OPERANDS,     /* format_operand */
     FORMAT_ATTRIBUTES,   /* format_attribute */
     FORMAT_LITERALS,     /* int64_t: the dims and elements of attributes */
+    FORMAT_MODULES,      /* format_module. A file with no CUDA variant lists none from here on */
+    FORMAT_ENTRIES,      /* format_entry: one for each kernel */
     FORMAT_TABLE_COUNT
 } format_table_id;
 
@@ -267,5 +269,43 @@ typedef struct {
     uint32_t name; /* string */
     uint32_t offset;
 } format_import;
+
+/* ---- CUDA ---------------------------------------------------------------------------------
+ *
+ * In a CUDA variant every buffer is device memory, aligned to FORMAT_DEVICE_ALIGNMENT, and a plan's
+ * steps run in their order on one stream. A launch has `tile_count` blocks along x, and no scratch.
+ * A format_kernel has only its name, and the code holds modules. A kernel's one argument is these
+ * 8-byte words, then the address of each of the launch's buffers, then each of its dims. */
+enum {
+    FORMAT_WORD_FAULT, /* the address of the run's format_fault */
+    FORMAT_WORD_TAG,   /* any number but 0, by which the runtime knows the launch */
+    FORMAT_WORD_COUNT,
+    FORMAT_DEVICE_ALIGNMENT = 16,
+};
+
+/* Zero at first. The first thread to meet an index out of range fills it in. Later kernels may then
+ * compute nonsense, but stay within their buffers. */
+typedef struct {
+    uint64_t tag;
+    int64_t number; /* among the launch's faults, from 0 */
+    int64_t index, size;
+} format_fault;
+
+typedef enum { FORMAT_MODULE_CUBIN, FORMAT_MODULE_PTX } format_module_kind;
+
+/* One image for cuModuleLoadData. For each kind and architecture that a variant has, its modules
+ * hold every kernel once. */
+typedef struct {
+    uint32_t kind;
+    uint32_t architecture; /* 90 for sm_90 */
+    format_range kernels;
+    uint32_t offset, size; /* in the code: aligned to FORMAT_ALIGNMENT, and PTX counts its NUL */
+} format_module;
+
+typedef struct {
+    uint32_t symbol;       /* string: the function's name in its module */
+    uint32_t thread_count; /* of a block, along x */
+    uint32_t shared_bytes; /* dynamic; may be above 48 KiB, but every sm_80 or later has room */
+} format_entry;
 
 #endif
