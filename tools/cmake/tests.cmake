@@ -55,6 +55,7 @@ if(WEIR_COMPILER)
   weir_test_folder(model testing_frontend layer_model llvm_shared)
   include(${CMAKE_CURRENT_LIST_DIR}/fuzz.cmake)
   weir_test_folder(system testing_model)
+  include(${CMAKE_CURRENT_LIST_DIR}/cuda_tests.cmake)
 endif()
 
 # These need two builds and QEMU, so tools/test runs them rather than ctest.
