@@ -35,7 +35,7 @@ cu_function bare_compile(const char *body)
         CUBIN_MARK "80\n"
                    "#include \"weir_device.cuh\"\n"
                    "typedef struct { char *fault; u64 tag; char *buffers[2]; } test_arguments;\n"
-                   "KERNEL(test, 256, 1) {\n"
+                   "KERNEL(test, 256) {\n"
                    "const u32 *in = (const u32 *)arguments.buffers[0];\n"
                    "u32 *out = (u32 *)arguments.buffers[1], *shared = (u32 *)shared_memory();\n"
                    "u32 t = thread_index();\n";

@@ -125,9 +125,9 @@ TEST(a_vote_does_not_wait_for_threads_that_have_returned)
 
 static const char two_groups_of_copies[] =
     "shared[4 * t] = shared[4 * t + 128] = 7;"
-    "copy_async((char *)&shared[4 * t], (const char *)&in[4 * t], true);"
+    "copy_async_16((char *)&shared[4 * t], (const char *)&in[4 * t], true);"
     "copy_commit();"
-    "copy_async((char *)&shared[4 * t + 128], (const char *)in, false);"
+    "copy_async_4((char *)&shared[4 * t + 128], (const char *)in, false);"
     "copy_commit();"
     "COPY_WAIT(1);"
     "out[t] = shared[4 * t + 3];"
@@ -243,8 +243,8 @@ TEST(what_a_gpu_forbids_is_a_violation)
         {"if (t % 2) shuffle(t, 1); else shuffle(t, 0);", "different operations"},
         {"if (t != 5) load_matrices(shared_memory());", "all 32 lanes"},
         {"load_matrices(shared_memory() + 8);", "a row for ldmatrix"},
-        {"copy_async(shared_memory() + 4096, (char *)in, true);", "does not write"},
-        {"copy_async(shared_memory(), (char *)in + 4096, true);", "does not read"},
+        {"copy_async_16(shared_memory() + 4096, (char *)in, true);", "does not write"},
+        {"copy_async_16(shared_memory(), (char *)in + 4096, true);", "does not read"},
 #if !HAS_ADDRESS_SANITIZER
         {"out[1024] = 0;", "outside its global"},
         {"shared[-1] = 0;", "outside its shared"},

@@ -25,7 +25,7 @@ typedef struct {
 
     _Bool (*barrier)(_Bool vote, int line);
     void (*join_warp)(warp_operation operation, int line);
-    void (*copy_async)(char *to, const char *from, _Bool is_real, int line);
+    void (*copy_async)(char *to, const char *from, unsigned bytes, _Bool is_real, int line);
     void (*copy_commit)(void);
     void (*copy_wait)(int count);
     void (*misaligned)(int line);

@@ -13,12 +13,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WARPS = MAX_BLOCK_THREADS / WARP_SIZE, MAX_COPIES = 256, COPY_BYTES = 16 };
+enum { MAX_WARPS = MAX_BLOCK_THREADS / WARP_SIZE, MAX_COPIES = 512 };
 
 typedef struct {
     char *to;
     const char *from; /* NULL for zeros */
-    unsigned group;
+    unsigned bytes, group;
 } copy;
 
 typedef struct {
@@ -221,27 +221,27 @@ static void join_warp(warp_operation operation, int line)
     yield();
 }
 
-static bool is_global(const char *address)
+static bool is_global(const char *address, unsigned bytes)
 {
     for (size_t i = 0; i < now.launch.memory_count; i++)
-        if (span_holds(now.launch.memories[i], address, COPY_BYTES))
+        if (span_holds(now.launch.memories[i], address, bytes))
             return true;
     return false;
 }
 
 /* A real copy lands at any time up to its wait. So this spoils the old bytes at once, and brings
  * the new ones only then. */
-static void copy_async(char *to, const char *from, bool is_real, int line)
+static void copy_async(char *to, const char *from, unsigned bytes, bool is_real, int line)
 {
     thread *t = &threads[gpu.thread];
-    if ((uintptr_t)to % COPY_BYTES || !span_holds(now.shared, to, COPY_BYTES))
-        fail("cp.async does not write 16 aligned bytes of shared memory", line);
-    if ((uintptr_t)from % COPY_BYTES || (is_real && !is_global(from)))
-        fail("cp.async does not read 16 aligned bytes of global memory", line);
+    if ((uintptr_t)to % bytes || !span_holds(now.shared, to, bytes))
+        fail("cp.async does not write aligned bytes of shared memory", line);
+    if (is_real && ((uintptr_t)from % bytes || !is_global(from, bytes)))
+        fail("cp.async does not read aligned bytes of global memory", line);
     if (t->copy_count == MAX_COPIES)
         fail("more copies are under way than the stand-in keeps track of", line);
-    memset(to, POISON, COPY_BYTES);
-    copies[gpu.thread][t->copy_count++] = (copy){to, is_real ? from : NULL, t->group_count};
+    memset(to, POISON, bytes);
+    copies[gpu.thread][t->copy_count++] = (copy){to, is_real ? from : NULL, bytes, t->group_count};
 }
 
 static void copy_commit(void)
@@ -251,13 +251,13 @@ static void copy_commit(void)
 
 static void copy_wait(int count)
 {
-    static const char zeros[COPY_BYTES];
+    static const char zeros[16];
     thread *t = &threads[gpu.thread];
     copy *list = copies[gpu.thread];
     unsigned kept = 0;
     for (unsigned i = 0; i < t->copy_count; i++)
         if (list[i].group + count < t->group_count)
-            memcpy(list[i].to, list[i].from ? list[i].from : zeros, COPY_BYTES);
+            memcpy(list[i].to, list[i].from ? list[i].from : zeros, list[i].bytes);
         else
             list[kept++] = list[i];
     t->copy_count = kept;

@@ -26,7 +26,7 @@ typedef struct __attribute__((aligned(16))) { u32 x, y, z, w; } u32x4;
 #define DEVICE static inline
 #define EXPORTED __attribute__((visibility("default")))
 
-#define KERNEL(name, threads, blocks)                                                 \
+#define KERNEL(name, threads)                                                         \
     static void name##_body(const name##_arguments arguments);                        \
     static void name##_run(const void *arguments)                                     \
     {                                                                                 \
@@ -127,7 +127,8 @@ DEVICE bool claim(char *address, u64 tag)
 
 /* ---- Copies to shared memory that go on in the background --------------------------------- */
 
-#define copy_async(to, from, is_real) (gpu->copy_async)(to, from, is_real, __LINE__)
+#define copy_async_4(to, from, is_real) gpu->copy_async(to, from, 4, is_real, __LINE__)
+#define copy_async_16(to, from, is_real) gpu->copy_async(to, from, 16, is_real, __LINE__)
 #define copy_commit() (gpu->copy_commit)()
 #define COPY_WAIT(count) gpu->copy_wait(count)
 
