@@ -336,8 +336,3 @@ void onnx_import_formula(onnx_node *node)
     const ir_node *y = node->op->formula(node, nn_widen(node->graph, x));
     onnx_output(node, 0, ir_cast(node->graph, y, x->dtype));
 }
-
-const ir_node *onnx_positions(ir_graph *g, weir_dtype dtype, const expr *size, int axis, int rank)
-{
-    return nn_positions(g, dtype, size, axis, rank);
-}

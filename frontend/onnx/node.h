@@ -179,9 +179,6 @@ const ir_node *onnx_constant(onnx_node *node, const onnx_tensor *tensor);
 void onnx_import_subgraph(onnx_node *node, const onnx_graph *subgraph, const ir_node *const *inputs,
                           const ir_node **out_outputs);
 
-/* The positions along an axis of `size`, as axis `axis` of a tensor whose other sizes are 1. */
-const ir_node *onnx_positions(ir_graph *g, weir_dtype dtype, const expr *size, int axis, int rank);
-
 /* An activation that recurrent cells can also name. */
 const ir_node *onnx_thresholded_relu(ir_graph *g, const ir_node *x, double alpha);
 

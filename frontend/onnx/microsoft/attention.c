@@ -1,5 +1,6 @@
 /* Attention, QAttention and MultiHeadAttention, whose pasts grow by concatenation. */
 #include "frontend/onnx/microsoft/heads.h"
+#include "ir/nn_sample.h"
 
 #include <float.h>
 
@@ -77,13 +78,13 @@ static void rotate_by_formula(onnx_node *node, const ir_node **qkv, const expr *
     const expr *tokens = qkv[QUERY]->dims[TOKENS];
     const expr *turned = stated > 0 ? ir_size(g, stated) : qkv[QUERY]->dims[FEATURES];
     const expr *pairs = expr_div(g->exprs, turned, ir_size(g, 2));
-    const ir_node *share = onnx_positions(g, WEIR_F32, pairs, 0, 1);
+    const ir_node *share = nn_positions(g, WEIR_F32, pairs, 0, 1);
     share = nn_binary(g, IR_DIV, share, nn_size_value(g, WEIR_F32, pairs));
     const ir_node *wavelengths = nn_scalar_with(g, IR_POW, 10000, share);
     const ir_node *times = nn_merge_axes(g, heads_places(g, past, tokens, TOKENS), 0, 3);
     const ir_node *angles = nn_binary(g, IR_DIV, ir_cast(g, times, WEIR_F32), wavelengths);
     const ir_node *cosines = ir_unary(g, IR_COS, angles), *sines = ir_unary(g, IR_SIN, angles);
-    const ir_node *rows = onnx_positions(g, WEIR_I64, tokens, 1, 2);
+    const ir_node *rows = nn_positions(g, WEIR_I64, tokens, 1, 2);
     for (int i = QUERY; i <= KEY; i++)
         qkv[i] = heads_rotate(node, qkv[i], cosines, sines, rows, false);
 }

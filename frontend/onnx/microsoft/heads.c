@@ -1,5 +1,6 @@
 /* Splits, rotates and multiplies the heads of attention. RotaryEmbedding is one such step. */
 #include "frontend/onnx/microsoft/heads.h"
+#include "ir/nn_sample.h"
 
 void microsoft_refuse_input(onnx_node *node, int index, const char *name)
 {
@@ -73,7 +74,7 @@ const ir_node *heads_weighted_values(ir_graph *g, const ir_node *weights, const 
 
 const ir_node *heads_places(ir_graph *g, const expr *start, const expr *count, int axis)
 {
-    const ir_node *steps = onnx_positions(g, WEIR_I32, count, axis, 4);
+    const ir_node *steps = nn_positions(g, WEIR_I32, count, axis, 4);
     return nn_binary(g, IR_ADD, steps, nn_size_value(g, WEIR_I32, start));
 }
 
@@ -103,7 +104,7 @@ const ir_node *heads_token_positions(onnx_node *node, const ir_node *given, cons
     if (given->rank == 2)
         return given;
     const ir_node *first = ir_cast(g, ir_reshape(g, given, 0, NULL), WEIR_I64);
-    return nn_binary(g, IR_ADD, onnx_positions(g, WEIR_I64, tokens, 1, 2), first);
+    return nn_binary(g, IR_ADD, nn_positions(g, WEIR_I64, tokens, 1, 2), first);
 }
 
 static const ir_node *rotary_embedding(onnx_node *node, const ir_node *x)

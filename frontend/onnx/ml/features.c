@@ -1,5 +1,6 @@
 /* Preprocessing: what a pipeline does to features before its model sees them. */
 #include "frontend/onnx/ml/ml.h"
+#include "ir/nn_sample.h"
 
 /* One number for every feature, or one for each. */
 static const ir_node *for_each_feature(ir_graph *g, const ir_node *vector, const ir_node *x)
@@ -151,7 +152,7 @@ static void import_label_encoder(onnx_node *node)
     const expr *one = ir_size(g, 1), *zero = ir_size(g, 0);
     values = nn_pad_axis(g, values, 0, encoder_default(node, values->dtype), one, zero);
     const ir_node *places =
-        nn_with_scalar(g, IR_ADD, onnx_positions(g, WEIR_I32, keys->dims[0], 0, 1), 1);
+        nn_with_scalar(g, IR_ADD, nn_positions(g, WEIR_I32, keys->dims[0], 0, 1), 1);
     const ir_node *found = matches(g, nn_unsqueeze(g, x, 1u << x->rank), keys);
     found = nn_select(g, found, places, ir_scalar(g, WEIR_I32, 0));
     found = nn_relu(g, ir_reduce(g, found, IR_MAX, 1u << x->rank));

@@ -1,5 +1,6 @@
 /* Linear models and support vector machines. */
 #include "frontend/onnx/ml/ml.h"
+#include "ir/nn_sample.h"
 
 #include <inttypes.h>
 
@@ -140,8 +141,8 @@ static const ir_node *pair_table(onnx_node *node, int64_t classes)
 /* [classes, classes]: whether the row's class stands in `relation` to the column's. */
 static const ir_node *class_order(ir_graph *g, ir_op relation, const expr *classes)
 {
-    const ir_node *rows = onnx_positions(g, WEIR_I32, classes, 0, 2);
-    return nn_binary(g, relation, rows, onnx_positions(g, WEIR_I32, classes, 1, 2));
+    const ir_node *rows = nn_positions(g, WEIR_I32, classes, 0, 2);
+    return nn_binary(g, relation, rows, nn_positions(g, WEIR_I32, classes, 1, 2));
 }
 
 /* [rows, pairs]. Each class's vectors have a coefficient against each other class. */

@@ -2,6 +2,7 @@
 #include "frontend/onnx/node.h"
 
 #include "ir/nn_math.h"
+#include "ir/nn_sample.h"
 
 #include <math.h>
 
@@ -158,7 +159,7 @@ static const ir_node *mark_maximum(ir_graph *g, const ir_node *x, int axis)
     if (ir_failed(g))
         return x;
     const ir_node *best = nn_unsqueeze(g, ir_argreduce(g, x, IR_MAX, axis, false), 1u << axis);
-    return nn_binary(g, IR_EQ, onnx_positions(g, WEIR_I64, x->dims[axis], axis, x->rank), best);
+    return nn_binary(g, IR_EQ, nn_positions(g, WEIR_I64, x->dims[axis], axis, x->rank), best);
 }
 
 static const ir_node *hardmax(onnx_node *node, const ir_node *x)

@@ -1,5 +1,6 @@
 /* Attention and rotary position embedding. */
 #include "frontend/onnx/node.h"
+#include "ir/nn_sample.h"
 
 #include <math.h>
 
@@ -72,7 +73,7 @@ static const ir_node *key_ages(onnx_node *node, const ir_node *scores, const ir_
 {
     ir_graph *g = node->graph;
     const ir_node *past = onnx_input(node, PAST_KEY);
-    const ir_node *queries = onnx_positions(g, WEIR_I64, scores->dims[2], 0, 2);
+    const ir_node *queries = nn_positions(g, WEIR_I64, scores->dims[2], 0, 2);
     if (past) {
         queries = nn_binary(g, IR_ADD, queries, nn_size_value(g, WEIR_I64, past->dims[TOKENS]));
     } else if (key_counts) {

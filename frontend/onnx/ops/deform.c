@@ -1,6 +1,7 @@
 /* DeformConv: samples the image where each tap has moved to, and multiplies by the weights.
  * Channels are last throughout, so that a sample is a run of memory. */
 #include "frontend/onnx/node.h"
+#include "ir/nn_sample.h"
 
 #include <inttypes.h>
 
@@ -55,7 +56,7 @@ static int64_t listed(onnx_node *node, const char *name, int count, int index, i
 static const ir_node *coordinates(ir_graph *g, const expr *const *dims, int count, int axis,
                                   int64_t step)
 {
-    const ir_node *along = onnx_positions(g, WEIR_I64, dims[axis], axis, count);
+    const ir_node *along = nn_positions(g, WEIR_I64, dims[axis], axis, count);
     along = nn_with_scalar(g, IR_MUL, along, (double)step);
     return nn_merge_axes(g, ir_broadcast(g, along, count, dims), 0, count);
 }

@@ -2,6 +2,7 @@
 #include "frontend/onnx/node.h"
 
 #include "ir/nn_math.h"
+#include "ir/nn_sample.h"
 #include "runtime/format.h"
 
 static void import_gather(onnx_node *node)
@@ -231,8 +232,7 @@ static void import_one_hot(onnx_node *node)
     const ir_node *wrapped = nn_binary(g, IR_ADD, indices, depth);
     indices = ir_select(g, nn_with_scalar(g, IR_LT, indices, 0), wrapped, indices);
     indices = nn_unsqueeze(g, indices, 1u << axis);
-    const ir_node *hot =
-        nn_binary(g, IR_EQ, indices, onnx_positions(g, WEIR_I64, size, axis, rank));
+    const ir_node *hot = nn_binary(g, IR_EQ, indices, nn_positions(g, WEIR_I64, size, axis, rank));
     onnx_output(node, 0, nn_select(g, hot, on, off));
 }
 
@@ -244,7 +244,7 @@ static void import_trilu(onnx_node *node)
         return;
     if (!k)
         k = ir_integer(g, WEIR_I64, 0);
-    const ir_node *rows = onnx_positions(g, WEIR_I64, x->dims[x->rank - 2], 0, 2);
+    const ir_node *rows = nn_positions(g, WEIR_I64, x->dims[x->rank - 2], 0, 2);
     const ir_node *diagonal = nn_binary(g, IR_SUB, ir_iota(g, x->dims[x->rank - 1]), rows);
     const ir_node *kept = onnx_attr_flag(node, "upper", true) ? nn_binary(g, IR_LE, k, diagonal)
                                                               : nn_binary(g, IR_LE, diagonal, k);

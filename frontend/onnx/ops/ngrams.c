@@ -1,6 +1,7 @@
 /* TfIdfVectorizer, over integer tokens. Each run of tokens is looked up by a binary search among
  * the n-grams of its length, and counted by a scatter. */
 #include "frontend/onnx/node.h"
+#include "ir/nn_sample.h"
 
 #include <stdlib.h>
 
@@ -55,7 +56,7 @@ static const ir_node *find_columns(onnx_node *node, const ir_node *rows, gram_li
                                    int64_t distance_count)
 {
     ir_graph *g = node->graph;
-    const ir_node *distances = onnx_positions(g, WEIR_I64, ir_size(g, distance_count), 0, 2);
+    const ir_node *distances = nn_positions(g, WEIR_I64, ir_size(g, distance_count), 0, 2);
     distances = nn_with_scalar(g, IR_ADD, distances, 1);
     const ir_node *starts = ir_iota(g, rows->dims[1]), *at = starts;
     const ir_node *last = nn_size_value(g, WEIR_I64, expr_offset(g->exprs, rows->dims[1], -1));

@@ -2,6 +2,7 @@
 #include "frontend/onnx/node.h"
 
 #include "ir/fourier.h"
+#include "ir/nn_sample.h"
 
 #include <math.h>
 
@@ -60,7 +61,7 @@ static const ir_node *stft(onnx_node *node, const ir_node *x)
 
     const expr *count =
         expr_offset(g->exprs, expr_div(g->exprs, expr_sub(g->exprs, x->dims[1], length), step), 1);
-    const ir_node *starts = nn_binary(g, IR_MUL, onnx_positions(g, WEIR_I64, count, 0, 2),
+    const ir_node *starts = nn_binary(g, IR_MUL, nn_positions(g, WEIR_I64, count, 0, 2),
                                       nn_size_value(g, WEIR_I64, step));
     const ir_node *frames = nn_take(g, x, nn_binary(g, IR_ADD, starts, ir_iota(g, length)), 1);
     if (window)
@@ -119,7 +120,7 @@ static const ir_node *mel_corners(onnx_node *node, const expr *count, const expr
     const ir_node *step = ir_binary(g, IR_SUB, to_mels(node, 4, "upper_edge_hertz"), low);
     step = ir_binary(g, IR_DIV, step, nn_size_value(g, WEIR_F64, count));
     const ir_node *mels = nn_binary(
-        g, IR_ADD, nn_binary(g, IR_MUL, onnx_positions(g, WEIR_F64, count, 0, 1), step), low);
+        g, IR_ADD, nn_binary(g, IR_MUL, nn_positions(g, WEIR_F64, count, 0, 1), step), low);
     const ir_node *x =
         nn_with_scalar(g, IR_MUL, nn_with_scalar(g, IR_SUB, ir_unary(g, IR_EXP, mels), 1), 700);
     x = nn_binary(g, IR_MUL, x, nn_size_value(g, WEIR_F64, expr_offset(g->exprs, length, 1)));
@@ -137,7 +138,7 @@ static void import_mel_weights(onnx_node *node)
     const ir_node *corners = mel_corners(node, expr_offset(p, count, 2), length);
     const ir_node *centre = nn_slice_axis(g, corners, 0, ir_size(g, 1), count, 1), *sides[2];
     const ir_node *bins =
-        onnx_positions(g, WEIR_F64, expr_offset(p, expr_div(p, length, ir_size(g, 2)), 1), 0, 2);
+        nn_positions(g, WEIR_F64, expr_offset(p, expr_div(p, length, ir_size(g, 2)), 1), 0, 2);
     for (int64_t i = 0; i < 2; i++) {
         const ir_node *foot = nn_slice_axis(g, corners, 0, ir_size(g, 2 * i), count, 1);
         const ir_node *width = ir_binary(g, IR_SUB, centre, foot);

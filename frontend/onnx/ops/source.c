@@ -1,6 +1,7 @@
 /* Operators that make a tensor out of attributes and sizes. */
 #include "frontend/onnx/node.h"
 
+#include "ir/nn_sample.h"
 #include "runtime/format.h"
 
 #include <math.h>
@@ -51,7 +52,7 @@ static void import_eye_like(onnx_node *node)
     const ir_node *x = onnx_input(node, 0);
     if (!onnx_has_rank(node, x, "the input", 2, 2))
         return;
-    const ir_node *rows = onnx_positions(g, WEIR_I64, x->dims[0], 0, 2);
+    const ir_node *rows = nn_positions(g, WEIR_I64, x->dims[0], 0, 2);
     const ir_node *diagonal = nn_binary(g, IR_SUB, ir_iota(g, x->dims[1]), rows);
     const ir_node *k = ir_integer(g, WEIR_I64, onnx_attr_int(node, "k", 0));
     const ir_node *ones = nn_binary(g, IR_EQ, diagonal, k);

@@ -1,5 +1,6 @@
 /* Layers over a sequence that hand their state from one run to the next. */
 #include "frontend/onnx/node.h"
+#include "ir/nn_sample.h"
 
 /* ---- CausalConvWithState -------------------------------------------------------------------- */
 
@@ -31,7 +32,7 @@ static const ir_node *causal_conv(onnx_node *node, const ir_node *x)
         windows = ir_window(g, all, 2, taps->value, 1, dilation);
     } else {
         const ir_node *steps = nn_with_scalar(g, IR_MUL, ir_iota(g, taps), (double)dilation);
-        const ir_node *starts = onnx_positions(g, WEIR_I64, x->dims[2], 0, 2);
+        const ir_node *starts = nn_positions(g, WEIR_I64, x->dims[2], 0, 2);
         windows = nn_take(g, all, nn_binary(g, IR_ADD, starts, steps), 2);
     }
     weights = onnx_with_dims(node, weights, "the filter", 3,
