@@ -6,7 +6,7 @@
 
 int main(int argc, char **argv)
 {
-    engine_load(argc > 1 ? argv[1] : NULL, argc > 2 ? atoi(argv[2]) : 0);
+    engine_load(argc > 1 ? argv[1] : NULL, argc > 2 ? (int)read_number(argv[2]) : 0);
     engine_run(true);
     return 0;
 }

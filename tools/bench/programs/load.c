@@ -56,6 +56,9 @@ static void *call_repeatedly(void *unused)
     (void)unused;
     void *volatile arena = malloc(1); /* which the C library gives a thread, whatever it calls */
     free(arena);
+    /* Sharing these would cost as much as a brief call. Volatile, so that they are resident by the
+     * time that memory is first read. */
+    volatile long counts[BUCKETS] = {0};
     pthread_barrier_wait(&start_line);
     pthread_barrier_wait(&start_line);
     long in_time = 0;
@@ -63,12 +66,14 @@ static void *call_repeatedly(void *unused)
         engine_run(false);
         double end = read_clock(CLOCK_MONOTONIC);
         if (end >= counted_from) {
-            histogram[(int)(BUCKETS_PER_DOUBLING * log2(1 + 1e9 * (end - start)))]++;
+            counts[(int)(BUCKETS_PER_DOUBLING * log2(1 + 1e9 * (end - start)))]++;
             in_time += end < counted_until;
         }
         if (pause_seconds > 0)
             sleep_until(end + pause_seconds);
     }
+    for (int i = 0; i < BUCKETS; i++)
+        histogram[i] += counts[i];
     histogram[BUCKETS] += in_time;
     return NULL;
 }
@@ -127,16 +132,16 @@ static double percentile_ms(double share)
 
 int main(int argc, char **argv)
 {
-    if (argc != 7 || atoi(argv[3]) > MAX_CALLERS)
+    if (argc != 7 || (int)read_number(argv[3]) > MAX_CALLERS)
         fail("usage: load MODEL THREADS CALLERS PROCESSES PAUSE_MS SECONDS");
-    int callers = atoi(argv[3]), processes = atoi(argv[4]);
-    double seconds = atof(argv[6]);
-    pause_seconds = 1e-3 * atof(argv[5]);
+    int callers = (int)read_number(argv[3]), processes = (int)read_number(argv[4]);
+    double seconds = read_number(argv[6]);
+    pause_seconds = 1e-3 * read_number(argv[5]);
     histogram = mmap(NULL, (BUCKETS + 1) * sizeof *histogram, PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (histogram == MAP_FAILED)
         fail("out of memory");
-    engine_load(argv[1], atoi(argv[2]));
+    engine_load(argv[1], (int)read_number(argv[2]));
     if (processes > 1 || callers == 0)
         engine_run(false);
 

@@ -19,6 +19,15 @@ static inline void fail(const char *message)
     exit(1);
 }
 
+static inline double read_number(const char *argument)
+{
+    char *end;
+    double number = strtod(argument, &end);
+    if (end == argument || *end)
+        fail("an argument is not a number");
+    return number;
+}
+
 /* Returns the elements, which last as long as the process, or NULL after the last tensor. */
 static inline void *read_tensor(tensor_header *out_header)
 {
