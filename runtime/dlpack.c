@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 /* kDLBool and kDLFloat8_*, which older headers lack */
-enum { BOOL_CODE = 6, E4M3FN_CODE = 10, E4M3FNUZ_CODE, E5M2_CODE, E5M2FNUZ_CODE, E8M0_CODE };
+enum { BOOL_CODE = 6 };
+enum { E4M3FN_CODE = 10, E4M3FNUZ_CODE, E5M2_CODE, E5M2FNUZ_CODE, E8M0_CODE };
 
 static const struct {
     weir_dtype dtype;

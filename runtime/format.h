@@ -280,8 +280,8 @@ enum {
     FORMAT_WORD_FAULT, /* the address of the run's format_fault */
     FORMAT_WORD_TAG,   /* any number but 0, by which the runtime knows the launch */
     FORMAT_WORD_COUNT,
-    FORMAT_DEVICE_ALIGNMENT = 16,
 };
+enum { FORMAT_DEVICE_ALIGNMENT = 16 };
 
 /* Zero at first. The first thread to meet an index out of range fills it in. Later kernels may then
  * compute nonsense, but stay within their buffers. */

@@ -55,7 +55,7 @@ void run_end(weir_run *run, weir_status status);
 /* Calls the callback, and gives up the finishing thread's reference. */
 void run_close(weir_run *run);
 
-weir_status run_cancellation(void);
+__attribute__((returns_nonnull)) weir_status run_cancellation(void);
 
 void tensors_release(weir_tensor **tensors, size_t count);
 

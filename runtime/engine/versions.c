@@ -124,7 +124,7 @@ weir_status variable_prepare(weir_variable *variable)
         return status_out_of_memory();
     if (!sync_replace(&variable->last, last, stamp_version(fresh)))
         free_version(fresh);
-    return NULL;
+    return NULL; /* NOLINT(clang-analyzer-unix.Malloc): it cannot see through the stamp. */
 }
 
 /* ---- Accesses ----------------------------------------------------------------------------- */

@@ -14,7 +14,9 @@ JUDGES_ITS_END = {"parking", "ordering"}
 
 def search(folder, model, *defines):
     def run(*command):
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, check=True
+        ).stdout
 
     run("spin", *(f"-D{define}" for define in defines), "-a", MODELS / f"{model}.pml")
     run("cc", "-w", "-DSAFETY", "pan.c", "-o", "pan")
@@ -30,9 +32,7 @@ def planted_bugs():
         yield from ((path.stem, number) for number in numbers)
 
 
-@pytest.mark.parametrize(
-    "case", ["counters", "deque", "parking", "ordering", "ordering RELATED"]
-)
+@pytest.mark.parametrize("case", ["counters", "deque", "parking", "ordering", "ordering RELATED"])
 def test_the_model_holds(tmp_path, case):
     errors, report = search(tmp_path, *case.split(), "BUG=0")
     assert errors == 0 and "Search not completed" not in report, report

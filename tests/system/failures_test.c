@@ -223,7 +223,7 @@ static double *times_vector(const weir_tensor *matrix, double *v)
 
 static double *random_vector(int64_t n)
 {
-    double *v = malloc((size_t)n * sizeof *v);
+    double *v = calloc((size_t)n, sizeof *v);
     REQUIRE(v);
     uint64_t seed = 0;
     for (int64_t i = 0; i < n; i++)

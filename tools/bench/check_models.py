@@ -111,7 +111,9 @@ def same_sound(trial: Trial) -> str:
             raise ValueError(f"{got.size} samples, but expected {expected.size}")
         errors.append(decibels_apart(got, expected))
         *others, stft = data.inputs
-        rounding = np.spacing(np.abs(stft).max()) * generator.standard_normal(stft.shape, np.float32)
+        rounding = np.spacing(np.abs(stft).max()) * generator.standard_normal(
+            stft.shape, np.float32
+        )
         noises.append(decibels_apart(trial.edited([*others, stft + rounding])[0], expected))
     return f"equal lengths, {within('dB apart', np.max(errors), 2 * max(noises))}"
 

@@ -94,7 +94,10 @@ def regnet() -> Case:
 
 
 def gmlp() -> Case:
-    layers = {"block_layer": timm.models.mlp_mixer.SpatialGatingBlock, "mlp_layer": timm.layers.GatedMlp}
+    layers = {
+        "block_layer": timm.models.mlp_mixer.SpatialGatingBlock,
+        "mlp_layer": timm.layers.GatedMlp,
+    }
     net = timm.models.MlpMixer(img_size=96, num_blocks=2, embed_dim=128, mlp_ratio=6, **layers)
     return one_size(net, 96)
 
