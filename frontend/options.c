@@ -1,5 +1,6 @@
 /* The caller's options for an import. */
 #include "frontend/job.h"
+#include "runtime/tensor.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -76,7 +77,11 @@ static weir_status pin(void *context)
     for (int axis = 0; axis < rank; axis++)
         dims[axis].size = weir_tensor_dims(c->value)[axis];
     size_t size = weir_tensor_byte_count(c->value);
-    void *data = arena_copy(a, weir_tensor_data(c->value), size, 1);
+    void *data = ARENA_ARRAY(a, char, size);
+    weir_tensor *readable;
+    TRY(tensor_to_device(c->value, DEVICE_CPU, &readable));
+    memcpy(data, readable->data, size);
+    weir_tensor_release(readable);
     import_setting *setting = setting_to_change(c);
     *setting =
         (import_setting){setting->name, false, rank, dims, weir_tensor_dtype(c->value), data, size};

@@ -82,15 +82,20 @@ static weir_status check_feed(const model_input *input, const weir_tensor *tenso
 
 static weir_status check_pinned(const model_input *input, const weir_tensor *tensor)
 {
-    if (tensor->dtype == input->pin->dtype && has_shape(input, tensor) &&
-        memcmp(tensor->data, input->pin->data, tensor->byte_count) == 0)
-        return NULL;
-    return BAD_FEED("input \"%s\" is pinned to another value", input->declared->name);
+    bool is_same = tensor->dtype == input->pin->dtype && has_shape(input, tensor);
+    if (is_same) {
+        weir_tensor *readable;
+        TRY(tensor_to_device(tensor, DEVICE_CPU, &readable));
+        is_same = memcmp(readable->data, input->pin->data, tensor->byte_count) == 0;
+        weir_tensor_release(readable);
+    }
+    return is_same ? NULL
+                   : BAD_FEED("input \"%s\" is pinned to another value", input->declared->name);
 }
 
 /* ---- Deciding ----------------------------------------------------------------------------- */
 
-static void add_to_key(program_key *key, size_t index, const variant_input *part)
+static weir_status add_to_key(program_key *key, size_t index, const variant_input *part)
 {
     const weir_tensor *tensor = part->tensor;
     uint64_t facts[6 + WEIR_MAX_RANK] = {index, part->fixed, tensor->dtype, (uint64_t)tensor->rank};
@@ -99,13 +104,17 @@ static void add_to_key(program_key *key, size_t index, const variant_input *part
         if (part->fixed & (NEED_VALUE | 1u << axis))
             facts[count++] = (uint64_t)tensor->dims[axis];
     if (part->fixed & NEED_VALUE) {
-        XXH128_hash_t value = hash_wide(tensor->data, tensor->byte_count);
+        weir_tensor *readable;
+        TRY(tensor_to_device(tensor, DEVICE_CPU, &readable));
+        XXH128_hash_t value = hash_wide(readable->data, tensor->byte_count);
+        weir_tensor_release(readable);
         facts[count++] = value.low64;
         facts[count++] = value.high64;
     }
     XXH128_hash_t hash = hash_wide(facts, count * sizeof *facts);
     key->low += hash.low64;
     key->high += hash.high64;
+    return NULL;
 }
 
 static weir_status decide_input(variant *v, size_t index, bool is_retry)
@@ -126,7 +135,7 @@ static weir_status decide_input(variant *v, size_t index, bool is_retry)
     part->is_reshaped = input->rank < 0 || is_misfit;
     if (!part->fixed && !part->is_exposed && !part->is_reshaped && !is_retyped)
         return NULL;
-    add_to_key(&v->key, index, part);
+    TRY(add_to_key(&v->key, index, part));
     return input->is_inferred ? NULL : check_feed(input, tensor);
 }
 

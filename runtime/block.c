@@ -3,6 +3,7 @@
 
 #include "runtime/base/file.h"
 #include "runtime/base/sync.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/format.h"
 
 #include <stdlib.h>
@@ -65,7 +66,9 @@ void block_trim(block *b)
 
 void block_free(block *b)
 {
-    if (b->loan.value)
+    if (b->gpu)
+        cuda_free(b->gpu, b->bytes);
+    else if (b->loan.value)
         block_loan_end(b->loan.value);
     else if (b->capacity >= MAPPED_BYTES)
         mapping_close(&(mapping){b->bytes, b->capacity});

@@ -11,6 +11,7 @@ typedef struct block {
     size_t size, capacity;
     size_t peak;         /* the largest size since the last trim */
     atomic_pointer loan; /* once it has been lent: the block_loan that owns its memory */
+    int gpu;             /* the device that has the memory, or 0 for the host */
 } block;
 
 /* A share in memory that outlives its block's use of it. */

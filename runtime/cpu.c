@@ -71,6 +71,8 @@ format_arch host_arch(void)
 static const char *find_lack(const format_variant *variant, uint64_t features)
 {
     uint64_t missing = variant->features & ~(features | FORMAT_FEATURE_CALLS);
+    if (variant->arch == FORMAT_ARCH_CUDA)
+        return missing ? "a newer Weir" : "a GPU";
     if (variant->arch != host_arch())
         return "a CPU of another architecture";
     if (missing & ~(uint64_t)(FORMAT_FEATURE_X86_64_V3 | FORMAT_FEATURE_X86_64_V4))

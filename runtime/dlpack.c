@@ -1,5 +1,6 @@
 /* Exchanges tensors with other libraries through DLPack, without copies. */
 #include "runtime/base/dtype.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/tensor.h"
 
 #include <dlpack/dlpack.h>
@@ -73,12 +74,22 @@ static void delete_source(void *context)
 
 weir_status weir_tensor_from_dlpack(DLManagedTensor *source, weir_tensor **out_tensor)
 {
+    return weir_tensor_from_dlpack_stream(source, NULL, out_tensor);
+}
+
+weir_status weir_tensor_from_dlpack_stream(DLManagedTensor *source, void *stream,
+                                           weir_tensor **out_tensor)
+{
     *out_tensor = NULL;
     if (!source)
         return status_new(WEIR_INVALID_ARGUMENT, "the DLPack tensor is NULL");
     const DLTensor *t = &source->dl_tensor;
     DLDeviceType device = t->device.device_type;
-    if (device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
+    bool is_on_gpu = device == kDLCUDA || device == kDLCUDAManaged;
+    if (is_on_gpu && (t->device.device_id < 0 || t->device.device_id >= MAX_GPUS))
+        return status_new(WEIR_UNSUPPORTED, "the DLPack tensor is on GPU %d; the limit is %d",
+                          (int)t->device.device_id, MAX_GPUS - 1);
+    if (!is_on_gpu && device != kDLCPU && device != kDLCUDAHost && device != kDLROCMHost)
         return status_new(WEIR_UNSUPPORTED,
                           "the DLPack tensor is on device type %d; copy it to the CPU",
                           (int)device);
@@ -89,6 +100,8 @@ weir_status weir_tensor_from_dlpack(DLManagedTensor *source, weir_tensor **out_t
     void *data = t->data ? (char *)t->data + t->byte_offset : NULL;
     TRY(weir_tensor_wrap(dtype, t->ndim, t->shape, data, &tensor));
     weir_status status = check_dense(tensor, t->strides);
+    if (!status && is_on_gpu)
+        status = cuda_tensor_receive(tensor, DEVICE_CUDA + t->device.device_id, stream);
     if (status) {
         weir_tensor_release(tensor);
         return status;
@@ -104,11 +117,15 @@ weir_status weir_tensor_from_dlpack(DLManagedTensor *source, weir_tensor **out_t
 typedef struct exported {
     DLManagedTensor managed; /* first, so that freeing it frees the whole */
     int64_t shape[WEIR_MAX_RANK], strides[WEIR_MAX_RANK];
+    void *stream;
 } exported;
 
 static void delete_exported(DLManagedTensor *managed)
 {
-    weir_tensor_release(managed->manager_ctx);
+    weir_tensor *tensor = managed->manager_ctx;
+    if (tensor->device != DEVICE_CPU)
+        cuda_tensor_take_back(tensor, ((exported *)managed)->stream);
+    weir_tensor_release(tensor);
     free(managed);
 }
 
@@ -122,15 +139,27 @@ static DLDataType describe_dtype(weir_dtype dtype)
 
 weir_status weir_tensor_to_dlpack(weir_tensor *tensor, DLManagedTensor **out_managed)
 {
+    return weir_tensor_to_dlpack_stream(tensor, NULL, out_managed);
+}
+
+weir_status weir_tensor_to_dlpack_stream(weir_tensor *tensor, void *stream,
+                                         DLManagedTensor **out_managed)
+{
     *out_managed = NULL;
     if (!tensor)
         return status_new(WEIR_INVALID_ARGUMENT, "the tensor is NULL");
     if (dtype_bits(tensor->dtype) < 8)
         return status_new(WEIR_UNSUPPORTED, "DLPack packs %s, of which Weir has one in a byte",
                           weir_dtype_name(tensor->dtype));
+    DLDevice device = {kDLCPU, 0};
+    if (tensor->device != DEVICE_CPU) {
+        device = (DLDevice){kDLCUDA, tensor->device - DEVICE_CUDA};
+        TRY(cuda_tensor_lend(tensor, &stream));
+    }
     exported *e = malloc(sizeof *e);
     if (!e)
         return status_out_of_memory();
+    e->stream = stream;
 
     /* The other sizes of an empty tensor may be too large to multiply. */
     int64_t stride = 1;
@@ -141,7 +170,7 @@ weir_status weir_tensor_to_dlpack(weir_tensor *tensor, DLManagedTensor **out_man
     }
     weir_tensor_retain(tensor);
     e->managed = (DLManagedTensor){.dl_tensor = {.data = tensor->data,
-                                                 .device = {kDLCPU, 0},
+                                                 .device = device,
                                                  .ndim = tensor->rank,
                                                  .dtype = describe_dtype(tensor->dtype),
                                                  .shape = e->shape,

@@ -44,15 +44,17 @@ static inline weir_attribute executable_attribute(const executable *e, size_t ro
                             {(weir_dtype)a->dtype, (int)a->rank, dims, (void *)(dims + a->rank)}};
 }
 
-/* Finds the best variant for this CPU in `bytes`, which are aligned to FORMAT_ALIGNMENT. On success
- * every index in every table may be followed without a check. */
-weir_status executable_open(const void *bytes, size_t size, executable *out_executable);
+/* Finds the best variant for `*device` in `bytes`, which are aligned to FORMAT_ALIGNMENT, and
+ * replaces DEVICE_ANY. On success every index in every table may be followed without a check. */
+weir_status executable_open_on(const void *bytes, size_t size, int *device,
+                               executable *out_executable);
 
-/* The same for variant `index`, whether or not this CPU can run it. There is always a variant 0. */
+/* The same for variant `index`, whether or not this machine can run it. There is always a variant
+ * 0. */
 weir_status executable_open_variant(const void *bytes, size_t size, size_t index,
                                     executable *out_executable);
 
-/* The part of executable_open that checks what the tables hold. */
+/* The part of those that checks what the tables hold. */
 weir_status executable_validate(const executable *e);
 
 /* Such as "steps". */

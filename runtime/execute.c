@@ -9,6 +9,7 @@
 #include "runtime/execute.h"
 
 #include "runtime/brief.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/host.h"
 #include "runtime/launch.h"
 #include "runtime/operators/step.h"
@@ -383,6 +384,8 @@ weir_status execute_leave_workspace(workspace *w, weir_status status)
 task *execute_run(task *start, seat *s)
 {
     weir_run *run = (weir_run *)start;
+    if (run->program->cuda)
+        return cuda_start(run, s);
     workspace *w = NULL;
     weir_status status =
         sync_load(&run->is_cancelled) ? run_cancellation() : execute_take_workspace(run, &w);

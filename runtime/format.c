@@ -1,5 +1,7 @@
 /* Checks an executable's header, chooses a variant and finds its tables. */
 #include "runtime/checksums.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/executable.h"
 #include "runtime/program.h"
 
@@ -150,37 +152,102 @@ static weir_status check_weights(const executable *e, checksums *sums)
     return checksums_check(sums);
 }
 
-#define BEST_VARIANT SIZE_MAX
+/* ---- Choosing a variant ------------------------------------------------------------------- */
 
-/* Each part is checked against its checksums before anything in it is believed. */
-static weir_status open_variant(const format_header *header, size_t chosen, checksums *sums,
-                                executable *e)
+static const format_variant *variants_of(const format_header *header)
 {
-    checksums_want(sums, 0, index_size(header));
-    TRY(checksums_check(sums));
-    const format_variant *variants = (const format_variant *)(header + 1);
-    const format_table *directory = (const format_table *)(variants + header->variant_count);
-    if (chosen == BEST_VARIANT)
-        TRY(host_choose_variant(variants, header->variant_count, &chosen));
-    e->variant = &variants[chosen];
-    TRY(find_tables(header, directory + chosen * header->table_count, sums, e));
-    TRY(executable_validate(e));
-    return check_weights(e, sums);
+    return (const format_variant *)(header + 1);
 }
 
-weir_status executable_open_variant(const void *bytes, size_t size, size_t index,
-                                    executable *out_executable)
+static weir_status open_tables(const format_header *header, size_t index, checksums *sums,
+                               executable *e)
+{
+    const format_table *directory =
+        (const format_table *)(variants_of(header) + header->variant_count);
+    e->variant = &variants_of(header)[index];
+    TRY(find_tables(header, directory + index * header->table_count, sums, e));
+    return executable_validate(e);
+}
+
+static bool is_for_cuda(const format_variant *variant)
+{
+    return variant->arch == FORMAT_ARCH_CUDA && !(variant->features & ~FORMAT_FEATURE_CALLS);
+}
+
+/* Gives a failure in *out_lack, rather than as its result, if the file is sound. */
+static weir_status choose_for_gpu(const format_header *header, int device, checksums *sums,
+                                  executable *e, weir_status *out_lack)
+{
+    uint32_t architecture = 0;
+    *out_lack = gpu_architecture(device, &architecture);
+    for (size_t i = 0; !*out_lack && i < header->variant_count; i++) {
+        if (!is_for_cuda(&variants_of(header)[i]))
+            continue;
+        TRY(open_tables(header, i, sums, e));
+        if (!e->rows[FORMAT_KERNELS] || cuda_choose_modules(e, architecture))
+            return NULL;
+    }
+    if (!*out_lack)
+        *out_lack = status_new(WEIR_UNSUPPORTED,
+                               "%s is an sm_%u, and runs none of the program's targets\n  %s",
+                               device_name(device), architecture,
+                               architecture < 80 ? "Weir needs sm_80 or later"
+                                                 : "compile the model with that among its targets");
+    return NULL;
+}
+
+/* The driver is not touched unless the file or the caller asks for CUDA. */
+static weir_status choose_variant(const format_header *header, int *device, checksums *sums,
+                                  executable *e)
+{
+    bool has_cuda = false, has_cpu = false;
+    for (size_t i = 0; i < header->variant_count; i++) {
+        has_cuda |= is_for_cuda(&variants_of(header)[i]);
+        has_cpu |= variants_of(header)[i].arch == host_arch();
+    }
+    if (*device >= DEVICE_CUDA || (*device == DEVICE_ANY && has_cuda)) {
+        bool has_choice = *device == DEVICE_ANY && has_cpu;
+        *device = *device == DEVICE_ANY ? DEVICE_CUDA : *device;
+        weir_status lack;
+        TRY(choose_for_gpu(header, *device, sums, e, &lack));
+        if (!lack || !has_choice)
+            return lack;
+        weir_status_free(lack);
+    }
+    *device = DEVICE_CPU;
+    size_t index = 0;
+    TRY(host_choose_variant(variants_of(header), header->variant_count, &index));
+    return open_tables(header, index, sums, e);
+}
+
+/* Each part is checked against its checksums before anything in it is believed. `index` counts only
+ * if `device` is NULL. */
+static weir_status open_variant(const void *bytes, size_t size, size_t index, int *device,
+                                executable *e)
 {
     const format_header *header = bytes;
     TRY(check_header(header, size));
     checksums sums;
     TRY(checksums_open(bytes, header->body_size, &sums));
-    weir_status status = open_variant(header, index, &sums, out_executable);
+    checksums_want(&sums, 0, index_size(header));
+    weir_status status = checksums_check(&sums);
+    if (!status)
+        status = device ? choose_variant(header, device, &sums, e)
+                        : open_tables(header, index, &sums, e);
+    if (!status)
+        status = check_weights(e, &sums);
     checksums_close(&sums);
     return status;
 }
 
-weir_status executable_open(const void *bytes, size_t size, executable *out_executable)
+weir_status executable_open_variant(const void *bytes, size_t size, size_t index,
+                                    executable *out_executable)
 {
-    return executable_open_variant(bytes, size, BEST_VARIANT, out_executable);
+    return open_variant(bytes, size, index, NULL, out_executable);
+}
+
+weir_status executable_open_on(const void *bytes, size_t size, int *device,
+                               executable *out_executable)
+{
+    return open_variant(bytes, size, 0, device, out_executable);
 }

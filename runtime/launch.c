@@ -34,17 +34,18 @@ weir_status launch_gather(step_state *step)
     return NULL;
 }
 
-static weir_status explain_fault(const step_state *step, int32_t code, const int64_t *scratch)
+weir_status launch_fault(const step_state *step, int64_t number, int64_t index, int64_t size)
 {
     const executable *e = step->plan->workspace->e;
     format_range faults = launch_of(step)->faults;
-    if (code < 0 || (uint32_t)code > faults.count)
-        return status_origin(status_new(WEIR_INTERNAL, "a kernel gave the unknown fault %d", code),
-                             e, step->row->origin);
-    weir_status status = status_new(
-        WEIR_OUT_OF_RANGE, "index %" PRId64 " is out of range for an axis of size %" PRId64,
-        scratch[0], scratch[1]);
-    return status_origin(status, e, e->indices[faults.first + (uint32_t)code - 1]);
+    if (number < 0 || number >= faults.count)
+        return status_origin(
+            status_new(WEIR_INTERNAL, "a kernel gave the unknown fault %" PRId64, number + 1), e,
+            step->row->origin);
+    weir_status status =
+        status_new(WEIR_OUT_OF_RANGE,
+                   "index %" PRId64 " is out of range for an axis of size %" PRId64, index, size);
+    return status_origin(status, e, e->indices[faults.first + (uint32_t)number]);
 }
 
 #ifdef __clang__
@@ -55,7 +56,8 @@ weir_status
 launch_compute(const step_state *step, void *scratch, int64_t first_tile, int64_t end_tile)
 {
     int32_t code = step->kernel(step->buffers, step->dims, first_tile, end_tile, scratch);
-    return code ? explain_fault(step, code, scratch) : NULL;
+    const int64_t *found = scratch;
+    return code ? launch_fault(step, (int64_t)code - 1, found[0], found[1]) : NULL;
 }
 
 int64_t launch_estimate(const step_state *step)
@@ -73,12 +75,18 @@ static void add_saturating(int64_t *total, int64_t amount)
         *total = INT64_MAX;
 }
 
-void launch_add_to_profile(const step_state *step)
+void launch_count_in_profile(const step_state *step)
 {
     const workspace *w = step->plan->workspace;
     profile_row *row = &w->run->profile[step->row->row];
     row->calls++;
-    row->nanoseconds += host_nanoseconds() - step->started_at;
     add_saturating(&row->flops, w->registers[launch_of(step)->flops]);
     add_saturating(&row->bytes, w->registers[launch_of(step)->bytes]);
+}
+
+void launch_add_to_profile(const step_state *step)
+{
+    profile_row *row = &step->plan->workspace->run->profile[step->row->row];
+    row->nanoseconds += host_nanoseconds() - step->started_at;
+    launch_count_in_profile(step);
 }

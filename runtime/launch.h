@@ -25,6 +25,12 @@ weir_status launch_compute(const step_state *step, void *scratch, int64_t first_
 /* Rough nanoseconds on one thread. */
 int64_t launch_estimate(const step_state *step);
 
+/* The error for the launch's fault of that `number`. */
+weir_status launch_fault(const step_state *step, int64_t number, int64_t index, int64_t size);
+
+/* Adds all but its time to the run's profile. */
+void launch_count_in_profile(const step_state *step);
+
 /* Adds a launch that has just finished to its run's profile. */
 void launch_add_to_profile(const step_state *step);
 

@@ -22,6 +22,8 @@ struct weir_program {
     executable e;
     mapping bytes, code;
     bool borrows_bytes;
+    int device;
+    struct cuda_code *cuda;      /* NULL on the CPU */
     weir_port *ports;            /* the inputs, then the outputs */
     atomic_word brief_shapes[8]; /* see brief.c */
     OWN_LINE atomic_word references;

@@ -1,6 +1,7 @@
 /* Loads an executable as a program, and frees it with its last reference. */
 #include "runtime/program.h"
 
+#include "runtime/cuda/hooks.h"
 #include "runtime/operators/step.h"
 #include "runtime/workspace.h"
 
@@ -36,16 +37,18 @@ static weir_status load_code(weir_program *program)
 
 static weir_status load(weir_program *program)
 {
-    TRY(executable_open(program->bytes.bytes, program->bytes.size, &program->e));
+    TRY(executable_open_on(program->bytes.bytes, program->bytes.size, &program->device,
+                           &program->e));
     /* Bytes from the compiler arrive writable. Failing to seal them loses only a safety net. */
     if (!program->borrows_bytes)
         mprotect(program->bytes.bytes, program->bytes.size, PROT_READ);
     TRY(call_steps_check(&program->e));
-    TRY(load_code(program));
+    TRY(program->device == DEVICE_CPU ? load_code(program) : cuda_code_load(program));
     return signature_load(program);
 }
 
-static weir_status make_program(mapping bytes, bool borrows_bytes, weir_program **out_program)
+static weir_status make_program(mapping bytes, bool borrows_bytes, int device,
+                                weir_program **out_program)
 {
     *out_program = NULL;
     weir_program *program = allocate_lines(sizeof *program);
@@ -56,6 +59,7 @@ static weir_status make_program(mapping bytes, bool borrows_bytes, weir_program 
     }
     program->bytes = bytes;
     program->borrows_bytes = borrows_bytes;
+    program->device = device;
     program->references.value = 1;
     weir_status status = load(program);
     if (status)
@@ -67,18 +71,31 @@ static weir_status make_program(mapping bytes, bool borrows_bytes, weir_program 
 
 weir_status program_from_bytes(mapping bytes, weir_program **out_program)
 {
-    return make_program(bytes, false, out_program);
+    return make_program(bytes, false, DEVICE_ANY, out_program);
+}
+
+weir_status program_from_bytes_on(mapping bytes, int device, weir_program **out_program)
+{
+    return make_program(bytes, false, device, out_program);
 }
 
 weir_status weir_program_load_memory(const void *bytes, size_t size, weir_program **out_program)
 {
+    return weir_program_load_memory_on(bytes, size, NULL, out_program);
+}
+
+weir_status weir_program_load_memory_on(const void *bytes, size_t size, const char *device,
+                                        weir_program **out_program)
+{
     *out_program = NULL;
+    int number;
+    TRY(device_parse(device, &number));
     if (!bytes)
         return status_new(WEIR_INVALID_ARGUMENT, "the bytes are NULL");
     if ((uintptr_t)bytes % FORMAT_ALIGNMENT != 0)
         return status_new(WEIR_INVALID_ARGUMENT, "an executable must be aligned to %d bytes",
                           FORMAT_ALIGNMENT);
-    return make_program((mapping){(void *)bytes, size}, true, out_program);
+    return make_program((mapping){(void *)bytes, size}, true, number, out_program);
 }
 
 weir_status weir_program_save(const weir_program *program, const char *path)
@@ -90,12 +107,24 @@ weir_status weir_program_save(const weir_program *program, const char *path)
 
 weir_status weir_program_load(const char *path, weir_program **out_program)
 {
+    return weir_program_load_on(path, NULL, out_program);
+}
+
+weir_status weir_program_load_on(const char *path, const char *device, weir_program **out_program)
+{
     *out_program = NULL;
+    int number;
+    TRY(device_parse(device, &number));
     if (!path)
         return status_new(WEIR_INVALID_ARGUMENT, "the path is NULL");
     mapping bytes;
     TRY(mapping_open(path, &bytes));
-    return status_context(program_from_bytes(bytes, out_program), "in %s", path);
+    return status_context(program_from_bytes_on(bytes, number, out_program), "in %s", path);
+}
+
+const char *weir_program_device(const weir_program *program)
+{
+    return device_name(program->device);
 }
 
 void weir_program_retain(weir_program *program)
@@ -111,6 +140,8 @@ void weir_program_release(weir_program *program)
         free(run);
     for (workspace *w; (w = shelf_take(&program->spare_workspaces));)
         workspace_free(w);
+    if (program->cuda)
+        cuda_code_free(program->cuda);
     free(program->ports);
     mapping_close(&program->code);
     if (!program->borrows_bytes)

@@ -30,5 +30,6 @@ void (*runtime_import(const char *name))(void);
 
 /* Validates and loads an executable. Takes over `bytes`, even on failure. */
 weir_status program_from_bytes(mapping bytes, weir_program **out_program);
+weir_status program_from_bytes_on(mapping bytes, int device, weir_program **out_program);
 
 #endif

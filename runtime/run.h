@@ -17,6 +17,9 @@ typedef struct run_kind {
 
     /* Takes the memory, after the last reference. */
     void (*recycle)(weir_run *run);
+
+    /* May be NULL. Where a GPU should leave a new output, or DEVICE_ANY. */
+    int (*output_device)(const weir_run *run, size_t index);
 } run_kind;
 
 /* It is small: a run takes a workspace only when a thread starts it. */

@@ -163,6 +163,18 @@ static weir_status wrong_type(const weir_port *port, const weir_tensor *tensor)
                       weir_port_name(port), found.text, wanted.text);
 }
 
+static bool is_out_of_reach(const weir_program *program, const weir_tensor *tensor)
+{
+    return tensor->device != DEVICE_CPU && !program->cuda;
+}
+
+static weir_status wrong_device(const weir_port *port, const weir_tensor *tensor)
+{
+    return status_new(WEIR_INVALID_ARGUMENT,
+                      "%s \"%s\" is on %s, but the program runs on the CPU; copy it to the CPU",
+                      role(port), weir_port_name(port), device_name(tensor->device));
+}
+
 static weir_status conflict(const weir_program *program, weir_tensor *const *inputs, size_t input,
                             int axis)
 {
@@ -194,6 +206,8 @@ weir_status signature_check(const weir_program *program, weir_tensor *const *inp
         if (!tensor || tensor->dtype != weir_port_dtype(port) ||
             tensor->rank != weir_port_rank(port))
             return wrong_type(port, tensor);
+        if (is_out_of_reach(program, tensor))
+            return wrong_device(port, tensor);
 
         const format_dim *dims = &e->dims[port->row->dims.first];
         for (int axis = 0; axis < tensor->rank; axis++) {
@@ -283,6 +297,8 @@ weir_status signature_check_outputs(const weir_run *run, size_t *order)
         const weir_tensor *tensor = run->inputs[i];
         if (i >= input_count && tensor && !may_fit(&program->ports[i], tensor))
             return wrong_type(&program->ports[i], tensor);
+        if (tensor && is_out_of_reach(program, tensor))
+            return wrong_device(&program->ports[i], tensor);
         if (tensor && tensor->byte_count)
             order[count++] = i;
     }

@@ -1,5 +1,6 @@
 /* Starts runs of a program on plain tensors, and recycles them. */
 #include "runtime/brief.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/execute.h"
 
 #include <stdlib.h>
@@ -143,8 +144,9 @@ static weir_status call(weir_pool *pool, weir_program *program, weir_tensor *con
     weir_run *run = NULL;
     TRY(make_run(&called_run, &pool, program, inputs, input_count, given, &run));
     run->profile = profile;
-    weir_status status =
-        !profile && brief_is_known(run) ? brief_run(run) : pool_call(pool, &run->job);
+    weir_status status = program->cuda                     ? cuda_call(pool, run)
+                         : !profile && brief_is_known(run) ? brief_run(run)
+                                                           : pool_call(pool, &run->job);
     if (!status) {
         status = run->status;
         run->status = NULL;
@@ -181,7 +183,8 @@ weir_status weir_call_into(weir_pool *pool, weir_program *program, weir_tensor *
 
 size_t profile_row_count(const weir_program *program)
 {
-    return program->e.rows[FORMAT_LAUNCHES];
+    const executable *e = &program->e;
+    return e->rows[FORMAT_LAUNCHES] + (program->cuda ? cuda_profile_row_count(e) : 0);
 }
 
 weir_status profile_call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
@@ -195,5 +198,7 @@ weir_status profile_call(weir_pool *pool, weir_program *program, weir_tensor *co
             rows[step->row].origin = e->strings + step->origin;
         }
     }
+    if (program->cuda)
+        cuda_name_profile_rows(e, rows);
     return call(pool, program, inputs, input_count, NULL, NULL, rows);
 }

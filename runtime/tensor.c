@@ -2,6 +2,8 @@
 #include "runtime/tensor.h"
 
 #include "runtime/base/dtype.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/format.h"
 
 #include <inttypes.h>
@@ -45,16 +47,24 @@ static void set_dims(weir_tensor *tensor, const int64_t *dims, size_t byte_count
     tensor->byte_count = byte_count;
 }
 
+static int device_of(const lane *l)
+{
+    return l ? l->gpu->device : DEVICE_CPU;
+}
+
 /* Allocates the elements too if `data` is NULL. */
-static weir_status make_tensor(weir_dtype dtype, int rank, const int64_t *dims, size_t byte_count,
-                               void *data, weir_tensor **out_tensor)
+static weir_status make_tensor(const lane *l, weir_dtype dtype, int rank, const int64_t *dims,
+                               size_t byte_count, void *data, weir_tensor **out_tensor)
 {
     weir_tensor *tensor = malloc(sizeof *tensor + (size_t)rank * sizeof *dims);
     if (!tensor)
         return status_out_of_memory();
-    *tensor = (weir_tensor){.references = {1}, .dtype = dtype, .rank = rank};
+    *tensor =
+        (weir_tensor){.references = {1}, .dtype = dtype, .rank = rank, .device = device_of(l)};
     set_dims(tensor, dims, byte_count);
-    weir_status status = data ? NULL : block_resize(&tensor->storage, byte_count, 0);
+    weir_status status = data ? NULL
+                         : l  ? gpu_resize(l, &tensor->storage, byte_count, 0)
+                              : block_resize(&tensor->storage, byte_count, 0);
     if (status) {
         free(tensor);
         return status;
@@ -64,13 +74,19 @@ static weir_status make_tensor(weir_dtype dtype, int rank, const int64_t *dims, 
     return NULL;
 }
 
-weir_status weir_tensor_create(weir_dtype dtype, int rank, const int64_t *dims,
-                               weir_tensor **out_tensor)
+weir_status tensor_create_on(const lane *l, weir_dtype dtype, int rank, const int64_t *dims,
+                             weir_tensor **out_tensor)
 {
     *out_tensor = NULL;
     size_t byte_count = 0;
     TRY(count_bytes(dtype, rank, dims, &byte_count));
-    return make_tensor(dtype, rank, dims, byte_count, NULL, out_tensor);
+    return make_tensor(l, dtype, rank, dims, byte_count, NULL, out_tensor);
+}
+
+weir_status weir_tensor_create(weir_dtype dtype, int rank, const int64_t *dims,
+                               weir_tensor **out_tensor)
+{
+    return tensor_create_on(NULL, dtype, rank, dims, out_tensor);
 }
 
 weir_status weir_tensor_wrap(weir_dtype dtype, int rank, const int64_t *dims, void *data,
@@ -85,7 +101,7 @@ weir_status weir_tensor_wrap(weir_dtype dtype, int rank, const int64_t *dims, vo
     if ((uintptr_t)data % dtype_size(dtype) != 0)
         return status_new(WEIR_INVALID_ARGUMENT, "%s data must be aligned to %zu bytes",
                           weir_dtype_name(dtype), dtype_size(dtype));
-    return make_tensor(dtype, rank, dims, byte_count, data, out_tensor);
+    return make_tensor(NULL, dtype, rank, dims, byte_count, data, out_tensor);
 }
 
 weir_status weir_tensor_adopt(weir_dtype dtype, int rank, const int64_t *dims, void *data,
@@ -106,6 +122,8 @@ void weir_tensor_retain(weir_tensor *tensor)
 void weir_tensor_release(weir_tensor *tensor)
 {
     if (tensor && sync_count_down(&tensor->references)) {
+        if (tensor->arrival)
+            cuda_tensor_forget(tensor);
         if (tensor->release)
             tensor->release(tensor->context);
         block_free(&tensor->storage);
@@ -138,6 +156,11 @@ void *weir_tensor_data(const weir_tensor *tensor)
     return tensor->data;
 }
 
+const char *weir_tensor_device(const weir_tensor *tensor)
+{
+    return device_name(tensor->device);
+}
+
 /* ---- Recycling ---------------------------------------------------------------------------- */
 
 /* The first place that is empty or holds an unused tensor; failing that, each place in turn. */
@@ -153,23 +176,24 @@ static weir_tensor **choose_place(tensor_cache *cache, bool *out_is_reusable)
     return &cache->tensors[cache->next_victim++ % COUNT_OF(cache->tensors)];
 }
 
-weir_status tensor_cache_take(tensor_cache *cache, weir_dtype dtype, int rank, const int64_t *dims,
-                              weir_tensor **out_tensor)
+weir_status tensor_cache_take(tensor_cache *cache, const lane *l, weir_dtype dtype, int rank,
+                              const int64_t *dims, weir_tensor **out_tensor)
 {
     size_t byte_count = 0;
     TRY(count_bytes(dtype, rank, dims, &byte_count));
     if (byte_count > MAX_CACHED_BYTES)
-        return make_tensor(dtype, rank, dims, byte_count, NULL, out_tensor);
+        return make_tensor(l, dtype, rank, dims, byte_count, NULL, out_tensor);
 
     bool is_reusable;
     weir_tensor **place = choose_place(cache, &is_reusable);
-    if (is_reusable && byte_count <= (*place)->storage.capacity &&
+    if (is_reusable && (*place)->device == device_of(l) && !sync_load(&(*place)->was_lent) &&
+        byte_count <= (*place)->storage.capacity &&
         !block_is_wasteful((*place)->storage.capacity, byte_count)) {
         set_dims(*place, dims, byte_count);
     } else {
         weir_tensor_release(*place);
         *place = NULL;
-        TRY(make_tensor(dtype, rank, dims, byte_count, NULL, place));
+        TRY(make_tensor(l, dtype, rank, dims, byte_count, NULL, place));
     }
     sync_store(&(*place)->references, 2); /* No other thread can reach it yet. */
     *out_tensor = *place;

@@ -250,8 +250,30 @@ static bool valid_attribute(validator *v, size_t row)
 static bool valid_kernel(validator *v, size_t row)
 {
     const format_kernel *k = &v->e->kernels[row];
+    if (v->e->variant->arch == FORMAT_ARCH_CUDA)
+        return is_row(v, FORMAT_ENTRIES, row) && is_string(v, k->name);
     return is_row(v, FORMAT_CODE, k->offset) && is_span(v, FORMAT_CODE, k->offset, k->size) &&
            is_string(v, k->name);
+}
+
+static bool valid_module(validator *v, size_t row)
+{
+    const format_module *m = &v->e->modules[row];
+    return is_kind(v, m->kind, FORMAT_MODULE_PTX) && is_range(v, FORMAT_KERNELS, m->kernels) &&
+           is_span(v, FORMAT_CODE, m->offset, m->size) && need(v, m->size > 0, "is empty") &&
+           need(v, m->offset % FORMAT_ALIGNMENT == 0, "is misaligned") &&
+           need(v, m->kind != FORMAT_MODULE_PTX || v->e->code[m->offset + m->size - 1] == '\0',
+                "does not end its text");
+}
+
+static bool valid_entry(validator *v, size_t row)
+{
+    const format_entry *entry = &v->e->entries[row];
+    return is_string(v, entry->symbol) &&
+           need(v,
+                entry->thread_count >= 1 && entry->thread_count <= 1024 &&
+                    entry->shared_bytes <= 1 << 20,
+                "has an impossible size");
 }
 
 static bool valid_import(validator *v, size_t row)
@@ -281,7 +303,8 @@ static row_test *const row_tests[FORMAT_TABLE_COUNT] = {
     [FORMAT_LOOPS] = valid_loop,           [FORMAT_MOVES] = valid_move,
     [FORMAT_KERNELS] = valid_kernel,       [FORMAT_IMPORTS] = valid_import,
     [FORMAT_CALLS] = valid_call,           [FORMAT_OPERANDS] = valid_operand,
-    [FORMAT_ATTRIBUTES] = valid_attribute,
+    [FORMAT_ATTRIBUTES] = valid_attribute, [FORMAT_MODULES] = valid_module,
+    [FORMAT_ENTRIES] = valid_entry,
 };
 
 /* ---- Structure ---------------------------------------------------------------------------- */

@@ -1,6 +1,7 @@
 /* Makes workspaces, and gives memory to the buffers in them. */
 #include "runtime/workspace.h"
 
+#include "runtime/cuda/hooks.h"
 #include "runtime/operators/step.h"
 #include "runtime/sizes.h"
 
@@ -9,12 +10,16 @@
 
 enum { RUNS_PER_TRIM = 64 };
 
-/* What a buffer points to while it has no memory. */
 static const _Alignas(FORMAT_ALIGNMENT) char no_bytes[FORMAT_ALIGNMENT];
 
 static void point_at_owned(workspace *w, size_t buffer)
 {
-    w->buffers[buffer] = w->owned[buffer].bytes ? w->owned[buffer].bytes : (void *)no_bytes;
+    w->buffers[buffer] = w->owned[buffer].bytes ? w->owned[buffer].bytes : w->nothing;
+}
+
+static weir_status resize(const workspace *w, block *b, size_t size, size_t kept)
+{
+    return w->cuda ? cuda_resize(w, b, size, kept) : block_resize(b, size, kept);
 }
 
 /* ---- Making ------------------------------------------------------------------------------- */
@@ -38,7 +43,7 @@ static void *carve(carver *c, size_t count, size_t size, size_t alignment)
 static workspace *lay_out(const executable *e, carver *c)
 {
     workspace *place = CARVE_LINES(c, workspace, 1);
-    workspace w = {.e = e};
+    workspace w = {.e = e, .nothing = (void *)no_bytes};
     w.registers = CARVE_LINES(c, int64_t, e->rows[FORMAT_REGISTERS]);
     if (e->rows[FORMAT_PLANS] > 1)
         w.saved_registers = CARVE(c, int64_t, e->rows[FORMAT_REGISTERS]);
@@ -85,7 +90,7 @@ static void set_up_plan(workspace *w, const weir_program *program, size_t index)
         step->pending.value = step->row->predecessor_count;
         plan->sink_count += step->row->successors.count == 0;
         plan->is_chain &= i + 1 == row->steps.count || precedes_next(e, row->steps.first + i);
-        if (step->row->kind == FORMAT_STEP_LAUNCH) {
+        if (step->row->kind == FORMAT_STEP_LAUNCH && !program->cuda) {
             const format_kernel *kernel = &e->kernels[e->launches[step->row->row].kernel];
             step->kernel = (format_kernel_function *)((char *)program->code.bytes + kernel->offset);
         }
@@ -103,8 +108,7 @@ static workspace *make_workspace(const weir_program *program, const tiled_task *
     workspace *w = lay_out(e, &c);
     for (size_t i = 0; i < e->rows[FORMAT_BUFFERS]; i++) {
         bool is_constant = e->buffers[i].kind == FORMAT_BUFFER_CONSTANT;
-        w->buffers[i] =
-            is_constant ? (void *)(e->constants + e->buffers[i].place) : (void *)no_bytes;
+        w->buffers[i] = is_constant ? (void *)(e->constants + e->buffers[i].place) : w->nothing;
     }
     for (size_t i = 0; i < e->rows[FORMAT_PLANS]; i++)
         set_up_plan(w, program, i);
@@ -118,7 +122,7 @@ static void for_each_block(workspace *w, void (*action)(block *b))
     for (size_t i = 0; i < w->e->rows[FORMAT_PLANS]; i++)
         action(&w->plans[i].arena);
     for (size_t i = 0; i < w->e->rows[FORMAT_BUFFERS]; i++) {
-        if (w->e->buffers[i].kind == FORMAT_BUFFER_OWNED) {
+        if (w->owned[i].bytes) {
             action(&w->owned[i]);
             point_at_owned(w, i);
         }
@@ -127,6 +131,8 @@ static void for_each_block(workspace *w, void (*action)(block *b))
 
 void workspace_free(workspace *w)
 {
+    if (w->cuda)
+        cuda_workspace_free(w);
     for_each_block(w, block_free);
     for (size_t i = 0; i < w->e->rows[FORMAT_OUTPUTS]; i++)
         tensor_cache_clear(&w->outputs[i]);
@@ -185,7 +191,7 @@ void workspace_release(workspace *w)
 {
     if (++w->run_count % RUNS_PER_TRIM == 0)
         for_each_block(w, block_trim);
-    if (!shelf_put(&w->run->program->spare_workspaces, w))
+    if (w->is_spoilt || !shelf_put(&w->run->program->spare_workspaces, w))
         workspace_free(w);
 }
 
@@ -194,7 +200,7 @@ void workspace_release(workspace *w)
 static weir_status resize_owned(workspace *w, uint32_t buffer, int64_t size, size_t kept)
 {
     TRY(sizes_check(size, "a buffer's size"));
-    weir_status status = block_resize(&w->owned[buffer], (size_t)size, kept);
+    weir_status status = resize(w, &w->owned[buffer], (size_t)size, kept);
     point_at_owned(w, buffer);
     return status;
 }
@@ -212,14 +218,15 @@ static weir_status make_output(workspace *w, size_t index, int64_t bytes)
     if (*tensor)
         TRY(signature_check_output_dims(w->run, index, dims));
     else
-        status = tensor_cache_take(&w->outputs[index], (weir_dtype)port->dtype,
-                                   (int)port->dims.count, dims, tensor);
+        status = tensor_cache_take(&w->outputs[index], w->cuda ? cuda_output_lane(w, index) : NULL,
+                                   (weir_dtype)port->dtype, (int)port->dims.count, dims, tensor);
     if (!status && (uint64_t)bytes > (*tensor)->byte_count)
         status = status_new(WEIR_INTERNAL, "the buffer is larger than its tensor");
-    if (status)
-        return status_context(status, "in output \"%s\"", e->strings + port->name);
-    w->buffers[port->buffer] = (*tensor)->data;
-    return NULL;
+    if (!status && w->cuda)
+        status = cuda_place_output(w, index);
+    else if (!status)
+        w->buffers[port->buffer] = (*tensor)->data;
+    return status ? status_context(status, "in output \"%s\"", e->strings + port->name) : NULL;
 }
 
 static weir_status place_buffer(workspace *w, const block *arena, uint32_t index)
@@ -250,7 +257,7 @@ weir_status workspace_prepare(workspace *w, plan_state *plan, bool *out_are_new)
         TRY(sizes_compute(w->e, row, w->registers));
 
     TRY(sizes_check(w->registers[row->arena_bytes], "the size of the working memory"));
-    TRY(block_resize(&plan->arena, (size_t)w->registers[row->arena_bytes], 0));
+    TRY(resize(w, &plan->arena, (size_t)w->registers[row->arena_bytes], 0));
     bool has_moved = *out_are_new || plan->arena.bytes != plan->placed_in;
     if (has_moved) {
         plan->placed_in = NULL;
@@ -275,7 +282,10 @@ static weir_status copy_after(workspace *w, const format_move *move, size_t kept
     int64_t bytes = w->registers[move->bytes];
     TRY(sizes_check(bytes, "a buffer's size"));
     TRY(resize_owned(w, move->to, (int64_t)kept + bytes, kept));
-    memcpy((char *)w->buffers[move->to] + kept, w->buffers[move->from], (size_t)bytes);
+    char *end = (char *)w->buffers[move->to] + kept;
+    if (w->cuda)
+        return cuda_copy(w, end, w->buffers[move->from], (size_t)bytes);
+    memcpy(end, w->buffers[move->from], (size_t)bytes);
     return NULL;
 }
 

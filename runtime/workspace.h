@@ -59,13 +59,16 @@ struct workspace {
     int64_t *registers;
     int64_t *saved_registers; /* as the first plan left them; NULL if there is no other plan */
     void **buffers;           /* none is NULL */
+    void *nothing;            /* what a buffer points to while it has no memory */
     block *owned;             /* by buffer */
     tensor_cache *outputs;
     plan_state *plans;
     step_state *steps;
     struct call_state **calls; /* by row; each is made when it first runs */
     bool is_sized;             /* the first plan's sizes are right for the inputs' */
+    bool is_spoilt;            /* it is not to be used again */
     unsigned run_count;
+    struct cuda_workspace *cuda; /* if set, the buffers are on a GPU */
     atomic_word has_failed;
 };
 

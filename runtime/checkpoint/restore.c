@@ -2,7 +2,9 @@
 #include "runtime/base/quote.h"
 #include "runtime/checkpoint/load.h"
 #include "runtime/engine/assign.h"
+#include "runtime/run.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_LISTED = 20 };
@@ -141,6 +143,25 @@ static weir_status match_names(void *context)
     return report(r);
 }
 
+/* The run frees the arena at any moment, so the tensors to release are listed outside it. */
+static weir_status assign_at_home(const request *q, weir_run **out_run)
+{
+    restoring *r = q->restoring;
+    size_t count = r->count;
+    weir_tensor **placed = (weir_tensor **)calloc(count + 1, sizeof *placed);
+    weir_status status = placed ? NULL : status_out_of_memory();
+    for (size_t i = 0; !status && i < count; i++) {
+        status = tensor_to_device(r->values[i], variable_home(q->variables[i]), &placed[i]);
+        r->values[i] = placed[i];
+    }
+    if (!status)
+        status =
+            assign_if(q->variables, r->values, count, (assign_check){check_and_free, r}, out_run);
+    tensors_release(placed, placed ? count : 0);
+    free((void *)placed);
+    return status;
+}
+
 weir_status weir_checkpoint_restore(const weir_checkpoint *checkpoint, const char *const *names,
                                     weir_variable *const *variables, size_t count, unsigned flags,
                                     weir_run **out_run)
@@ -155,8 +176,7 @@ weir_status weir_checkpoint_restore(const weir_checkpoint *checkpoint, const cha
         return status_out_of_memory();
     weir_status status = arena_guard(match_names, &q);
     if (!status)
-        status = assign_if(q.variables, q.restoring->values, q.restoring->count,
-                           (assign_check){check_and_free, q.restoring}, out_run);
+        status = assign_at_home(&q, out_run);
     if (status)
         arena_free(q.arena);
     return status;

@@ -7,6 +7,7 @@
 #include "runtime/checkpoint/load.h"
 #include "runtime/files/layout.h"
 #include "runtime/pending.h"
+#include "runtime/run.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -141,9 +142,21 @@ static weir_status await_predecessors(const save *s)
     return NULL;
 }
 
+/* No one else has the snapshot, so a copy on the host may take a value's place in it. */
+static weir_status bring_to_host(weir_tensor **value)
+{
+    weir_tensor *copy;
+    TRY(tensor_to_device(*value, DEVICE_CPU, &copy));
+    weir_tensor_release(*value);
+    *value = copy;
+    return NULL;
+}
+
 static weir_status lay_out(save *s, piece_list *pieces)
 {
     for (size_t i = 0; i < s->arrays.count; i++) {
+        TRY(check_not_cancelled(s));
+        TRY(bring_to_host(&s->snapshot->outputs[i]));
         const weir_tensor *value = weir_run_output(s->snapshot, i);
         named_array *array = &s->arrays.items[i];
         array->dtype = weir_tensor_dtype(value);

@@ -111,6 +111,13 @@ weir_status driver_open(int *out_gpu_count)
     return status;
 }
 
+int weir_gpu_count(void)
+{
+    int count = 0;
+    weir_status_free(driver_open(&count));
+    return count;
+}
+
 weir_status cuda_architectures(uint32_t out_architectures[MAX_GPUS], size_t *out_count)
 {
     *out_count = 0;

@@ -15,4 +15,7 @@ typedef struct assign_check {
 weir_status assign_if(weir_variable *const *variables, weir_tensor *const *values, size_t count,
                       assign_check check, weir_run **out_run);
 
+/* The device on which a variable's values belong, or DEVICE_ANY. */
+int variable_home(const weir_variable *variable);
+
 #endif

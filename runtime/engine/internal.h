@@ -34,6 +34,7 @@ struct weir_variable {
     /* A granted access may use this one. */
     OWN_LINE weir_tensor *value;
     bool is_in_place;
+    int home; /* the device of its first value, or DEVICE_ANY; it never changes */
 };
 
 typedef enum { ACCESS_NONE, ACCESS_READ, ACCESS_WRITE } access_role;

@@ -247,7 +247,14 @@ static task *finish_run(weir_run *run, seat *s, weir_status status)
     return finish((operation *)run, s, status, NULL);
 }
 
-const run_kind operation_run = {commit_run, finish_run, operation_recycle};
+static int output_device(const weir_run *run, size_t index)
+{
+    const operation *op = (const operation *)run;
+    const weir_variable *variable = op->accesses[first_output(op) + index].variable;
+    return variable ? variable->home : DEVICE_ANY;
+}
+
+const run_kind operation_run = {commit_run, finish_run, operation_recycle, output_device};
 
 /* ---- Submitting --------------------------------------------------------------------------- */
 

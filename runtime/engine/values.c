@@ -32,6 +32,10 @@ weir_status variable_check_write(const weir_variable *variable, const weir_tenso
 {
     if (!variable->is_in_place)
         return NULL;
+    if (value->device != DEVICE_CPU)
+        return status_new(WEIR_INVALID_ARGUMENT,
+                          "cannot write a tensor on %s to a variable whose memory is on the CPU",
+                          device_name(value->device));
     const weir_tensor *memory = variable->value;
     if (value->dtype == memory->dtype && value->rank == memory->rank &&
         memcmp(value->dims, memory->dims, (size_t)value->rank * sizeof *value->dims) == 0)

@@ -62,7 +62,8 @@ static weir_status create(weir_tensor *value, bool is_in_place, weir_variable **
                                 .references = {1},
                                 .fresh_bytes = {value ? value->byte_count : 0},
                                 .value = value,
-                                .is_in_place = is_in_place};
+                                .is_in_place = is_in_place,
+                                .home = value ? value->device : DEVICE_ANY};
     *out_variable = variable;
     return NULL;
 }
@@ -78,7 +79,15 @@ weir_status weir_variable_create_in(weir_tensor *memory, weir_variable **out_var
     *out_variable = NULL;
     if (!memory)
         return status_new(WEIR_INVALID_ARGUMENT, "the memory of a variable is NULL");
+    if (memory->device != DEVICE_CPU)
+        return status_new(WEIR_UNSUPPORTED, "the memory of a variable must be on the CPU, not %s",
+                          device_name(memory->device));
     return create(memory, true, out_variable);
+}
+
+int variable_home(const weir_variable *variable)
+{
+    return variable->home;
 }
 
 static void free_variable(weir_variable *variable, version *last)

@@ -33,7 +33,8 @@ struct weir_invocation {
     const weir_attribute *attributes;
     size_t input_count, output_count, attribute_count;
 
-    /* These are NULL in the compiler. `share_input` may also leave *out_tensor NULL. */
+    /* These are NULL in the compiler. `share_input` is NULL on a GPU too, and may leave
+     * *out_tensor NULL. */
     atomic_word *ticket_count;
     weir_status (*share_input)(const weir_invocation *call, size_t index, weir_tensor **out_tensor);
     const struct workspace *workspace;

@@ -123,7 +123,7 @@ static call_state *make_state(const workspace *w, const format_call *row)
                                     .output_count = row->operands.count - row->input_count,
                                     .attribute_count = row->attributes.count,
                                     .ticket_count = &w->run->program->ticket_count,
-                                    .share_input = share_input,
+                                    .share_input = w->cuda ? NULL : share_input,
                                     .workspace = w,
                                     .first_operand = row->operands.first};
     return state;

@@ -174,9 +174,6 @@ void pool_drain(weir_pool *pool);
 
 /* ---- host_code.c and watcher.c ------------------------------------------------------------ */
 
-/* Whether this thread is inside an operator, or inside a callback that a pool made. */
-bool host_code_is_running(void);
-
 /* Empties a lent seat, unless its state is no longer `state`. */
 bool seat_displace_operator(seat *s, uint64_t state);
 

@@ -46,6 +46,14 @@ void job_queue(job *j)
     queue_on(j->pool, &j->pool->inbox, &j->start);
 }
 
+void job_resume(const job *j, task *t)
+{
+    weir_pool *pool = j->pool;
+    pool_hold(pool); /* which may be released as soon as the job is done */
+    pool_queue_urgent(pool, t);
+    pool_drop(pool);
+}
+
 void pool_submit(weir_pool *pool, job *j)
 {
     pool_accept(pool, j);

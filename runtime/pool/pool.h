@@ -53,6 +53,9 @@ void job_queue(job *j);
  * job is queued. */
 task *jobs_follow(sync_link *jobs, seat *s);
 
+/* From any thread: has a job that was waiting for something outside its pool go on with `t`. */
+void job_resume(const job *j, task *t);
+
 /* Runs a job to its end, starting on this thread if a seat is free and no job is queued. */
 weir_status pool_call(weir_pool *pool, job *j);
 
@@ -88,6 +91,9 @@ bool seat_run_operator(seat *s, const job *j, void (*run)(void *context), void *
 
 /* Calls call(j), in whatever seat this thread has. */
 void host_code_call_back(void (*call)(job *j), job *j);
+
+/* Whether this thread is inside an operator, or inside a callback that a pool made. */
+bool host_code_is_running(void);
 
 /* Call before sleeping. If the thread is inside either of those two, it gives up its seat. */
 weir_status host_code_prepare_to_wait(void);

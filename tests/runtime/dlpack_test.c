@@ -28,7 +28,7 @@ TEST(a_source_is_taken_over_or_refused_with_the_reason)
         {{2, 0, 4}, {7, 7, 7}, {kDLFloat, 32, 1}, kDLCPU, 0, WEIR_OK, NULL},
         {{2, 3, 4}, {1, 2, 6}, {kDLFloat, 32, 1}, kDLCPU, 0, WEIR_UNSUPPORTED, "stride 6, not 1"},
         {{2, 3, 4}, {0, 4, 1}, {kDLFloat, 32, 1}, kDLCPU, 0, WEIR_UNSUPPORTED, "axis 0 has"},
-        {{2, 3, 4}, {12, 4, 1}, {kDLFloat, 32, 1}, kDLCUDA, 0, WEIR_UNSUPPORTED, "to the CPU"},
+        {{2, 3, 4}, {12, 4, 1}, {kDLFloat, 32, 1}, kDLROCM, 0, WEIR_UNSUPPORTED, "to the CPU"},
         {{2, 3, 4}, {12, 4, 1}, {kDLFloat, 32, 4}, kDLCPU, 0, WEIR_UNSUPPORTED, "4 lanes"},
         {{2, 3, 4}, {12, 4, 1}, {kDLComplex, 64, 1}, kDLCPU, 0, WEIR_UNSUPPORTED, "code 5"},
         {{2, 3, 4}, {12, 4, 1}, {kDLFloat, 32, 1}, kDLCPU, 2, WEIR_INVALID_ARGUMENT, "aligned"},

@@ -72,7 +72,7 @@ TEST(a_cache_never_hands_out_a_tensor_that_is_in_use)
             held[slot] = NULL;
         } else {
             int64_t length = random_between(&seed, 1, 500);
-            ASSERT_OK(tensor_cache_take(&cache, WEIR_U8, 1, &length, &held[slot]));
+            ASSERT_OK(tensor_cache_take(&cache, NULL, WEIR_U8, 1, &length, &held[slot]));
             assert_int_equal(weir_tensor_byte_count(held[slot]), length);
             memset(weir_tensor_data(held[slot]), slot, (size_t)length);
         }

@@ -18,12 +18,15 @@ typedef struct weir_variable weir_variable;
 
 /* Makes a variable whose first value is `value`, or that has none yet if that is NULL. It retains
  * `value` and never writes to it, and nor may the caller: a write replaces the value, which may
- * change its type and shape. The caller releases *out_variable. */
+ * change its type and shape. The caller releases *out_variable.
+ *
+ * A GPU leaves what it writes to the variable on the CPU if `value` is there, and otherwise on the
+ * GPU. A checkpoint is restored to the device of `value`. */
 WEIR_API weir_status weir_variable_create(weir_tensor *value, weir_variable **out_variable);
 
 /* Makes a variable whose value always lies in `memory`, which it retains, so that a write is copied
  * there and must have its type and shape. Touch the memory only when no run uses the variable, and
- * do not put it under a second variable. */
+ * do not put it under a second variable. It must be on the CPU. */
 WEIR_API weir_status weir_variable_create_in(weir_tensor *memory, weir_variable **out_variable);
 
 /* A variable may be released while runs have yet to use it. */

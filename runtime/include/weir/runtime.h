@@ -30,10 +30,10 @@ typedef enum weir_code {
     WEIR_OK = 0,
     WEIR_INVALID_ARGUMENT = 1, /* an argument, input tensor or graph is wrong */
     WEIR_BAD_FILE = 2,         /* a file's contents are damaged or of another kind */
-    WEIR_UNSUPPORTED = 3,      /* valid, but beyond this release, this CPU or a stated limit */
+    WEIR_UNSUPPORTED = 3,      /* valid, but beyond this release, this machine or a stated limit */
     WEIR_OUT_OF_RANGE = 4,     /* an index was out of range during a run */
     WEIR_OUT_OF_MEMORY = 5,
-    WEIR_SYSTEM_ERROR = 6,     /* the operating system refused a file, thread or mapping */
+    WEIR_SYSTEM_ERROR = 6,     /* the system refused a file, thread or mapping; a GPU failed */
     WEIR_INTERNAL = 7,         /* a fault in Weir */
     WEIR_TIMED_OUT = 8,        /* a wait reached its limit; the run goes on */
     WEIR_CANCELLED = 9,        /* the run, or one whose result it needed, was cancelled */
@@ -46,6 +46,12 @@ WEIR_API weir_code weir_status_code(weir_status status);
 WEIR_API const char *weir_status_message(weir_status status);
 
 WEIR_API void weir_status_free(weir_status status);
+
+/* ---- Devices ------------------------------------------------------------------------------ */
+
+/* A device is named "cpu", "cuda:N", or "cuda", which is "cuda:0". This is the number of GPUs, or 0
+ * if CUDA cannot be used. Like any use of one, it leaves later forked children without CUDA. */
+WEIR_API int weir_gpu_count(void);
 
 /* ---- Tensors ------------------------------------------------------------------------------ */
 
@@ -106,15 +112,29 @@ WEIR_API weir_status weir_tensor_adopt(weir_dtype dtype, int rank, const int64_t
 /* Defined in <dlpack/dlpack.h>, of any version from 0.6 on. */
 struct DLManagedTensor;
 
-/* Makes a tensor over the memory of `source`, which must be dense, row-major and on the CPU. On
- * success Weir owns `source`, and calls its deleter as weir_tensor_adopt calls `release`. After a
- * failure it is still the caller's. */
+/* Makes a tensor over the memory of `source`, which must be dense, row-major, and on the CPU or a
+ * CUDA device. On success Weir owns `source`, and calls its deleter as weir_tensor_adopt calls
+ * `release`. After a failure it is still the caller's. */
 WEIR_API weir_status weir_tensor_from_dlpack(struct DLManagedTensor *source,
                                              weir_tensor **out_tensor);
 
 /* Describes the tensor's memory, and retains it until the caller calls *out_managed's deleter. */
 WEIR_API weir_status weir_tensor_to_dlpack(weir_tensor *tensor,
                                            struct DLManagedTensor **out_managed);
+
+/* The same two with a CUstream or cudaStream_t, for which they use NULL, the default stream.
+ * Neither waits, and `stream` is ignored on the CPU. Coming in, the elements are read only after
+ * the work now in `stream`. Going out, `stream` may use them at once, and the memory is reused only
+ * after the work that is in it when the deleter is called, so a non-blocking one must last till
+ * then. */
+WEIR_API weir_status weir_tensor_from_dlpack_stream(struct DLManagedTensor *source, void *stream,
+                                                    weir_tensor **out_tensor);
+WEIR_API weir_status weir_tensor_to_dlpack_stream(weir_tensor *tensor, void *stream,
+                                                  struct DLManagedTensor **out_managed);
+
+/* Copies a tensor to a device, and waits for the copy. The caller releases *out_tensor. */
+WEIR_API weir_status weir_tensor_copy_to(const weir_tensor *tensor, const char *device,
+                                         weir_tensor **out_tensor);
 
 WEIR_API void weir_tensor_retain(weir_tensor *tensor);
 WEIR_API void weir_tensor_release(weir_tensor *tensor);
@@ -123,6 +143,9 @@ WEIR_API weir_dtype weir_tensor_dtype(const weir_tensor *tensor);
 WEIR_API int weir_tensor_rank(const weir_tensor *tensor);
 WEIR_API const int64_t *weir_tensor_dims(const weir_tensor *tensor);
 WEIR_API size_t weir_tensor_byte_count(const weir_tensor *tensor);
+
+/* "cpu" or "cuda:N", which lasts for ever. On a GPU, the data is a device address. */
+WEIR_API const char *weir_tensor_device(const weir_tensor *tensor);
 WEIR_API void *weir_tensor_data(const weir_tensor *tensor);
 
 /* ---- Programs ----------------------------------------------------------------------------- */
@@ -147,6 +170,21 @@ WEIR_API weir_status weir_program_load_memory(const void *bytes, size_t size,
 /* The same for bytes at any alignment, which it copies. */
 WEIR_API weir_status weir_program_load_copy(const void *bytes, size_t size,
                                             weir_program **out_program);
+
+/* The same three for a device. They use NULL, which is "cuda:0" if that runs one of the file's
+ * targets, and otherwise "cpu".
+ *
+ * A program on a GPU takes tensors from any device. Its new outputs are on its GPU if any input is
+ * on a GPU, and otherwise on the CPU. A program on the CPU takes only tensors that are there. */
+WEIR_API weir_status weir_program_load_on(const char *path, const char *device,
+                                          weir_program **out_program);
+WEIR_API weir_status weir_program_load_memory_on(const void *bytes, size_t size, const char *device,
+                                                 weir_program **out_program);
+WEIR_API weir_status weir_program_load_copy_on(const void *bytes, size_t size, const char *device,
+                                               weir_program **out_program);
+
+/* "cpu" or "cuda:N", which lasts for ever. */
+WEIR_API const char *weir_program_device(const weir_program *program);
 
 /* The contents of the program's `.weir` file, which live as long as the program. */
 WEIR_API const void *weir_program_bytes(const weir_program *program, size_t *out_size);
