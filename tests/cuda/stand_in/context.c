@@ -92,7 +92,7 @@ cu_result cuDeviceGetAttribute(int *out_value, int attribute, int device)
     else if (attribute == CU_HAS_MEMORY_POOLS)
         *out_value = 1;
     else
-        return violation(INVALID_VALUE, "the stand-in lacks attribute %d", attribute);
+        return INVALID_VALUE;
     return 0;
 }
 

@@ -1,15 +1,24 @@
-/* A stand-in for NVRTC, whose cubin is the text that it was given. */
+/* A stand-in for NVRTC, whose cubin is the text that it was given.
+ *
+ * With $WEIR_STAND_IN_RECORD naming a folder, it keeps each distinct request there for the real
+ * NVRTC: the text, each header's name and text, an empty string, and the options, ending in NULs.
+ */
 #include "tests/cuda/stand_in/image.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 /* As numbered in nvrtc.h. */
 typedef enum { SUCCESS, OUT_OF_MEMORY, INVALID_PROGRAM = 4, INVALID_OPTION } result;
 
 typedef struct {
-    char *text, *cubin, *ptx;
+    char *text, *cubin, *ptx; /* the text goes on with the rest of the request */
+    size_t request_bytes;
     const char *log;
 } program;
 
@@ -25,16 +34,41 @@ API(nvrtcVersion, int *major, int *minor)
     return SUCCESS;
 }
 
+static void append(program *p, const char *text)
+{
+    size_t bytes = strlen(text) + 1;
+    char *grown = realloc(p->text, p->request_bytes + bytes);
+    if (!grown)
+        abort();
+    memcpy(grown + p->request_bytes, text, bytes);
+    p->text = grown;
+    p->request_bytes += bytes;
+}
+
+static void record(const program *p, const char *folder)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%016lx", folder, XXH3_64bits(p->text, p->request_bytes));
+    if (access(path, F_OK) == 0)
+        return;
+    FILE *file = fopen(path, "we");
+    if (!file || fwrite(p->text, p->request_bytes, 1, file) != 1 || fclose(file) != 0)
+        abort();
+}
+
 API(nvrtcCreateProgram, program **out_program, const char *text,
-    __attribute__((unused)) const char *name, __attribute__((unused)) int header_count,
-    __attribute__((unused)) const char *const *headers,
-    __attribute__((unused)) const char *const *header_names)
+    __attribute__((unused)) const char *name, int header_count, const char *const *headers,
+    const char *const *header_names)
 {
     program *p = calloc(1, sizeof *p);
-    if (!p || !(p->text = strdup(text))) {
-        free(p);
+    if (!p)
         return OUT_OF_MEMORY;
+    append(p, text);
+    for (int i = 0; i < header_count; i++) {
+        append(p, header_names[i]);
+        append(p, headers[i]);
     }
+    append(p, "");
     p->log = "";
     *out_program = p;
     return SUCCESS;
@@ -62,13 +96,18 @@ API(nvrtcCompileProgram, program *p, int option_count, const char *const *option
 {
     static const char prefix[] = "--gpu-architecture=sm_";
     long architecture = 0;
-    for (int i = 0; i < option_count; i++)
+    for (int i = 0; i < option_count; i++) {
+        append(p, options[i]);
         if (strncmp(options[i], prefix, strlen(prefix)) == 0)
             architecture = strtol(options[i] + strlen(prefix), NULL, 10);
+    }
     if (architecture < 75 || architecture > 121) {
         p->log = "nvrtc: error: invalid value for --gpu-architecture (-arch)\n";
         return INVALID_OPTION;
     }
+    const char *folder = getenv("WEIR_STAND_IN_RECORD");
+    if (folder)
+        record(p, folder);
     free(p->cubin);
     free(p->ptx);
     p->cubin = image_of(CUBIN_MARK, architecture, p->text);
