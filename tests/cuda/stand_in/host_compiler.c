@@ -29,7 +29,7 @@ static bool run_compiler(const char *optimization, const char *source, const cha
 {
     // clang-format off
     const char *arguments[] = {
-        STAND_IN_COMPILER, optimization, "-pipe", "-std=gnu17", "-I" STAND_IN_HEADERS,
+        STAND_IN_COMPILER, optimization, "-pipe", "-std=gnu17", "-I", STAND_IN_HEADERS,
 #ifdef __x86_64__
         "-march=native", "-mno-avx512f", "-fcf-protection=none",
 #endif

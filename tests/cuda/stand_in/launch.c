@@ -201,7 +201,7 @@ static cu_result translate(queued_launch *q, span *memories, cu_stream stream)
 
 cu_result launch_push(const launch *l, cu_stream stream)
 {
-    CHECK(check_module(l->function->module));
+    CHECK(check_module(l->function->module)); // NOLINT(*NullDereference): launch_make has checked
     queued_launch *q = resized(NULL, sizeof *q + l->word_count * (sizeof *q->words + sizeof(span)));
     span *memories = (span *)(q->words + l->word_count);
     *q = (queued_launch){{.run = run_launch},

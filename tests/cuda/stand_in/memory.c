@@ -70,7 +70,7 @@ cu_result memory_use(cu_address address, size_t bytes, cu_context owner, cu_stre
     allocation *a = find(address, bytes);
     if (!a)
         return violation(INVALID_VALUE, "no allocation has the %zu bytes at %#llx", bytes, address);
-    if (a->context && a->context != owner)
+    if (a->context && owner && a->context != owner)
         return violation(INVALID_VALUE, "%#llx is on device %d, not %d", address,
                          a->context->ordinal, owner->ordinal);
     if (!stream_follows(stream, a->made))

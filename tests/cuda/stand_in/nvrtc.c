@@ -14,7 +14,7 @@
 #include <xxhash.h>
 
 /* As numbered in nvrtc.h. */
-typedef enum { SUCCESS, OUT_OF_MEMORY, INVALID_PROGRAM = 4, INVALID_OPTION } result;
+typedef enum { SUCCESS = 0, OUT_OF_MEMORY = 1, INVALID_PROGRAM = 4, INVALID_OPTION = 5 } result;
 
 typedef struct {
     char *text, *cubin, *ptx; /* the text goes on with the rest of the request */
