@@ -62,6 +62,7 @@ if(WEIR_COMPILER)
   weir_layer(passes layer_ir)
   weir_layer(codegen layer_passes) # whoever links it adds llvm_shared or llvm_embedded
   target_include_directories(layer_codegen SYSTEM PRIVATE ${llvm_include_dir})
+  include(tools/cmake/device_header.cmake)
   weir_layer(model layer_codegen layer_frontend)
 endif()
 include(tools/cmake/libraries.cmake)

@@ -1,6 +1,7 @@
 /* Hashes the weights in pieces on all cores, then those hashes with a description of the rest. */
 #include "codegen/cache_key.h"
 
+#include "codegen/cuda/nvrtc.h"
 #include "codegen/image.h"
 #include "codegen/source_pages.h"
 #include "ir/describe.h"
@@ -39,19 +40,35 @@ static void put_targets(buffer *out, const target_list *targets)
     }
 }
 
-static void put_settings(buffer *out, const weir_options *options)
+static weir_status put_cuda_target(buffer *out, const cuda_target *target)
+{
+    put_bytes(out, target->architectures, target->count * sizeof *target->architectures);
+    if (!target->count)
+        return NULL;
+    nvrtc compiler;
+    TRY(nvrtc_open(&compiler));
+    const int settings[] = {target->allows_tf32, compiler.major, compiler.minor};
+    put_bytes(out, settings, sizeof settings);
+    put_text(out, compiler.path);
+    return NULL;
+}
+
+static weir_status put_settings(buffer *out, const weir_options *options)
 {
     for (image_part part = 0; part < IMAGE_PART_COUNT; part++) {
         size_t size;
         const void *id = image_build_id(part, &size);
         put_bytes(out, id, size);
     }
-    target_list targets = options_targets(options);
+    target_list targets;
+    TRY(options_targets(options, &targets));
     put_targets(out, &targets);
+    TRY(put_cuda_target(out, &targets.cuda));
     for (const fixed_dim *dim = options->dims; dim; dim = dim->next) {
         put_text(out, dim->name);
         put_bytes(out, &dim->size, sizeof dim->size);
     }
+    return NULL;
 }
 
 /* ---- Weights ------------------------------------------------------------------------------ */
@@ -102,7 +119,7 @@ static weir_status hash_everything(void *context)
     hashing *h = context;
     ir_description description = ir_describe(h->arena, h->graph);
     TRY(put_weights(h, &description));
-    put_settings(&description.structure, h->options);
+    TRY(put_settings(&description.structure, h->options));
     h->result = hash_wide(description.structure.bytes, description.structure.size);
     return NULL;
 }

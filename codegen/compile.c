@@ -1,6 +1,7 @@
 /* The driver: takes a graph through every pass, to an executable. */
 #include "codegen/compile.h"
 
+#include "codegen/cuda/modules.h"
 #include "codegen/embed/embed.h"
 #include "codegen/image.h"
 #include "codegen/kernels.h"
@@ -19,7 +20,7 @@ typedef struct compilation {
     arena *arena;
     const ir_graph *source;
     const weir_options *options;
-    const cpu_target *target;
+    any_target target;
     ir_graph *g;
 } compilation;
 
@@ -77,8 +78,9 @@ static weir_status prepare_graph(compilation *c)
     TRY(find_fixed_sizes(c, &sizes));
     c->g = ir_clone(c->arena, c->source, &sizes);
     TRY(check_pass(c->g, "fixing sizes"));
-    c->g = optimize(c->g, &(layout_options){.vector_bytes = c->target->vector_bytes,
-                                            .panel_vectors = c->target->tile_vectors});
+    const cpu_target *cpu = c->target.cpu;
+    layout_options layout = {cpu ? cpu->vector_bytes : 0, cpu ? cpu->tile_vectors : 0, !cpu};
+    c->g = optimize(c->g, &layout);
     TRY(check_pass(c->g, "optimizing"));
     isolate(c->g);
     options_report(c->options, "optimizing", 1, 1);
@@ -95,6 +97,9 @@ static void report_kernels(void *context, size_t done, size_t total)
 
 static weir_status compile_variant(compilation *c, compiled_variant *out_variant)
 {
+    nvrtc compiler;
+    if (c->target.cuda)
+        TRY(nvrtc_open(&compiler)); /* first, so that its absence is told at once */
     TRY(prepare_graph(c));
     scheduled_graph s;
     TRY(schedule_graph(c->arena, c->g, model_data_bytes(c->source), c->target, c->options, &s));
@@ -103,7 +108,10 @@ static weir_status compile_variant(compilation *c, compiled_variant *out_variant
     TRY(plan(out_variant->tables, c->g, s.tasks.items, s.tasks.count));
 
     code_options how = {options_thread_count(c->options), report_kernels, c};
-    return generate_machine_code(c->arena, c->target, s.kernels.items, s.kernels.count, &how,
+    if (c->target.cuda)
+        return generate_modules(out_variant->tables, &compiler, c->target.cuda, s.kernels.items,
+                                s.kernels.count, &how);
+    return generate_machine_code(c->arena, c->target.cpu, s.kernels.items, s.kernels.count, &how,
                                  &out_variant->code);
 }
 
@@ -117,20 +125,22 @@ typedef struct request {
 static weir_status compile_variants(void *context)
 {
     const request *r = context;
-    target_list targets = options_targets(r->options);
-    compiled_variant variants[MAX_TARGETS];
+    target_list targets;
+    TRY(options_targets(r->options, &targets));
+    size_t count = target_list_variant_count(&targets);
+    compiled_variant variants[MAX_TARGETS + 1];
     bool has_large_weights = false;
-    for (size_t i = 0; i < targets.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         compilation c = {.arena = r->arena,
                          .source = r->source,
                          .options = r->options,
-                         .target = &targets.items[i]};
+                         .target = target_list_variant(&targets, i)};
         TRY(compile_variant(&c, &variants[i]));
         has_large_weights |= variants[i].tables->constant_bytes >= LARGE_WEIGHTS;
     }
     if (has_large_weights)
         image_release_memory(); /* so that the weights take LLVM's place, rather than add to it */
-    return write_executable(r->arena, r->source, variants, targets.count, r->options, r->out_bytes);
+    return write_executable(r->arena, r->source, variants, count, r->options, r->out_bytes);
 }
 
 weir_status compile_check_graph(const ir_graph *graph)

@@ -63,7 +63,8 @@ weir_status compile_to_program(const weir_graph *graph, const weir_options *opti
     *out_program = NULL;
     jit_request r = {.graph = graph, .options = options_or_defaults(options)};
     TRY(compile_check_graph(graph));
-    target_list targets = options_targets(r.options);
+    target_list targets;
+    TRY(options_targets(r.options, &targets));
     TRY(target_list_check_host(&targets));
     TRY(cache_key_compute(graph, r.options, &r.key));
     weir_status_free(cache_locate(r.options, &r.cache));

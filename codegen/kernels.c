@@ -3,18 +3,19 @@
 #include "codegen/kernels.h"
 
 #include "codegen/cpu/schedule.h"
+#include "codegen/cuda/schedule.h"
 #include "ir/build.h"
 #include "passes/winograd.h"
 
 typedef struct scheduler {
     arena *arena;
     ir_graph *g;
-    const cpu_target *target;
+    any_target target;
     kernel_set kernels;
     scheduled_graph result;
     buffer key;        /* of the group in hand; its arena is freed with the scheduler */
     uint32_t *numbers; /* by node id: its place in the key, for the nodes of that group */
-    map first_task;    /* key -> the index of the first task with it */
+    map first_tasks;   /* key -> the format_range of the tasks of the first group with it */
 } scheduler;
 
 /* ---- Keys: all that a schedule can see of its group ----------------------------------------- */
@@ -115,43 +116,63 @@ static task keep_task(const scheduler *s, const expr_pool *scratch_pool, const t
     return kept;
 }
 
+static void add_task(scheduler *s, const ir_graph *view, const kir_kernel *kernel, const task *t)
+{
+    kernel_set_add(&s->kernels, kernel, t->dims.count);
+    VEC_PUSH(s->arena, &s->result.tasks, keep_task(s, view->exprs, t));
+}
+
 /* Scheduling takes far more memory than its result, most of it for index expressions. So each group
  * has an arena and a pool of its own. */
-static task build_schedule(scheduler *s, const fusion_group *group)
+static void build_schedule(scheduler *s, const fusion_group *group)
 {
     arena *scratch = arena_new(s->arena);
     ir_graph view = *s->g;
     view.exprs = expr_pool_new(scratch, s->g->exprs);
-    task t = {0};
-    kir_kernel kernel = cpu_schedule(scratch, &view, group, s->target, &t);
-    kernel_set_add(&s->kernels, &kernel, t.dims.count);
-    t = keep_task(s, view.exprs, &t);
+    if (s->target.cpu) {
+        task t = {0};
+        kir_kernel kernel = cpu_schedule(scratch, &view, group, s->target.cpu, &t);
+        add_task(s, &view, &kernel, &t);
+    } else {
+        lowering_list versions = gpu_schedule(scratch, &view, group, s->target.cuda);
+        for (size_t i = 0; i < versions.count; i++)
+            add_task(s, &view, &versions.items[i]->k.kernel, &versions.items[i]->task);
+    }
     if (expr_take_overflow(view.exprs) || expr_take_overflow(s->g->exprs))
         ir_fail(s->g, WEIR_UNSUPPORTED,
                 "the sizes are too large or too complex to index; fixing some of them may help");
     arena_free(scratch);
     s->result.schedules_built++;
-    return t;
 }
 
-static task schedule_group(scheduler *s, const fusion_group *group)
+static void repeat_tasks(scheduler *s, const fusion_group *group, format_range earlier)
+{
+    for (size_t i = earlier.first; i < earlier.first + earlier.count; i++) {
+        kernel_set_repeat(&s->kernels, i);
+        task t = s->result.tasks.items[i];
+        t.group = group;
+        VEC_PUSH(s->arena, &s->result.tasks, t);
+    }
+}
+
+static void schedule_group(scheduler *s, const fusion_group *group)
 {
     make_key(s, group);
-    const size_t *earlier = map_get(&s->first_task, s->key.bytes, s->key.size);
+    const format_range *earlier = map_get(&s->first_tasks, s->key.bytes, s->key.size);
     if (earlier) {
-        kernel_set_repeat(&s->kernels, *earlier);
-        task t = s->result.tasks.items[*earlier];
-        t.group = group;
-        return t;
+        repeat_tasks(s, group, *earlier);
+        return;
     }
-    task t = build_schedule(s, group);
-    if (!t.faults.count) /* a fault names a node of its own group */
-        map_put(s->key.arena, &s->first_task, s->key.bytes, s->key.size,
-                ARENA_COPY(s->key.arena, size_t, &s->result.tasks.count, 1));
-    return t;
+    format_range built = {(uint32_t)s->result.tasks.count, 0};
+    build_schedule(s, group);
+    for (size_t i = built.first; i < s->result.tasks.count; i++, built.count++)
+        if (s->result.tasks.items[i].faults.count)
+            return; /* a fault names a node of its own group */
+    map_put(s->key.arena, &s->first_tasks, s->key.bytes, s->key.size,
+            ARENA_COPY(s->key.arena, format_range, &built, 1));
 }
 
-weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, const cpu_target *target,
+weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, any_target target,
                            const weir_options *options, scheduled_graph *out_scheduled)
 {
     fusion fused = fuse(a, g, model_bytes);
@@ -165,9 +186,9 @@ weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, const cpu_
     for (size_t i = 0; i < fused.groups.count; i++) {
         fusion_group *group = fused.groups.items[i];
         g->origin = group->origin;
-        choose_winograd(a, g, group);
-        task t = schedule_group(&s, group);
-        VEC_PUSH(a, &s.result.tasks, t);
+        if (target.cpu)
+            choose_winograd(a, g, group);
+        schedule_group(&s, group);
         TRY(status_copy(g->error));
         options_report(options, "scheduling", i + 1, fused.groups.count);
     }

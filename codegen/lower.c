@@ -138,10 +138,24 @@ static kir_value pad_at(lowering *l, const ir_node *node, const ir_position *at)
     return kir_get(&l->k, result);
 }
 
+static kir_value zero_for(lowering *l, const ir_node *node)
+{
+    return kir_bits(&l->k, kir_vector(math_register_dtype(node->dtype), 1), 0);
+}
+
+kir_value lower_value_where(lowering *l, kir_value condition, const ir_node *node,
+                            const ir_position *at)
+{
+    if (!condition)
+        return lower_value_at(l, node, at);
+    kir_value result = variable_for(l, node, at, zero_for(l, node));
+    assign_where(l, result, condition, node, at);
+    return kir_get(&l->k, result);
+}
+
 static kir_value concat_at(lowering *l, const ir_node *node, const ir_position *at)
 {
-    kir_value zero = kir_bits(&l->k, kir_vector(math_register_dtype(node->dtype), 1), 0);
-    kir_value result = variable_for(l, node, at, zero);
+    kir_value result = variable_for(l, node, at, zero_for(l, node));
     ir_position moved = *at;
     const expr **index = &moved.axes[node->axis];
     for (int i = 0; i < node->input_count; i++) {
@@ -187,6 +201,8 @@ static kir_value compute(lowering *l, const ir_node *node, const ir_position *at
     case IR_GATHER:
         return gather_at(l, node, at);
     case IR_REDUCE:
+    case IR_MATMUL:
+    case IR_CONV:
         return l->reduce(l, node, at);
     default:
         assert(ir_op_family(node->op) == IR_ELEMENTWISE);

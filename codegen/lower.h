@@ -32,7 +32,7 @@ struct lowering {
     task task;
     lane_state lanes;
     int64_t store_ahead; /* if not 0, each vector stored fetches the memory this many bytes on */
-    /* A reduction is a loop, so the schedule emits it. */
+    /* A reduction, or an anchor that is not pinned, is a loop, so the schedule emits it. */
     kir_value (*reduce)(lowering *l, const ir_node *node, const ir_position *at);
     map pinned;     /* node -> the kir_value that it has wherever it is asked for */
     map caches;     /* node -> row_cache */
@@ -50,6 +50,13 @@ void lower_begin(lowering *l, arena *a, const ir_graph *g, const fusion_group *g
 
 /* A symbol for an i64, or a vector of them, that lies in [0, limit). */
 const expr *lower_symbol(lowering *l, kir_value value, const expr *limit);
+
+/* `e` as a plain symbol, which the caller knows is in [0, limit). */
+const expr *lower_named(lowering *l, const expr *e, const expr *limit);
+
+/* Splits `flat` into a plain symbol for each dim, so that inner loops see no division. */
+void lower_split_index(lowering *l, const expr *flat, const expr *const *dims, int count,
+                       const expr **out_axes);
 
 /* Starts computing vector number `vector` of an axis of `extent`, and returns the index along
  * that axis. If `partial`, lanes past the end are off. The caller restores l->lanes. */
@@ -91,6 +98,10 @@ const ir_node *lower_resolve_view(lowering *l, const ir_node *node, ir_position 
 
 /* A scalar if every lane has the same value. */
 kir_value lower_value_at(lowering *l, const ir_node *node, const ir_position *at);
+
+/* The same where `condition` holds. Elsewhere it is zero, and no memory is touched. */
+kir_value lower_value_where(lowering *l, kir_value condition, const ir_node *node,
+                            const ir_position *at);
 
 /* Makes `value` the answer for `node` at any position. */
 void lower_pin(lowering *l, const ir_node *node, kir_value value);

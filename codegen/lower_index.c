@@ -34,6 +34,19 @@ const expr *lower_symbol(lowering *l, kir_value value, const expr *limit)
     return symbol;
 }
 
+const expr *lower_named(lowering *l, const expr *e, const expr *limit)
+{
+    return lower_symbol(l, lower_index(l, e), limit);
+}
+
+void lower_split_index(lowering *l, const expr *flat, const expr *const *dims, int count,
+                       const expr **out_axes)
+{
+    ir_unflatten(l->g, flat, dims, count, out_axes);
+    for (int axis = 0; axis < count; axis++)
+        out_axes[axis] = lower_named(l, out_axes[axis], dims[axis]);
+}
+
 const expr *lower_enter_lanes(lowering *l, const expr *extent, kir_value vector, int lanes,
                               bool partial)
 {
@@ -170,14 +183,17 @@ static kir_value emit_division(lowering *l, const expr *e)
     kir_builder *k = &l->k;
     const expr *divisor = expr_max(l->g->exprs, e->operands[1], ir_size(l->g, 1));
     kir_value a = emit_index(l, e->operands[0]), b = emit_index(l, divisor);
+    ir_op op = e->kind == EXPR_DIV ? IR_DIV : IR_REM;
     if (e->operands[0]->low >= 0) {
-        a = kir_bitcast(k, a, WEIR_U64);
-        b = kir_bitcast(k, b, WEIR_U64);
-        return kir_bitcast(k, kir_binary(k, e->kind == EXPR_DIV ? IR_DIV : IR_REM, a, b), WEIR_I64);
+        /* A GPU has no 64-bit multiplier, let alone divider. */
+        bool narrows = k->is_for_gpu && max_i64(e->operands[0]->high, divisor->high) <= UINT32_MAX;
+        a = narrows ? kir_convert(k, a, WEIR_U32) : kir_bitcast(k, a, WEIR_U64);
+        b = narrows ? kir_convert(k, b, WEIR_U32) : kir_bitcast(k, b, WEIR_U64);
+        return (narrows ? kir_convert : kir_bitcast)(k, kir_binary(k, op, a, b), WEIR_I64);
     }
     kir_value remainder = kir_binary(k, IR_REM, a, b);
     kir_value borrow = kir_with(k, IR_SHR, remainder, 63);
-    if (e->kind == EXPR_DIV)
+    if (op == IR_DIV)
         return kir_binary(k, IR_ADD, kir_binary(k, IR_DIV, a, b), borrow);
     return kir_binary(k, IR_ADD, remainder, kir_binary(k, IR_AND, b, borrow));
 }

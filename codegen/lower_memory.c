@@ -2,6 +2,7 @@
 #include "codegen/lower.h"
 
 #include "codegen/math.h"
+#include "ir/kernel_gpu.h"
 #include "runtime/format.h"
 
 #include <assert.h>
@@ -45,11 +46,14 @@ typedef struct {
     const expr *offset;
     const expr *stride; /* between lanes; NULL unless they are evenly spaced */
     kir_value memory, first_lane;
+    bool is_aligned; /* which only a GPU needs to know */
 } access;
 
 static access analyse(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset)
 {
-    access a = {math_memory_dtype(dtype), lower_expand(l, offset), ir_size(l->g, 0), memory, 0};
+    access a = {.dtype = math_memory_dtype(dtype), .offset = lower_expand(l, offset)};
+    a.stride = ir_size(l->g, 0);
+    a.memory = memory;
     const expr *base = a.offset;
     if (lower_is_varying(l, a.offset) &&
         (!ir_split_linear(l->g, a.offset, l->lanes.lane, &base, &a.stride) ||
@@ -57,8 +61,20 @@ static access analyse(lowering *l, weir_dtype dtype, kir_value memory, const exp
         a.stride = NULL;
         return a;
     }
-    a.first_lane = lower_address(l, memory, base, (int64_t)dtype_size(dtype));
+    int64_t size = (int64_t)dtype_size(dtype);
+    a.first_lane = lower_address(l, memory, base, size);
+    if (l->k.is_for_gpu) {
+        int64_t multiple = min_i64(l->lanes.count, FORMAT_DEVICE_ALIGNMENT / size);
+        a.is_aligned = expr_is(expr_mod(l->g->exprs, base, ir_size(l->g, multiple)), 0);
+    }
     return a;
+}
+
+static kir_value load_vector(lowering *l, const access *a, bool read_only)
+{
+    kir_type type = kir_vector(a->dtype, l->lanes.count);
+    return (a->is_aligned ? kir_load_aligned : kir_load)(&l->k, type, a->first_lane, l->lanes.mask,
+                                                         read_only);
 }
 
 static kir_value load_lanes(lowering *l, const access *a, bool read_only)
@@ -71,14 +87,14 @@ static kir_value load_lanes(lowering *l, const access *a, bool read_only)
     if (expr_is(a->stride, 0))
         return kir_load(k, scalar, a->first_lane, KIR_NO_VALUE, read_only);
     if (expr_is(a->stride, 1))
-        return kir_load(k, vector, a->first_lane, l->lanes.mask, read_only);
+        return load_vector(l, a, read_only);
 
     /* An axis that is broadcast only if its size turns out to be 1. */
     kir_value loaded = kir_variable(k, kir_bits(k, vector, 0));
     kir_if(k, kir_with(k, IR_EQ, lower_index(l, a->stride), 0));
     kir_set(k, loaded, kir_load(k, scalar, a->first_lane, KIR_NO_VALUE, read_only));
     kir_else(k);
-    kir_set(k, loaded, kir_load(k, vector, a->first_lane, l->lanes.mask, read_only));
+    kir_set(k, loaded, load_vector(l, a, read_only));
     kir_end(k);
     return kir_get(k, loaded);
 }
@@ -113,7 +129,7 @@ void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *of
         store_lane_by_lane(l, &a, x);
         return;
     }
-    kir_store(&l->k, a.first_lane, x, l->lanes.mask);
+    (a.is_aligned ? kir_store_aligned : kir_store)(&l->k, a.first_lane, x, l->lanes.mask);
     if (l->store_ahead)
         kir_prefetch(&l->k, kir_offset(&l->k, a.first_lane, l->store_ahead), 2);
 }

@@ -1,5 +1,7 @@
-/* Converts and rounds f16 and bf16 by bit operations. */
+/* Converts and rounds f16 and bf16 by bit operations, or by a GPU's instructions. */
 #include "codegen/math_half.h"
+
+#include "ir/kernel_gpu.h"
 
 #include <math.h>
 
@@ -84,17 +86,23 @@ static kir_value bf16_round(kir_builder *k, kir_value x)
 
 kir_value half_widen(kir_builder *k, weir_dtype dtype, kir_value stored)
 {
+    if (k->is_for_gpu)
+        return kir_widen(k, kir_format_of(dtype), stored);
     kir_value half = kir_convert(k, stored, WEIR_I32);
     return float_of(k, dtype == WEIR_F16 ? f16_widen(k, half) : kir_with(k, IR_SHL, half, 16));
 }
 
 kir_value half_narrow(kir_builder *k, weir_dtype dtype, kir_value x)
 {
+    if (k->is_for_gpu)
+        return kir_narrow(k, kir_format_of(dtype), x);
     kir_value half = dtype == WEIR_F16 ? f16_narrow(k, x) : kir_with(k, IR_SHR, bits_of(k, x), 16);
     return kir_convert(k, half, WEIR_U16);
 }
 
 kir_value half_round(kir_builder *k, weir_dtype dtype, kir_value x)
 {
+    if (k->is_for_gpu)
+        return half_widen(k, dtype, half_narrow(k, dtype, x));
     return dtype == WEIR_F16 ? f16_round(k, x) : bf16_round(k, x);
 }

@@ -4,7 +4,8 @@
 
 #include "ir/kernel.h"
 
-/* Between u16 bits and the f32 of the same value. They are exact inverses, even of a NaN. */
+/* Between u16 bits and the f32 of the same value. They are exact inverses, even of a NaN, though a
+ * GPU keeps a NaN's payload only if nothing lies between them. */
 kir_value half_widen(kir_builder *k, weir_dtype dtype, kir_value stored);
 kir_value half_narrow(kir_builder *k, weir_dtype dtype, kir_value x);
 

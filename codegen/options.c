@@ -1,6 +1,7 @@
 /* Checks and keeps the settings for a compile. */
 #include "codegen/options.h"
 
+#include "runtime/devices.h"
 #include "runtime/format.h"
 #include "runtime/program.h"
 
@@ -87,6 +88,25 @@ weir_status weir_options_set_target(weir_options *options, const char *target)
     return target_list_parse(target, &options->targets);
 }
 
+weir_status weir_options_set_device(weir_options *options, const char *device)
+{
+    if (!options || !device)
+        return missing(options ? "device" : "options");
+    return device_parse(device, &options->device);
+}
+
+weir_status weir_options_set_precision(weir_options *options, const char *precision)
+{
+    if (!options || !precision)
+        return missing(options ? "precision" : "options");
+    bool is_tf32 = strcmp(precision, "tf32") == 0;
+    if (!is_tf32 && strcmp(precision, "f32") != 0)
+        return status_new(WEIR_INVALID_ARGUMENT, "unknown precision \"%.100s\": use f32 or tf32",
+                          precision);
+    options->allows_tf32 = is_tf32;
+    return NULL;
+}
+
 weir_status weir_options_set_name(weir_options *options, const char *name)
 {
     if (!options || !name)
@@ -138,10 +158,18 @@ const weir_options *options_or_defaults(const weir_options *options)
     return options ? options : &defaults;
 }
 
-target_list options_targets(const weir_options *options)
+weir_status options_targets(const weir_options *options, target_list *out_targets)
 {
-    bool are_set = options && options->targets.count;
-    return are_set ? options->targets : (target_list){{target_native()}, 1};
+    options = options_or_defaults(options);
+    target_list *list = out_targets;
+    *list = options->targets;
+    bool has_gpu = list->cuda.count || list->has_present_gpus;
+    if (options->device >= DEVICE_CUDA && !has_gpu)
+        list->has_present_gpus = true;
+    else if (!list->count && (!has_gpu || options->device == DEVICE_CPU))
+        list->items[list->count++] = target_native();
+    list->cuda.allows_tf32 = options->allows_tf32;
+    return list->has_present_gpus ? target_list_add_gpus(list) : NULL;
 }
 
 int options_thread_count(const weir_options *options)

@@ -18,6 +18,8 @@ struct weir_options {
     fixed_dim *dims;                /* in the order first set */
     target_list targets;            /* empty until they are set */
     char name[MAX_WORD_LENGTH + 1]; /* empty until it is set */
+    int device;                     /* see runtime/devices.h */
+    bool allows_tf32;
     int thread_count;
     bool has_cache_setting;
     char *cache_folder; /* with a setting, NULL means no cache */
@@ -32,8 +34,8 @@ weir_status options_copy(const weir_options *source, weir_options **out_options)
 
 void options_clear_dims(weir_options *options);
 
-/* Those that were set, or else "native". */
-target_list options_targets(const weir_options *options);
+/* Those that were set, or else those of the device, with the GPUs that are present looked up. */
+weir_status options_targets(const weir_options *options, target_list *out_targets);
 
 /* At least 1. */
 int options_thread_count(const weir_options *options);

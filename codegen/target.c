@@ -2,9 +2,11 @@
 #include "codegen/target.h"
 
 #include "codegen/cpu/llvm.h"
+#include "runtime/devices.h"
 #include "runtime/program.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -68,14 +70,42 @@ static weir_status choose(const char *name, size_t length, cpu_target chosen[MAX
         }
     }
     return status_new(WEIR_INVALID_ARGUMENT,
-                      "unknown target \"%.*s\": use native, x86-64, x86-64-v3, x86-64-v4 or "
-                      "aarch64, or several with commas between them",
+                      "unknown target \"%.*s\": use native, x86-64, x86-64-v3, x86-64-v4, "
+                      "aarch64, cuda, or a GPU's architecture such as sm_90, or several with "
+                      "commas between them",
                       (int)min_i64((int64_t)length, 100), name);
 }
 
-static target_list list_chosen(const cpu_target chosen[MAX_TARGETS])
+static weir_status add_architecture(cuda_target *target, uint32_t architecture)
 {
-    target_list list = {0};
+    if (architecture < OLDEST_ARCHITECTURE)
+        return status_new(WEIR_UNSUPPORTED, "sm_%u is too old: Weir needs sm_%d or later",
+                          architecture, OLDEST_ARCHITECTURE);
+    uint32_t *place = target->architectures, *end = place + target->count;
+    while (place < end && *place < architecture)
+        place++;
+    if (place < end && *place == architecture)
+        return NULL;
+    if (target->count == MAX_ARCHITECTURES)
+        return status_new(WEIR_UNSUPPORTED, "there are more than %d GPU architectures",
+                          MAX_ARCHITECTURES);
+    memmove(place + 1, place, (size_t)(end - place) * sizeof *place);
+    *place = architecture;
+    target->count++;
+    return NULL;
+}
+
+/* The number in "sm_90", or else 0. */
+static uint32_t read_architecture(const char *name, size_t length)
+{
+    const size_t prefix = strlen("sm_");
+    bool is_well_formed = strncmp(name, "sm_", prefix) == 0 && length - prefix <= 3 &&
+                          strspn(name + prefix, "0123456789") == length - prefix;
+    return is_well_formed ? (uint32_t)strtoul(name + prefix, NULL, 10) : 0;
+}
+
+static target_list list_chosen(target_list list, const cpu_target chosen[MAX_TARGETS])
+{
     for (size_t row = 0; row < MAX_TARGETS; row++)
         if (chosen[row].name)
             list.items[list.count++] = chosen[row];
@@ -86,34 +116,64 @@ weir_status target_find(const char *name, cpu_target *out_target)
 {
     cpu_target chosen[MAX_TARGETS] = {0};
     TRY(choose(name, strlen(name), chosen));
-    *out_target = list_chosen(chosen).items[0];
+    *out_target = list_chosen((target_list){0}, chosen).items[0];
     return NULL;
 }
 
 weir_status target_list_parse(const char *names, target_list *out_list)
 {
     cpu_target chosen[MAX_TARGETS] = {0};
+    target_list gpus = {0};
     do {
         size_t length = strcspn(names, ",");
-        TRY(choose(names, length, chosen));
+        uint32_t architecture = read_architecture(names, length);
+        if (is_word(names, length, "cuda"))
+            gpus.has_present_gpus = true;
+        else
+            TRY(architecture ? add_architecture(&gpus.cuda, architecture)
+                             : choose(names, length, chosen));
         names += length;
     } while (*names++);
-    *out_list = list_chosen(chosen);
+    *out_list = list_chosen(gpus, chosen);
     return NULL;
+}
+
+weir_status target_list_add_gpus(target_list *list)
+{
+    uint32_t present[MAX_GPUS];
+    size_t count;
+    TRY(cuda_architectures(present, &count));
+    for (size_t i = 0; i < count; i++) /* an old one beside a usable one is no error */
+        if (present[i] >= OLDEST_ARCHITECTURE)
+            TRY(add_architecture(&list->cuda, present[i]));
+    list->has_present_gpus = false;
+    return list->cuda.count ? NULL : add_architecture(&list->cuda, present[0]);
+}
+
+any_target target_list_variant(const target_list *list, size_t index)
+{
+    bool has_cuda = list->cuda.count;
+    if (has_cuda && index == 0)
+        return (any_target){.cuda = &list->cuda};
+    return (any_target){.cpu = &list->items[index - has_cuda]};
 }
 
 weir_status target_list_check_host(const target_list *list)
 {
+    if (list->cuda.count)
+        return NULL; /* which the loader judges */
     format_variant variants[MAX_TARGETS] = {0};
     for (size_t i = 0; i < list->count; i++)
-        variants[i] = target_describe(&list->items[i]);
+        variants[i] = target_describe(target_list_variant(list, i));
     size_t unused;
     return host_choose_variant(variants, list->count, &unused);
 }
 
-format_variant target_describe(const cpu_target *target)
+format_variant target_describe(any_target target)
 {
-    format_variant variant = {.features = target->features, .arch = target->arch};
-    snprintf(variant.name, sizeof variant.name, "%s", target->name);
+    if (target.cuda)
+        return (format_variant){.arch = FORMAT_ARCH_CUDA, .name = "cuda"};
+    format_variant variant = {.features = target.cpu->features, .arch = target.cpu->arch};
+    snprintf(variant.name, sizeof variant.name, "%s", target.cpu->name);
     return variant;
 }

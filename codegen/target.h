@@ -1,4 +1,4 @@
-/* What schedules and the printer know of a CPU. */
+/* What schedules and the printer know of a CPU or GPU. */
 #ifndef WEIR_CODEGEN_TARGET_H
 #define WEIR_CODEGEN_TARGET_H
 
@@ -16,13 +16,35 @@ typedef struct cpu_target {
     int64_t l2_bytes;            /* for one core */
 } cpu_target;
 
-enum { MAX_TARGETS = 4 };
+enum { MAX_TARGETS = 4, MAX_ARCHITECTURES = 16, OLDEST_ARCHITECTURE = 80 };
+
+/* All its architectures share one variant, and its kernels' text. */
+typedef struct cuda_target {
+    uint32_t architectures[MAX_ARCHITECTURES]; /* rising; 90 is sm_90 */
+    size_t count;
+    bool allows_tf32;
+} cuda_target;
+
+/* That of one variant: either of the two. */
+typedef struct any_target {
+    const cpu_target *cpu;
+    const cuda_target *cuda;
+} any_target;
 
 /* The targets of one executable, best first. */
 typedef struct target_list {
+    cuda_target cuda;      /* with no architecture if there is none */
+    bool has_present_gpus; /* "cuda", until target_list_add_gpus */
     cpu_target items[MAX_TARGETS];
     size_t count;
 } target_list;
+
+static inline size_t target_list_variant_count(const target_list *list)
+{
+    return list->count + (list->cuda.count != 0);
+}
+
+any_target target_list_variant(const target_list *list, size_t index);
 
 /* The best instruction set that the host runs, with its tuning and cache size. */
 cpu_target target_native(void);
@@ -34,9 +56,12 @@ weir_status target_find(const char *name, cpu_target *out_target);
  * place of the plain form of its instruction set. */
 weir_status target_list_parse(const char *names, target_list *out_list);
 
+/* Adds the architectures of the GPUs that are present, and fails if there is none. */
+weir_status target_list_add_gpus(target_list *list);
+
 /* Fails, as loading their executable would, unless this machine runs one of the targets. */
 weir_status target_list_check_host(const target_list *list);
 
-format_variant target_describe(const cpu_target *target);
+format_variant target_describe(any_target target);
 
 #endif

@@ -41,6 +41,8 @@ static layout lay_out(arena *a, const compiled_variant *variants, size_t count)
     for (size_t i = 0; i < count; i++)
         if (has_calls(&variants[i]))
             l.table_count = FORMAT_MODULES;
+    if (variants[0].target.cuda)
+        l.table_count = FORMAT_TABLE_COUNT;
     uint64_t end = sizeof(format_header) +
                    count * (sizeof(format_variant) + l.table_count * sizeof(format_table));
     for (size_t i = 0; i < count; i++) {
@@ -95,7 +97,8 @@ weir_status write_executable(arena *a, const weir_graph *source, const compiled_
 {
     uint64_t unshared_bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        add_code(variants[i].tables, &variants[i].code);
+        if (variants[i].target.cpu)
+            add_code(variants[i].tables, &variants[i].code);
         unshared_bytes += variants[i].tables->constant_bytes;
     }
     layout l = lay_out(a, variants, count);

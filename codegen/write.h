@@ -8,9 +8,9 @@
 #include "runtime/base/file.h"
 
 typedef struct compiled_variant {
-    const cpu_target *target;
+    any_target target;
     tables *tables;
-    code_image code;
+    code_image code; /* of a CPU; a GPU's is in the tables already */
 } compiled_variant;
 
 /* Completes the tables, computes the constants and seals the result, which does not depend on the

@@ -27,6 +27,7 @@ typedef enum kir_op {
     KIR_FIRST_TILE, /* the other arguments of format_kernel_function */
     KIR_END_TILE,
     KIR_SCRATCH,
+    KIR_THREAD,   /* on a GPU; see ir/kernel_gpu.h for this and the other such ops */
     KIR_CONSTANT, /* the low bits of `immediate` in every lane */
     KIR_LANE,     /* 0, 1, 2, ... */
 
@@ -40,6 +41,8 @@ typedef enum kir_op {
     KIR_SELECT,  /* a ? b : c, where a is a scalar or has their lanes */
     KIR_CONVERT, /* as a C cast, from bool but never to it; out of range is any value */
     KIR_BITCAST, /* to a type with as many lanes, and as many bits in each */
+    KIR_WIDEN,   /* on a GPU: the f32 of u16 bits, whose kir_format is `immediate` */
+    KIR_NARROW,  /* on a GPU: the bits of an f32, rounded to the kir_format in `immediate` */
 
     KIR_SPLAT,   /* the scalar a in every lane */
     KIR_EXTRACT, /* lanes of a, starting at `immediate` */
@@ -67,14 +70,31 @@ typedef enum kir_op {
     KIR_ELSE, /* ends that block and opens the other */
     KIR_END,
     KIR_FAULT, /* last in an `if`: returns fault `immediate`, with the index a and the size b */
+
+    /* The rest are for a GPU. */
+    KIR_BREAK,         /* last in an `if`: leaves the innermost `for` */
+    KIR_BARRIER,       /* given the bool a, tells whether it is true in any thread */
+    KIR_SHUFFLE,       /* the a of thread b of the warp */
+    KIR_SHARED_MAX,    /* raises the i32 at a to b, atomically */
+    KIR_COPY,          /* starts copying `immediate` bytes from b to a, or zeros unless c */
+    KIR_COPY_COMMIT,   /* makes a group of the thread's copies since the last */
+    KIR_COPY_WAIT,     /* for all of the thread's groups but the newest `immediate` */
+    KIR_LOAD_MATRICES, /* PTX's ldmatrix.x4 from a; transposed if `immediate` is 1 */
+    KIR_MMA,           /* PTX's mma, a * b + c, on factors whose kir_format is `immediate` */
+    KIR_BLOCK_SHAPE,   /* last: a block has a threads, b bytes of scratch and c buffers, all i32 */
 } kir_op;
+
+enum {
+    KIR_ALIGNED = 1,  /* a load or store, to its size or else to 16 bytes */
+    KIR_UNROLLED = 2, /* a `for` with constant bounds */
+};
 
 typedef struct kir_instruction {
     int64_t immediate;
     uint32_t op;
     kir_type type; /* zero if it gives no value */
     kir_value a, b, c;
-    uint32_t unused; /* zero, so that there is no padding to compare */
+    uint32_t flags;
 } kir_instruction;
 
 typedef struct kir_kernel {
@@ -87,6 +107,7 @@ typedef struct kir_kernel {
 typedef struct kir_builder {
     arena *arena;
     kir_kernel kernel;
+    bool is_for_gpu;
     map known;               /* instruction -> its value */
     VEC(uint32_t) block_of;  /* by value */
     VEC(bool) block_is_open; /* by block */

@@ -15,6 +15,7 @@ static const op_text op_texts[] = {
     [KIR_FIRST_TILE] = {"first_tile", NULL},
     [KIR_END_TILE] = {"end_tile", NULL},
     [KIR_SCRATCH] = {"scratch", NULL},
+    [KIR_THREAD] = {"thread", NULL},
     [KIR_CONSTANT] = {"constant", NULL},
     [KIR_LANE] = {"lane", NULL},
     [KIR_ARITHMETIC] = {NULL, NULL},
@@ -23,6 +24,8 @@ static const op_text op_texts[] = {
     [KIR_SELECT] = {"select", NULL},
     [KIR_CONVERT] = {"convert", NULL},
     [KIR_BITCAST] = {"bitcast", NULL},
+    [KIR_WIDEN] = {"widen", "format"},
+    [KIR_NARROW] = {"narrow", "format"},
     [KIR_SPLAT] = {"splat", NULL},
     [KIR_EXTRACT] = {"extract", "first"},
     [KIR_ANY] = {"any", NULL},
@@ -41,6 +44,16 @@ static const op_text op_texts[] = {
     [KIR_ELSE] = {"else", NULL},
     [KIR_END] = {"end", NULL},
     [KIR_FAULT] = {"fault", "number"},
+    [KIR_BREAK] = {"break", NULL},
+    [KIR_BARRIER] = {"barrier", NULL},
+    [KIR_SHUFFLE] = {"shuffle", NULL},
+    [KIR_SHARED_MAX] = {"shared_max", NULL},
+    [KIR_COPY] = {"copy", "bytes"},
+    [KIR_COPY_COMMIT] = {"copy_commit", NULL},
+    [KIR_COPY_WAIT] = {"copy_wait", "left"},
+    [KIR_LOAD_MATRICES] = {"load_matrices", "transposed"},
+    [KIR_MMA] = {"mma", "format"},
+    [KIR_BLOCK_SHAPE] = {"block_shape", NULL},
 };
 
 static void print_result(buffer *out, kir_value value, kir_type type)
@@ -77,6 +90,8 @@ static void print_operation(buffer *out, const kir_instruction *code, const kir_
     }
     if (text->immediate)
         buffer_printf(out, " %s=%" PRId64, text->immediate, in->immediate);
+    buffer_printf(out, "%s%s", in->flags & KIR_ALIGNED ? " aligned" : "",
+                  in->flags & KIR_UNROLLED ? " unrolled" : "");
 }
 
 void kir_print(buffer *out, const kir_kernel *kernel)

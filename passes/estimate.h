@@ -2,18 +2,22 @@
 #ifndef WEIR_PASSES_ESTIMATE_H
 #define WEIR_PASSES_ESTIMATE_H
 
-#include "passes/fuse.h"
+#include "passes/task.h"
 
 /* The value of `e` when its symbols have a typical size; never negative. */
 int64_t estimate_size(arena *scratch, const expr *e);
 
+/* The same when each symbol is as near to `guess` as its bounds allow. */
+int64_t estimate_size_with(arena *scratch, const expr *e, int64_t guess);
+
+/* How many elements or products each result of a reduction or anchor combines. */
+const expr *terms_per_result(const ir_graph *g, const ir_node *node);
+
 /* About how many vector instructions a node takes for each vector of its result. */
 int estimate_instructions(const ir_node *node);
 
-/* A multiply-add counts as two operations, and any other arithmetic as one. */
-const expr *estimate_flops(const ir_graph *g, const fusion_group *group);
-
-/* The memory that a group reads and writes, each byte counted once. */
-const expr *estimate_bytes(const ir_graph *g, const fusion_group *group);
+/* Sets the task's `flops`, where a multiply-add counts as two and any other arithmetic as one, and
+ * its `bytes`: the memory that its group reads and writes, each byte counted once. */
+void estimate_work(const ir_graph *g, task *t);
 
 #endif

@@ -35,6 +35,25 @@ typedef struct fusion_group {
     const char *origin;
 } fusion_group;
 
+static inline bool group_has_member(const fusion_group *group, ir_op op)
+{
+    for (size_t i = 0; i < group->members.count; i++)
+        if (group->members.items[i]->op == op)
+            return true;
+    return false;
+}
+
+/* The first axis of a row of a row group's value; -1 if rows are not whole axes of it. */
+static inline int group_first_row_axis(const ir_graph *g, const fusion_group *group)
+{
+    const ir_node *node = group->value;
+    int first = node->rank;
+    while (first >= 0 &&
+           expr_product(g->exprs, node->dims + first, node->rank - first) != group->row_size)
+        first--;
+    return first;
+}
+
 /* A node has a buffer if it is an input, a group's target, `carried`, a `result`, or a constant
  * that a group or a structure node reads. The storage of each output, and of each operand of a
  * structure node, is such a node. */

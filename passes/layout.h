@@ -8,8 +8,13 @@
 ir_graph *pass_sink_transposes(const ir_graph *source);
 
 /* Gives each anchor the form that its schedule takes: f32 for the 16-bit floats, a matmul for a
- * pointwise convolution, and weights in panels, but for those of a depthwise convolution. */
+ * pointwise convolution, and weights in panels, but for those of a depthwise convolution. For a
+ * GPU, 16-bit floats stay, and a constant's panels are one column wide, so its depth is contiguous.
+ */
 ir_graph *pass_pack_weights(const ir_graph *source, const layout_options *layout);
+
+/* On a GPU, a convolution with fewer filters in a group is not worth tiling. */
+enum { LAYOUT_FEWEST_TILED_FILTERS = 8 };
 
 /* The width of the panels for a product with `n` columns. */
 int64_t layout_panel_width(const layout_options *layout, weir_dtype dtype, const expr *n);

@@ -8,6 +8,7 @@
 typedef struct layout_options {
     int vector_bytes;
     int panel_vectors; /* the most vectors across a register tile */
+    bool is_for_gpu;   /* then neither of those matters */
 } layout_options;
 
 /* Simplifies, chooses layouts and packs weights. Frees `g`; an error sticks to the result. */

@@ -12,6 +12,8 @@ enum {
 
 int64_t layout_panel_width(const layout_options *layout, weir_dtype dtype, const expr *n)
 {
+    if (layout->is_for_gpu)
+        return 1;
     int64_t lanes = layout->vector_bytes / (int64_t)dtype_size(dtype);
     int64_t best = layout->panel_vectors;
     if (!expr_is_constant(n))
@@ -196,7 +198,10 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
         return pack_matmul(g, layout, ir_reshape(g, x, 2, pixels),
                            ir_reshape(g, weights, 2, weights->dims + spatial));
     }
-    if (groups == 1 && channels->value < FEW_CHANNELS)
+    if (layout->is_for_gpu &&
+        (!weights->constant || filters->value / groups < LAYOUT_FEWEST_TILED_FILTERS))
+        return ir_conv(g, x, weights, axes, groups);
+    if (!layout->is_for_gpu && groups == 1 && channels->value < FEW_CHANNELS)
         x = pad_explicitly(g, x, axes);
     int64_t width = layout_panel_width(layout, x->dtype, ir_size(g, filters->value / groups));
     return ir_conv_packed(g, x, into_panels(g, split_groups(g, weights, groups), 1, width), axes,
@@ -208,12 +213,13 @@ static const ir_node *pack_anchor(ir_rewriter *r, const ir_node *node, const ir_
     if (ir_op_family(node->op) != IR_ANCHOR)
         return NULL;
     ir_graph *g = r->g;
-    weir_dtype dtype = dtype_is_half(node->dtype) ? WEIR_F32 : node->dtype;
+    const layout_options *layout = r->context;
+    weir_dtype dtype = dtype_is_half(node->dtype) && !layout->is_for_gpu ? WEIR_F32 : node->dtype;
     const ir_node *left = ir_cast(g, inputs[0], dtype), *right = ir_cast(g, inputs[1], dtype);
     if (node->product.panel)
         right = out_of_panels(r, node, right);
-    const ir_node *result = node->op == IR_CONV ? pack_conv(r, node, left, right)
-                                                : pack_matmul(g, r->context, left, right);
+    const ir_node *result =
+        node->op == IR_CONV ? pack_conv(r, node, left, right) : pack_matmul(g, layout, left, right);
 
     const expr *dims[WEIR_MAX_RANK];
     for (int axis = 0; axis < node->rank; axis++)

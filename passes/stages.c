@@ -165,7 +165,13 @@ static void place_task(stager *s, const task *t)
         use_value(s, region, launch, group->reads.items[i]);
     delay(&launch->stage, use_target(s, region, group->target));
 
+    storage *written = storage_for(s, group->target);
+    if (t->is_sequel)
+        delay(&launch->stage, written->last_stage);
     place_step(s, launch);
+    step *before = t->is_sequel ? written->writers.items[written->writers.count - 1] : NULL;
+    if (before && before->stage == launch->stage)
+        VEC_PUSH(s->arena, &launch->predecessors, before);
     add_writer(s, group->target, launch);
 }
 

@@ -148,8 +148,8 @@ void cpu_schedule_depthwise(cpu_kernel *c)
     for (int axis = 0; axis < line_axis; axis++)
         dims[axis] = conv->dims[axis];
     dims[line_axis] = ir_size(g, ceil_div(d.channels, chunk_vectors * lanes));
-    cpu_split_index(c, cpu_for_tiles(c, expr_product(p, dims, line_axis + 1)), dims, line_axis + 1,
-                    d.pixel);
+    lower_split_index(&c->l, cpu_for_tiles(c, expr_product(p, dims, line_axis + 1)), dims,
+                      line_axis + 1, d.pixel);
     const expr *chunk = d.pixel[line_axis];
     d.line_count = kir_variable(k, kir_i64(k, 0));
     cpu_for_each_tap(c, conv, d.pixel, line_axis - 1, list_line, &d);

@@ -29,7 +29,7 @@ static const expr *schedule_single_row(const product *s)
     const expr *zero = ir_size(g, 0), *indices[2];
     const expr *dims[] = {s->batches, expr_ceil_div(p, s->panels, ir_size(g, t.panel_count))};
     const expr *count = expr_product(p, dims, 2);
-    cpu_split_index(c, cpu_for_tiles(c, count), dims, 2, indices);
+    lower_split_index(&c->l, cpu_for_tiles(c, count), dims, 2, indices);
     const expr *batch = indices[0], *first = expr_scale(p, indices[1], t.panel_count);
     product_locate_row(s, batch, zero, t.entries);
     for (int i = 0; i < t.panel_count; i++)
@@ -133,17 +133,17 @@ static place locate_block(const blocking *b, const expr *number)
     lowering *l = &c->l;
     expr_pool *p = l->g->exprs;
     const expr *dims[] = {s->batches, b->blocks}, *indices[2];
-    cpu_split_index(c, number, dims, 2, indices);
+    lower_split_index(&c->l, number, dims, 2, indices);
 
     place at = {.b = b, .batch = indices[0]};
-    at.first_row = cpu_named(c, expr_mul(p, indices[1], b->block_rows),
-                             expr_is(b->blocks, 1) ? b->blocks : s->m);
+    at.first_row = lower_named(&c->l, expr_mul(p, indices[1], b->block_rows),
+                               expr_is(b->blocks, 1) ? b->blocks : s->m);
     at.rows = expr_min(p, b->block_rows, expr_sub(p, s->m, at.first_row));
     const expr *tall = ir_size(l->g, b->heights.tall);
     const expr *i = cpu_for_range(
         c, ir_size(l->g, 0), expr_mul(p, expr_ceil_div(p, at.rows, tall), tall), b->block_rows);
     const expr *row = expr_min(p, expr_add(p, at.first_row, i), expr_offset(p, s->m, -1));
-    row = cpu_named(c, row, s->m);
+    row = lower_named(&c->l, row, s->m);
     product_locate_row(s, at.batch, row,
                        lower_address(l, b->table, i, s->runs * KIR_POINTER_BYTES));
     kir_end(&l->k);

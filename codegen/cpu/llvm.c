@@ -1,7 +1,7 @@
 /* Runs LLVM's passes and code generator on a printed kernel. */
 #include "codegen/cpu/llvm.h"
 
-#include "codegen/cpu/llvm_gate.h"
+#include "codegen/compiler_gate.h"
 #include "codegen/cpu/llvm_print.h"
 #include "runtime/base/sync.h"
 #include "runtime/program.h"
@@ -83,7 +83,7 @@ static void initialise(void)
 
 static weir_status enter_initialised(void)
 {
-    TRY(llvm_enter());
+    TRY(compiler_enter());
     pthread_once(&initialised, initialise);
     return NULL;
 }
@@ -93,7 +93,7 @@ const char *llvm_host_cpu(void)
     if (!sync_load_acquire(&knows_host_cpu)) {
         weir_status refusal = enter_initialised();
         if (!refusal)
-            llvm_leave();
+            compiler_leave();
         weir_status_free(refusal); /* The compile that follows meets it again. */
     }
     return host_cpu;
@@ -150,7 +150,7 @@ weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_comp
     TRY(check_names(target));
     TRY(enter_initialised());
     weir_status status = make_compiler(target, out_compiler);
-    llvm_leave();
+    compiler_leave();
     return status;
 }
 
@@ -158,12 +158,12 @@ void llvm_compiler_free(llvm_compiler *compiler)
 {
     if (!compiler)
         return;
-    weir_status refusal = llvm_enter();
+    weir_status refusal = compiler_enter();
     if (!refusal) {
         LLVMDisposePassBuilderOptions(compiler->pass_options);
         LLVMDisposeTargetData(compiler->layout);
         LLVMDisposeTargetMachine(compiler->machine);
-        llvm_leave();
+        compiler_leave();
     }
     weir_status_free(refusal);
     free(compiler);
@@ -226,7 +226,7 @@ weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm
                          llvm_output *out_output)
 {
     *out_output = (llvm_output){0};
-    TRY(llvm_enter());
+    TRY(compiler_enter());
 
     /* A context for each kernel, so that its code cannot depend on what was compiled before. */
     weir_status diagnosed = NULL;
@@ -237,7 +237,7 @@ weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm
     weir_status status = compile_module(compiler, module, kernel, format, out_output);
     LLVMDisposeModule(module);
     LLVMContextDispose(context);
-    llvm_leave();
+    compiler_leave();
 
     if (diagnosed) {
         weir_status_free(status);

@@ -347,6 +347,8 @@ static LLVMValueRef print_instruction(printer *p, kir_value position)
     case KIR_FAULT:
         print_fault(p, in);
         break;
+    default:
+        assert(!"the instruction is for a GPU");
     }
     return NULL;
 }

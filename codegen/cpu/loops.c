@@ -46,23 +46,11 @@ const expr *cpu_for_tile_rows(cpu_kernel *c, const expr *rows, const expr *colum
     const expr *row =
         cpu_for_range(c, expr_div(p, first, columns), expr_ceil_div(p, end, columns), rows);
     const expr *before = expr_mul(p, row, columns);
-    *out_first = cpu_named(c, expr_max(p, expr_sub(p, first, before), ir_size(l->g, 0)), columns);
-    *out_end =
-        cpu_named(c, expr_min(p, expr_sub(p, end, before), columns), expr_offset(p, columns, 1));
+    *out_first =
+        lower_named(&c->l, expr_max(p, expr_sub(p, first, before), ir_size(l->g, 0)), columns);
+    *out_end = lower_named(&c->l, expr_min(p, expr_sub(p, end, before), columns),
+                           expr_offset(p, columns, 1));
     return row;
-}
-
-const expr *cpu_named(cpu_kernel *c, const expr *e, const expr *limit)
-{
-    return lower_symbol(&c->l, lower_index(&c->l, e), limit);
-}
-
-void cpu_split_index(cpu_kernel *c, const expr *flat, const expr *const *dims, int count,
-                     const expr **out_axes)
-{
-    ir_unflatten(c->l.g, flat, dims, count, out_axes);
-    for (int axis = 0; axis < count; axis++)
-        out_axes[axis] = cpu_named(c, out_axes[axis], dims[axis]);
 }
 
 void cpu_repeat(cpu_kernel *c, const expr *extent, index_body *body, void *context)

@@ -47,13 +47,6 @@ const expr *cpu_for_range(cpu_kernel *c, const expr *first, const expr *end, con
 const expr *cpu_for_tile_rows(cpu_kernel *c, const expr *rows, const expr *columns,
                               const expr **out_first, const expr **out_end);
 
-/* `e` as a plain symbol, which the caller knows is in [0, limit). */
-const expr *cpu_named(cpu_kernel *c, const expr *e, const expr *limit);
-
-/* Splits `flat` into a plain symbol for each dim, so that inner loops see no division. */
-void cpu_split_index(cpu_kernel *c, const expr *flat, const expr *const *dims, int count,
-                     const expr **out_axes);
-
 /* Runs `body` for each index below `extent`, in the current lanes. A short loop is unrolled. */
 void cpu_repeat(cpu_kernel *c, const expr *extent, index_body *body, void *context);
 

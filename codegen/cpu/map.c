@@ -63,8 +63,8 @@ static void run_map(cpu_kernel *c, int whole_axis, position_body *body)
         dims[line_axis] = expr_ceil_div(p, line_count, ir_size(g, lines));
 
     const expr *indices[WEIR_MAX_RANK + 1];
-    cpu_split_index(c, cpu_for_tiles(c, expr_product(p, dims, first + 1)), dims, first + 1,
-                    indices);
+    lower_split_index(&c->l, cpu_for_tiles(c, expr_product(p, dims, first + 1)), dims, first + 1,
+                      indices);
     if (line_count) {
         const expr *start = expr_scale(p, indices[line_axis], lines);
         const expr *end = expr_min(p, expr_offset(p, start, lines), line_count);

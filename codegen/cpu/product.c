@@ -97,7 +97,7 @@ product product_describe(cpu_kernel *c)
     else
         describe_matmul(&s);
 
-    layout_options layout = {c->target->vector_bytes, c->target->tile_vectors};
+    layout_options layout = {c->target->vector_bytes, c->target->tile_vectors, false};
     s.width = anchor->product.panel ? anchor->product.panel
                                     : layout_panel_width(&layout, anchor->dtype, s.n);
     s.panels = expr_ceil_div(c->l.g->exprs, s.n, ir_size(c->l.g, s.width));
@@ -141,7 +141,7 @@ void product_locate_row(const product *s, const expr *batch, const expr *row, ki
     }
 
     const expr *pixel[WEIR_MAX_RANK];
-    cpu_split_index(s->c, row, anchor->dims, anchor->rank - 1, pixel);
+    lower_split_index(&s->c->l, row, anchor->dims, anchor->rank - 1, pixel);
     row_locator locator = {s, expr_mul(p, batch, s->run_length), entries};
     if (s->tap_axes < anchor->rank - 2) {
         const ir_conv_axis *last = &anchor->product.axes[s->tap_axes];

@@ -105,8 +105,8 @@ static void transpose_columns(packer *pack)
 
     const expr *start = expr_add(p, expr_scale(p, pack->panel, s->width), pack->first_column);
     for (int i = 0; i < lanes; i++)
-        pack->columns[i] =
-            cpu_named(c, expr_min(p, expr_offset(p, start, i), expr_offset(p, s->n, -1)), s->n);
+        pack->columns[i] = lower_named(
+            &c->l, expr_min(p, expr_offset(p, start, i), expr_offset(p, s->n, -1)), s->n);
     cpu_vector_loop(c, pack->part->depth, lanes, transpose_square, pack);
     kir_end(&c->l.k);
     kir_end(&c->l.k);

@@ -95,16 +95,6 @@ static void store_from_flat(cpu_kernel *c, const expr *index, void *context)
     lower_result_at(l, &at);
 }
 
-/* The first axis of a row of `node`; -1 if rows are not whole axes of it. */
-static int first_row_axis(const lowering *l, const ir_node *node)
-{
-    int first = node->rank;
-    while (first >= 0 &&
-           expr_product(l->g->exprs, node->dims + first, node->rank - first) != l->group->row_size)
-        first--;
-    return first;
-}
-
 void cpu_schedule_rows(cpu_kernel *c)
 {
     lowering *l = &c->l;
@@ -116,7 +106,7 @@ void cpu_schedule_rows(cpu_kernel *c)
 
     /* Computing the outer indices here keeps their divisions out of the passes. */
     loop_nest nest = {.node = group->value};
-    int first = first_row_axis(l, group->value);
+    int first = group_first_row_axis(g, group);
     ir_unflatten(g, row, group->value->dims, (int)max_i64(first, 0), nest.axes);
     for (int axis = 0; axis < first; axis++)
         lower_index(l, nest.axes[axis]);

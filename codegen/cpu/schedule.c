@@ -2,7 +2,6 @@
 #include "codegen/cpu/schedule.h"
 
 #include "codegen/cpu/loops.h"
-#include "ir/expr_terms.h"
 #include "passes/estimate.h"
 
 /* Rough costs, in simple instructions. */
@@ -82,14 +81,6 @@ static void schedule_nothing(cpu_kernel *c)
     c->l.task.tile_count = ir_size(c->l.g, 0);
 }
 
-static bool has_member(const fusion_group *group, ir_op op)
-{
-    for (size_t i = 0; i < group->members.count; i++)
-        if (group->members.items[i]->op == op)
-            return true;
-    return false;
-}
-
 static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_choice choice)
 {
     if (ir_element_count(g, group->value)->high <= 0)
@@ -109,7 +100,7 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_
     default:
         if (choice.lanes == LANES_ACROSS)
             return (schedule){"transpose", cpu_schedule_squares};
-        return (schedule){has_member(group, IR_REDUCE) ? "reduce" : "map", cpu_schedule_map};
+        return (schedule){group_has_member(group, IR_REDUCE) ? "reduce" : "map", cpu_schedule_map};
     }
 }
 
@@ -161,7 +152,7 @@ static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_grou
     int axes = most_axes(group);
     cpu_kernel *best = build(a, g, group, target, (loop_choice){axes, LANES_ALONG});
     if (group->kind == GROUP_ANCHOR ||
-        (!has_member(group, IR_REDUCE) && !is_irregular(&best->l.k.kernel)))
+        (!group_has_member(group, IR_REDUCE) && !is_irregular(&best->l.k.kernel)))
         return best;
 
     double least = estimate_cost(best);
@@ -182,25 +173,11 @@ static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_grou
     return best;
 }
 
-/* A formula that only informs is no reason to refuse a graph: if it is too large, it is 0. */
-static const expr *estimate_or_zero(const ir_graph *g, const fusion_group *group,
-                                    const expr *estimate(const ir_graph *, const fusion_group *))
-{
-    bool failed_before = expr_take_overflow(g->exprs);
-    const expr *e = estimate(g, group);
-    if (expr_take_overflow(g->exprs))
-        e = ir_size(g, 0);
-    if (failed_before)
-        expr_overflowed(g->exprs);
-    return e;
-}
-
 kir_kernel cpu_schedule(arena *a, const ir_graph *g, const fusion_group *group,
                         const cpu_target *target, task *out_task)
 {
     cpu_kernel *c = build_cheapest(a, g, group, target);
     *out_task = c->l.task;
-    out_task->flops = estimate_or_zero(g, group, estimate_flops);
-    out_task->bytes = estimate_or_zero(g, group, estimate_bytes);
+    estimate_work(g, out_task);
     return c->l.k.kernel;
 }

@@ -29,7 +29,7 @@ static const expr *current(cpu_kernel *c, const square_walk *walk, const expr *b
                            const expr *extent)
 {
     expr_pool *p = c->l.g->exprs;
-    return cpu_named(c, expr_add(p, expr_scale(p, block, walk->side), walk->step), extent);
+    return lower_named(&c->l, expr_add(p, expr_scale(p, block, walk->side), walk->step), extent);
 }
 
 static kir_value vector_in_hand(cpu_kernel *c, const square_walk *walk)
@@ -113,12 +113,13 @@ void cpu_schedule_squares(cpu_kernel *c)
     for (int axis = 0; axis < count; axis++)
         dims[axis] = axis < walk.line_axis ? node->dims[axis]
                                            : expr_ceil_div(p, blocks[axis - walk.line_axis], strip);
-    cpu_split_index(c, cpu_for_tiles(c, expr_product(p, dims, count)), dims, count, walk.axes);
+    lower_split_index(&c->l, cpu_for_tiles(c, expr_product(p, dims, count)), dims, count,
+                      walk.axes);
     for (int i = 0; i < 2; i++) {
         const expr *tile = walk.axes[walk.line_axis + i],
                    *step = for_block(c, tile, STRIP_SQUARES, blocks[i]);
         *(i ? &walk.block : &walk.line_block) =
-            cpu_named(c, expr_add(p, expr_scale(p, tile, STRIP_SQUARES), step), blocks[i]);
+            lower_named(&c->l, expr_add(p, expr_scale(p, tile, STRIP_SQUARES), step), blocks[i]);
     }
 
     walk.step = for_block(c, walk.block, walk.side, walk.length);

@@ -119,7 +119,7 @@ static void gather_patch(const winograd *w, const expr *number, kir_value patch)
     const ir_node *x = w->s.anchor->inputs[0];
     const ir_conv_axis *slides = w->s.anchor->product.axes;
     const expr *corner[3];
-    cpu_split_index(c, number, w->grid, 3, corner);
+    lower_split_index(&c->l, number, w->grid, 3, corner);
 
     line at = {0};
     const expr *across = for_lines(c, patch, w->input_pitch, IN, IN, &at);
@@ -169,7 +169,7 @@ static void finish_patch(const winograd *w, const expr *number, const expr *pane
     kir_value is_poisoned = untransform_patch(w, patch);
 
     const expr *corner[3], *zero = ir_size(l->g, 0), *side = ir_size(l->g, OUT), *within = zero;
-    cpu_split_index(c, number, w->grid, 3, corner);
+    lower_split_index(&c->l, number, w->grid, 3, corner);
     const expr *row = corner[0];
     for (int axis = 1; axis <= 2; axis++) {
         const expr *size = s->anchor->dims[axis], *first = expr_scale(p, corner[axis], OUT);
@@ -177,7 +177,7 @@ static void finish_patch(const winograd *w, const expr *number, const expr *pane
         row = expr_add(p, expr_mul(p, row, size), expr_add(p, first, i));
         within = expr_add(p, expr_scale(p, within, OUT), i);
     }
-    row = cpu_named(c, row, s->m);
+    row = lower_named(&c->l, row, s->m);
 
     register_tile t = tile_of(s);
     t.entries = w->entries;
@@ -236,7 +236,8 @@ static void finish_bundle(const winograd *w, const expr *first_patch, const expr
     lowering *l = &c->l;
     expr_pool *p = l->g->exprs;
     const expr *i = cpu_for_range(c, ir_size(l->g, 0), rows, rows);
-    const expr *number = cpu_named(c, expr_add(p, first_patch, i), expr_product(p, w->grid, 3));
+    const expr *number =
+        lower_named(&c->l, expr_add(p, first_patch, i), expr_product(p, w->grid, 3));
     const expr *panel = cpu_for_range(c, first, end, w->s.panels);
     const expr *offset =
         expr_add(p, expr_scale(p, expr_sub(p, panel, first), POINTS * w->sum_pitch),
@@ -290,7 +291,7 @@ void cpu_schedule_winograd(cpu_kernel *c)
     const expr *blocks = expr_ceil_div(p, patches, block_rows), *first, *end;
     const expr *bundles = ir_size(g, ceil_div(w.s.panels->value, w.bundle));
     const expr *block = cpu_for_tile_rows(c, blocks, bundles, &first, &end);
-    const expr *first_patch = cpu_named(c, expr_mul(p, block, block_rows), patches);
+    const expr *first_patch = lower_named(&c->l, expr_mul(p, block, block_rows), patches);
     const expr *rows = expr_min(p, block_rows, expr_sub(p, patches, first_patch));
 
     /* Rows past the end repeat the last, and are never stored. */
@@ -301,7 +302,7 @@ void cpu_schedule_winograd(cpu_kernel *c)
     kir_store(&l->k, lower_address(l, w.table, i, KIR_POINTER_BYTES), patch, KIR_NO_VALUE);
     kir_end(&l->k);
     i = cpu_for_range(c, zero, rows, block_rows);
-    const expr *number = cpu_named(c, expr_add(p, first_patch, i), patches);
+    const expr *number = lower_named(&c->l, expr_add(p, first_patch, i), patches);
     gather_patch(&w, number, lower_address(l, w.inputs, i, patch_bytes));
     kir_end(&l->k);
 

@@ -16,9 +16,9 @@ typedef uint4 u32x4; /* x, y, z and w, aligned to 16 */
 
 #define DEVICE static __device__ __forceinline__
 
-/* Follows the type `name_arguments`. The compiler leaves registers for `blocks` on one SM. */
-#define KERNEL(name, threads, blocks)                            \
-    extern "C" __global__ void __launch_bounds__(threads, blocks) \
+/* Follows the type `name_arguments`. Asking for only one block on an SM keeps registers unspilled. */
+#define KERNEL(name, threads)                                \
+    extern "C" __global__ void __launch_bounds__(threads, 1) \
         name(const __grid_constant__ name##_arguments arguments)
 
 /* Of global memory that the kernel never writes. */
@@ -39,6 +39,16 @@ DEVICE f32 f32_of_bits(u32 x) { return __uint_as_float(x); }
 DEVICE f64 f64_of_bits(u64 x) { return __longlong_as_double((i64)x); }
 DEVICE u32 bits_of_f32(f32 x) { return __float_as_uint(x); }
 DEVICE u64 bits_of_f64(f64 x) { return (u64)__double_as_longlong(x); }
+
+/* Toward zero. Out of range, where a cast would be undefined, the result is some number. */
+DEVICE i32 i32_of_f32(f32 x) { return __float2int_rz(x); }
+DEVICE u32 u32_of_f32(f32 x) { return __float2uint_rz(x); }
+DEVICE i64 i64_of_f32(f32 x) { return __float2ll_rz(x); }
+DEVICE u64 u64_of_f32(f32 x) { return __float2ull_rz(x); }
+DEVICE i32 i32_of_f64(f64 x) { return __double2int_rz(x); }
+DEVICE u32 u32_of_f64(f64 x) { return __double2uint_rz(x); }
+DEVICE i64 i64_of_f64(f64 x) { return __double2ll_rz(x); }
+DEVICE u64 u64_of_f64(f64 x) { return __double2ull_rz(x); }
 
 DEVICE f32 widen_f16(u16 x)
 {
@@ -89,13 +99,19 @@ DEVICE bool claim(char *address, u64 tag) { return atomicCAS((u64 *)address, 0, 
 
 DEVICE u32 shared_address(const char *address) { return (u32)__cvta_generic_to_shared(address); }
 
-/* 16 aligned bytes, or zeros unless `is_real`. Either way `from` must be valid. */
-DEVICE void copy_async(char *to, const char *from, bool is_real)
-{
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(__cvta_generic_to_global(from)), "r"(is_real ? 16 : 0)
-                 : "memory");
-}
+/* Aligned bytes. Unless `is_real` they are zeros, and `from` is not read. */
+#define COPY_ASYNC(bytes, caching)                                                     \
+    DEVICE void copy_async_##bytes(char *to, const char *from, bool is_real)           \
+    {                                                                                  \
+        asm volatile("cp.async." caching ".shared.global [%0], [%1], " #bytes ", %2;"  \
+                     :                                                                 \
+                     : "r"(shared_address(to)), "l"(__cvta_generic_to_global(from)),   \
+                       "r"(is_real ? bytes : 0)                                        \
+                     : "memory");                                                      \
+    }
+
+COPY_ASYNC(4, "ca")
+COPY_ASYNC(16, "cg")
 
 /* Makes a group of the thread's copies since the last. */
 DEVICE void copy_commit(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }

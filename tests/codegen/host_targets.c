@@ -43,6 +43,7 @@ weir_status load_for_target(const weir_graph *graph, const cpu_target *target,
                             weir_program **out_program)
 {
     mapping bytes;
-    TRY(compile_to_bytes(graph, &(weir_options){.targets = {{*target}, 1}}, &bytes));
+    TRY(compile_to_bytes(graph, &(weir_options){.targets = {.items = {*target}, .count = 1}},
+                         &bytes));
     return program_from_bytes(bytes, out_program);
 }

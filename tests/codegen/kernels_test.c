@@ -37,14 +37,15 @@ static weir_status count(void *context)
     cpu_target targets[MAX_HOST_TARGETS];
     host_targets(targets);
     ir_graph *g = optimize(ir_clone(c->arena, c->source, NULL),
-                           &(layout_options){targets->vector_bytes, targets->tile_vectors});
+                           &(layout_options){targets->vector_bytes, targets->tile_vectors, false});
     isolate(g);
     TRY(status_copy(g->error));
     c->longest_constant = longest_constant(c->arena, g);
 
     uint32_t first = next_expression(g);
     scheduled_graph s;
-    TRY(schedule_graph(c->arena, g, 0, targets, options_or_defaults(NULL), &s));
+    TRY(schedule_graph(c->arena, g, 0, (any_target){.cpu = targets}, options_or_defaults(NULL),
+                       &s));
     c->new_expressions = next_expression(g) - first;
     c->tasks = s.tasks.count;
     c->schedules = s.schedules_built;

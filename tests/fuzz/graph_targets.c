@@ -58,7 +58,7 @@ static weir_status run_passes(void *context)
     TRY(target_find("x86-64-v3", &target));
     ir_graph *g = ir_clone(t->arena, t->graph, NULL);
     TRY(ir_verify(g));
-    g = optimize(g, &(layout_options){target.vector_bytes, target.tile_vectors});
+    g = optimize(g, &(layout_options){target.vector_bytes, target.tile_vectors, false});
     TRY(status_copy(g->error));
     isolate(g);
     TRY(ir_verify(g));
@@ -66,7 +66,8 @@ static weir_status run_passes(void *context)
     fusion fused = fuse(t->arena, g, model_bytes);
     TRY(evaluate_constants(t->arena, &fused));
     scheduled_graph s;
-    TRY(schedule_graph(t->arena, g, model_bytes, &target, options_or_defaults(NULL), &s));
+    TRY(schedule_graph(t->arena, g, model_bytes, (any_target){.cpu = &target},
+                       options_or_defaults(NULL), &s));
     return plan(tables_new(t->arena), g, s.tasks.items, s.tasks.count);
 }
 

@@ -8,7 +8,8 @@
 #include "tests/ir/parse_graph.h"
 #include "tests/ir/random_graph.h"
 
-static const layout_options layouts[] = {{16, 2}, {32, 2}, {64, 4}};
+static const layout_options layouts[] = {
+    {16, 2, false}, {32, 2, false}, {64, 4, false}, {.is_for_gpu = true}};
 
 TEST(random_graphs_keep_their_values)
 {

@@ -1,6 +1,6 @@
 /* A fork at any moment leaves the parent undisturbed, and a child that can run, compile and exit.
  */
-#include "codegen/cpu/llvm_gate.h"
+#include "codegen/compiler_gate.h"
 #include "tests/runtime/folder.h"
 #include "tests/runtime/threads.h"
 #include "tests/system/load.h"
@@ -76,11 +76,11 @@ TEST(a_fork_may_come_while_llvm_starts)
 static int dwell_or_fork(__attribute__((unused)) void *context, int number)
 {
     if (number == 0) {
-        variables_check(llvm_enter());
+        variables_check(compiler_enter());
         sync_add(&stage, 1);
         usleep(50000);
         sync_add(&stage, 1);
-        llvm_leave();
+        compiler_leave();
         return 0;
     }
     await_at_least(&stage, 1);

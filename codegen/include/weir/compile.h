@@ -19,8 +19,17 @@ WEIR_API void weir_options_free(weir_options *options);
 WEIR_API weir_status weir_options_set_dim(weir_options *options, const char *name, int64_t size);
 
 /* The instruction set: "native" (the default), "x86-64", "x86-64-v3", "x86-64-v4" or "aarch64".
- * With several, such as "x86-64-v3,aarch64", each machine loads the best one that it runs. */
+ * A GPU's is "sm_80" or a later one, or "cuda" for those of the GPUs present. With several, such
+ * as "sm_90,x86-64-v3,aarch64", each machine loads the best one that it runs. */
 WEIR_API weir_status weir_options_set_target(weir_options *options, const char *target);
+
+/* Where the program is to run: "cpu", "cuda" or "cuda:N". Unless a target is of that kind, this
+ * adds "native" or "cuda" to them. */
+WEIR_API weir_status weir_options_set_device(weir_options *options, const char *device);
+
+/* "f32", the default, never trades accuracy for speed. "tf32" lets a GPU round the f32 factors of
+ * matrix products and convolutions to 11 bits, for its tensor cores. */
+WEIR_API weir_status weir_options_set_precision(weir_options *options, const char *precision);
 
 /* The prefix of the C identifiers that weir_compile_to_file gives a model: a letter, then letters,
  * digits and single underscores. The default is made from the stem of the file's name. */

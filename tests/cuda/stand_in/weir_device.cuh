@@ -81,6 +81,13 @@ DEVICE f64 f64_of_bits(u64 x) { return REINTERPRET(u64, f64, x); }
 DEVICE u32 bits_of_f32(f32 x) { return REINTERPRET(f32, u32, x); }
 DEVICE u64 bits_of_f64(f64 x) { return REINTERPRET(f64, u64, x); }
 
+/* Out of range, a number that no kernel would choose. */
+#define TRUNCATE(type, lowest, beyond)                                                        \
+    DEVICE type type##_of_f64(f64 x) { return (x >= lowest || x > lowest - 1) && x < beyond ? (type)x : 77; } \
+    DEVICE type type##_of_f32(f32 x) { return type##_of_f64(x); }
+TRUNCATE(i32, -0x1p31, 0x1p31) TRUNCATE(u32, 0.0, 0x1p32)
+TRUNCATE(i64, -0x1p63, 0x1p63) TRUNCATE(u64, 0.0, 0x1p64)
+
 DEVICE f32 widen_f16(u16 x) { return REINTERPRET(u16, _Float16, x); }
 DEVICE f32 widen_bf16(u16 x) { return f32_of_bits((u32)x << 16); }
 

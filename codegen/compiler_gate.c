@@ -1,9 +1,9 @@
-/* A fork waits until no thread is in LLVM.
+/* A fork waits until no thread is in LLVM or NVRTC.
  *
  * An exit would destroy LLVM's static objects under the threads that use them. Where LLVM is linked
  * into Weir, their destructors are never registered, so compiles simply go on. Those of a shared
- * LLVM cannot be stopped, so there the exit waits as a fork does, and then lets no one back in. */
-#include "codegen/cpu/llvm_gate.h"
+ * library cannot be stopped, so there the exit waits as a fork does, then lets no one back in. */
+#include "codegen/compiler_gate.h"
 
 #include "runtime/base/fork.h"
 #include "runtime/base/gate.h"
@@ -15,29 +15,30 @@
 
 enum { EXIT_GRACE_NS = 1000000000, EXIT_POLL_US = 10000 };
 
-static gate llvm_gate;
+static gate compiler_gate;
 static _Thread_local bool is_inside; /* as it may be when a signal handler forks or exits */
 
 /* ---- Fork --------------------------------------------------------------------------------- */
 
 static void close_gate(void)
 {
-    gate_close(&llvm_gate, is_inside, INT64_MAX);
+    gate_close(&compiler_gate, is_inside, INT64_MAX);
 }
 
 static void open_gate(void)
 {
-    gate_open(&llvm_gate);
+    gate_open(&compiler_gate);
 }
 
 static void reset_gate(void)
 {
-    gate_reset(&llvm_gate, is_inside);
+    gate_reset(&compiler_gate, is_inside);
 }
 
 /* ---- Exit --------------------------------------------------------------------------------- */
 
 static bool is_immortal;
+static atomic_word has_library, visits;
 static atomic_word exit_time; /* 0 until then */
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the names are the linker's and the C library's. */
@@ -57,7 +58,7 @@ int __wrap___cxa_atexit(__attribute__((unused)) void (*destroy)(void *),
 
 static void seal_gate(void)
 {
-    if (is_immortal || sync_load(&exit_time))
+    if ((is_immortal && !sync_load(&has_library)) || sync_load(&exit_time))
         return;
     close_gate();
     sync_store(&exit_time, (uint64_t)host_nanoseconds());
@@ -74,10 +75,15 @@ static void seal_gate_as_main_thread_ends(__attribute__((unused)) void *nothing)
  * an exit from another thread, the handler is added again after 1, 2, 4, 8... visits. */
 static void stay_ahead_of_destructors(void)
 {
-    static atomic_word visits;
     uint64_t count = sync_add(&visits, 1);
     if ((count & (count - 1)) == 0)
         atexit(seal_gate);
+}
+
+void compiler_note_library(void)
+{
+    if (sync_replace(&has_library, 0, 1))
+        sync_store(&visits, 0);
 }
 
 /* The process is usually gone before this returns, so that no thread reports a failure on the way
@@ -102,19 +108,19 @@ AT_LOAD static void add_handlers(void)
 
 /* ---- Passing ------------------------------------------------------------------------------ */
 
-weir_status llvm_enter(void)
+weir_status compiler_enter(void)
 {
-    gate_enter(&llvm_gate);
+    gate_enter(&compiler_gate);
     is_inside = true;
     if (!sync_load(&exit_time))
         return NULL;
-    llvm_leave();
+    compiler_leave();
     return refuse_after_exit();
 }
 
-void llvm_leave(void)
+void compiler_leave(void)
 {
     stay_ahead_of_destructors(); /* inside, since it takes a lock that a child's exit needs */
     is_inside = false;
-    gate_leave(&llvm_gate);
+    gate_leave(&compiler_gate);
 }

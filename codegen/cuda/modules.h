@@ -1,0 +1,15 @@
+/* Turns kernels into the modules of a CUDA variant. */
+#ifndef WEIR_CODEGEN_CUDA_MODULES_H
+#define WEIR_CODEGEN_CUDA_MODULES_H
+
+#include "codegen/cpu/machine_code.h"
+#include "codegen/cuda/nvrtc.h"
+#include "passes/tables.h"
+
+/* Fills the kernels, entries, modules and code: a cubin for each architecture, and PTX for the
+ * oldest, which every later GPU can run. If $WEIR_CUDA_DUMP names a folder, each module's source
+ * and images are also saved there. */
+weir_status generate_modules(tables *t, const nvrtc *compiler, const cuda_target *target,
+                             const kir_kernel *kernels, size_t count, const code_options *options);
+
+#endif
