@@ -1,9 +1,10 @@
 /* Compiles and runs hand-written kernels. */
 #include "tests/cuda/bare.h"
 
-#include "tests/cuda/stand_in/image.h"
+#include "codegen/cuda/nvrtc.h"
+#include "runtime/devices.h"
 
-#include <stdio.h>
+#include <stdlib.h>
 
 cu_stream bare_stream;
 static cu_pool pool;
@@ -31,14 +32,12 @@ cu_stream bare_stream_new(void)
 
 cu_function bare_compile(const char *body)
 {
-    char text[8192] =
-        CUBIN_MARK "80\n"
-                   "#include \"weir_device.cuh\"\n"
-                   "typedef struct { char *fault; u64 tag; char *buffers[2]; } test_arguments;\n"
-                   "KERNEL(test, 256) {\n"
-                   "const u32 *in = (const u32 *)arguments.buffers[0];\n"
-                   "u32 *out = (u32 *)arguments.buffers[1], *shared = (u32 *)shared_memory();\n"
-                   "u32 t = thread_index();\n";
+    char text[8192] = "#include \"weir_device.cuh\"\n"
+                      "typedef struct { char *fault; u64 tag; char *buffers[2]; } test_arguments;\n"
+                      "KERNEL(test, 256) {\n"
+                      "const u32 *in = (const u32 *)arguments.buffers[0];\n"
+                      "u32 *out = (u32 *)arguments.buffers[1], *shared = (u32 *)shared_memory();\n"
+                      "u32 t = thread_index();\n";
     assert_true(strlen(text) + 2 * strlen(body) + 2 < sizeof text);
     char *end = text + strlen(text);
     for (; *body; body++)
@@ -46,9 +45,18 @@ cu_function bare_compile(const char *body)
             *end++ = '\n';
     *end = '}';
 
+    nvrtc compiler;
+    nvrtc_image cubin = {0};
+    uint32_t architectures[MAX_GPUS];
+    size_t count;
+    ASSERT_OK(cuda_architectures(architectures, &count));
+    ASSERT_OK(nvrtc_open(&compiler));
+    ASSERT_OK(nvrtc_compile(&compiler, text, architectures[0], &cubin, NULL));
+
     cu_module module;
     cu_function function;
-    ASSERT_CU(cuModuleLoadData(&module, text));
+    ASSERT_CU(cuModuleLoadData(&module, cubin.bytes));
+    free(cubin.bytes);
     ASSERT_CU(cuModuleGetFunction(&function, module, "test"));
     return function;
 }
