@@ -183,6 +183,23 @@ def test_a_callback_may_wait_for_other_callbacks():
     assert results.get(timeout=60) == 3
 
 
+def test_no_thread_is_still_starting_when_the_interpreter_finalises():
+    run_script("""
+        import _thread, atexit, time
+        start, asked, begun = _thread.start_new_thread, [], []
+
+        def start_late(body, arguments):
+            asked.append(body)
+            return start(lambda: (time.sleep(0.2), begun.append(body), body()), arguments)
+
+        _thread.start_new_thread = start_late
+        weir.compile(COUNT).submit([1], 10**5).add_done_callback(id)
+        atexit._run_exitfuncs()
+        time.sleep(0.05)
+        assert len(begun) == len(asked) > 0
+    """)
+
+
 def test_the_gil_is_released_and_exit_does_not_wait():
     result = run_script("""
         import threading, time

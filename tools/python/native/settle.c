@@ -19,7 +19,8 @@ static sem_t finished_signal;
 static struct settling {
     run_object *taken; /* oldest first */
     int idle_count;    /* of threads, those that are starting included */
-    bool has_started;
+    int starting_count;
+    bool has_started, is_exiting;
     unsigned long worker; /* the thread whose turn it is, or 0 */
     double last_progress;
 } settling;
@@ -89,11 +90,12 @@ static bool start_thread(void);
 static PyObject *settle_while_needed(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     unsigned long self = PyThread_get_thread_ident();
+    settling.starting_count--;
     for (;;) {
         wait_for_turn();
         settling.worker = self;
         settling.last_progress = now();
-        if (--settling.idle_count == 0 && !start_thread())
+        if (--settling.idle_count == 0 && !settling.is_exiting && !start_thread())
             PyErr_Clear();
         for (run_object *r; settling.worker == self && (r = take_oldest());) {
             if (has_work()) /* We may have used up its signal, and are about to risk blocking. */
@@ -113,19 +115,40 @@ static bool start_thread(void)
 {
     static PyMethodDef body = {"settle_while_needed", settle_while_needed, METH_NOARGS, NULL};
     settling.idle_count++; /* before the call, which may let another thread in */
+    settling.starting_count++;
     PyObject *started =
         call_python("_thread", "start_new_thread", "(N())", PyCFunction_New(&body, NULL));
     settling.idle_count -= !started;
+    settling.starting_count -= !started;
     Py_XDECREF(started);
     return started;
 }
 
+/* In Python 3.11.2, a thread that first runs as the interpreter finalises uses freed memory. */
+static void await_starting_threads(void)
+{
+    while (settling.starting_count > 0) {
+        PyThreadState *thread = PyEval_SaveThread();
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        PyEval_RestoreThread(thread);
+    }
+}
+
+static PyObject *begin_exit(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    settling.is_exiting = true;
+    await_starting_threads();
+    Py_RETURN_NONE;
+}
+
 bool start_settling(void)
 {
-    if (settling.has_started)
+    if (settling.has_started || !Py_IsInitialized())
         return true;
     settling.has_started = true;
     settling.has_started = start_thread();
+    if (settling.is_exiting)
+        await_starting_threads();
     return settling.has_started;
 }
 
@@ -158,6 +181,11 @@ static void reset_in_child(void)
 
 bool add_settling(void)
 {
+    static PyMethodDef at_exit = {"begin_exit", begin_exit, METH_NOARGS, NULL};
     reset_in_child();
-    return pthread_atfork(NULL, NULL, reset_in_child) == 0 || PyErr_NoMemory();
+    if (pthread_atfork(NULL, NULL, reset_in_child) != 0)
+        return PyErr_NoMemory();
+    PyObject *handler = call_python("atexit", "register", "(N)", PyCFunction_New(&at_exit, NULL));
+    Py_XDECREF(handler);
+    return handler;
 }
