@@ -3,6 +3,7 @@
 #include "codegen/compile.h"
 #include "codegen/flight.h"
 #include "codegen/image.h"
+#include "runtime/cuda/gpu.h"
 #include "runtime/program.h"
 
 #include <stdio.h>
@@ -12,7 +13,8 @@ typedef struct jit_request {
     const weir_options *options;
     cache cache;
     cache_key key;
-    bool was_cached;
+    bool has_gpu_target, was_cached;
+    weir_status refusal;
 } jit_request;
 
 /* Whatever goes wrong with the cache only costs time. */
@@ -22,10 +24,16 @@ static bool went_well(weir_status status)
     return !status;
 }
 
-/* Takes over `bytes`. An entry that does not load is removed, so that a good one can follow. */
-static bool load_entry(const jit_request *r, mapping bytes, weir_program **out_program)
+/* Takes over `bytes`. An entry that does not load is removed, so that a good one can follow, unless
+ * a GPU refused it: that is then the failure, in r->refusal. */
+static bool load_entry(jit_request *r, mapping bytes, weir_program **out_program)
 {
-    bool has_loaded = went_well(program_from_bytes(bytes, out_program));
+    weir_status status = program_from_bytes_on(bytes, r->options->device, out_program);
+    if (status && r->has_gpu_target && weir_status_code(status) != WEIR_BAD_FILE) {
+        r->refusal = status;
+        return true;
+    }
+    bool has_loaded = went_well(status);
     if (!has_loaded)
         cache_remove(&r->cache, &r->key);
     return has_loaded;
@@ -38,7 +46,7 @@ static weir_status compile_and_load(jit_request *r, bool may_store, weir_program
     TRY(compile_to_bytes(r->graph, r->options, &bytes));
     if (!may_store || !went_well(cache_store(&r->cache, &r->key, bytes)) ||
         !cache_map(&r->cache, &r->key, &stored))
-        return program_from_bytes(bytes, out_program);
+        return program_from_bytes_on(bytes, r->options->device, out_program);
 
     mapping_close(&bytes); /* first, so that the weights are never resident twice */
     return load_entry(r, stored, out_program) ? NULL : compile_and_load(r, false, out_program);
@@ -54,7 +62,7 @@ static weir_status find_or_compile(void *context, weir_program **out_program)
     weir_status status = r->was_cached ? NULL : compile_and_load(r, has_cache, out_program);
     cache_close(&r->cache);
     (r->was_cached ? image_drop_code : image_release_memory)();
-    return status;
+    return status ? status : r->refusal;
 }
 
 weir_status compile_to_program(const weir_graph *graph, const weir_options *options,
@@ -65,12 +73,15 @@ weir_status compile_to_program(const weir_graph *graph, const weir_options *opti
     TRY(compile_check_graph(graph));
     target_list targets;
     TRY(options_targets(r.options, &targets));
-    TRY(target_list_check_host(&targets));
+    r.has_gpu_target = targets.cuda.count != 0;
+    uint32_t architecture;
+    TRY(r.options->device >= DEVICE_CUDA ? gpu_architecture(r.options->device, &architecture)
+                                         : target_list_check_host(&targets));
     TRY(cache_key_compute(graph, r.options, &r.key));
     weir_status_free(cache_locate(r.options, &r.cache));
 
-    char name[sizeof r.key.digits + sizeof r.cache.path];
-    snprintf(name, sizeof name, "%s%s", r.key.digits, r.cache.path);
+    char name[sizeof r.key.digits + sizeof r.cache.path + 16];
+    snprintf(name, sizeof name, "%s %d %s", r.key.digits, r.options->device, r.cache.path);
     weir_status status = flight_share(name, find_or_compile, &r, out_program);
     *out_was_cached = r.was_cached;
     return status;

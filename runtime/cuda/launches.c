@@ -146,10 +146,10 @@ static weir_status launch_each(cuda_run *r, segment *s)
         void *argument;
         cu_kernel_node k = describe(r, step, words, &argument);
         words += count_words(step);
-        if (r->run->profile)
-            launch_count_in_profile(step);
         if (k.grid[0] == 0)
             continue;
+        if (r->run->profile)
+            launch_count_in_profile(step);
         TRY(timing_start(r, step->row->row));
         TRY(check_launch(step, driver.cuLaunchKernel(k.function, k.grid[0], 1, 1, k.block[0], 1, 1,
                                                      k.shared_bytes, r->lane->stream, k.parameters,

@@ -13,6 +13,10 @@ if not importlib.util.find_spec("weir"):
     os.environ["PYTHONPATH"] = str(command.resolve().with_name("python"))
     sys.path.insert(0, os.environ["PYTHONPATH"])
 
+# Only a test that asks for a GPU finds one, since a process that has cannot fork a user of it.
+if "WEIR_TEST_GPU" not in os.environ:
+    os.environ.setdefault("WEIR_CUDA_DRIVER", "absent")
+
 pytest.register_assert_rewrite("tracing")
 
 

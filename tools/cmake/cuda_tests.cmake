@@ -33,7 +33,7 @@ set_source_files_properties(${stand_in}/host_compiler.c PROPERTIES
 set_source_files_properties(${stand_in}/fiber.c ${stand_in}/grid.c ${stand_in}/warp.c PROPERTIES
                             COMPILE_OPTIONS "-O3;-fno-sanitize=thread")
 
-weir_test_folder(cuda testing_codegen testing_model)
+weir_test_folder(cuda testing_model testing_codegen layer_codegen llvm_shared)
 target_compile_definitions(testing_cuda PRIVATE STAND_IN_DRIVER="$<TARGET_FILE:stand_in_driver>"
                            STAND_IN_NVRTC="$<TARGET_FILE:stand_in_nvrtc>")
 add_dependencies(testing_cuda stand_ins)

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* One kernel's figures, for an average run of the model. */
 typedef struct kernel_figures {
@@ -56,6 +57,9 @@ void print_bench_text(arena *a, const measurements *result)
     for (size_t i = 0; i < m->input_count; i++)
         printf("%-12s %s: %s%s\n", i ? "" : "inputs", quote_bare(a, input_name(result, i)),
                quote_type(a, result->inputs[i]), result->inputs_are_generated ? ", generated" : "");
+    if (strcmp(weir_program_device(m->program), "cpu") != 0)
+        printf("device       %s, with inputs and outputs copied\n",
+               weir_program_device(m->program));
     printf("threads      %d\n", weir_pool_thread_count(m->pool));
     printf("%-12s %s%s\n", m->source ? "compile" : "load", duration_text(a, result->opening),
            m->was_cached ? ", a cache hit" : "");
@@ -103,6 +107,7 @@ void print_bench_json(arena *a, const measurements *result)
     const model *m = result->model;
     printf("{\n  \"model\": %s,\n", quote_json(a, m->path));
     print_json_inputs(a, result);
+    printf("  \"device\": \"%s\",\n", weir_program_device(m->program));
     printf("  \"threads\": %d,\n", weir_pool_thread_count(m->pool));
     printf("  \"compile_ms\": %.6g,\n", 1e3 * result->opening);
     printf("  \"cache_hit\": %s,\n", m->was_cached ? "true" : "false");

@@ -82,6 +82,10 @@ static weir_status make_options(arena *a, const arguments *args, weir_options **
         TRY(weir_options_set_dim(options, args->dims.items[i].name, args->dims.items[i].size));
     if (args->target)
         TRY(weir_options_set_target(options, args->target));
+    if (args->device)
+        TRY(weir_options_set_device(options, args->device));
+    if (args->precision)
+        TRY(weir_options_set_precision(options, args->precision));
     if (args->name)
         TRY(weir_options_set_name(options, args->name));
     if (args->no_cache)
@@ -128,7 +132,11 @@ static weir_status open_source(arena *scratch, model *m)
 
 static weir_status check_flags_for_compiled(const arguments *args, const char *file)
 {
-    const char *flag = args->target ? "--target" : settings_first_flag(args);
+    const char *flag = args->target      ? "--target"
+                       : args->precision ? "--precision"
+                                         : settings_first_flag(args);
+    if (!flag && args->device && args->command == COMMAND_COMPILE)
+        flag = "--device";
     if (!flag && args->dims.count && args->command == COMMAND_COMPILE)
         flag = "--dim";
     if (!flag)
@@ -157,7 +165,7 @@ static weir_status check_open_size(arena *a, const model *m, const char *name)
 static weir_status open_compiled(arena *scratch, model *m)
 {
     TRY(check_flags_for_compiled(m->args, m->path));
-    TRY(weir_program_load(m->path, &m->program));
+    TRY(weir_program_load_on(m->path, m->args->device, &m->program));
     m->inputs = ports_of_program(m->arena, m->program, weir_program_input);
     for (size_t i = 0; i < m->args->dims.count; i++)
         TRY(check_open_size(scratch, m, m->args->dims.items[i].name));

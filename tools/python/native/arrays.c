@@ -110,17 +110,20 @@ static weir_dtype view_in_place(PyObject *value, Py_buffer *view)
 
 /* NULL if Weir cannot read `value` where it is, with an exception only if that is Ctrl-C or the
  * like. The tensor's last release is ours, so its deleter runs under the GIL. */
-static weir_tensor *take_dlpack(PyObject *value)
+static weir_tensor *take_dlpack(const program_object *p, PyObject *value)
 {
-    PyObject *capsule = PyObject_CallMethod(value, "__dlpack__", NULL);
-    DLManagedTensor *managed = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
-    weir_tensor *tensor = NULL;
-    if (managed)
-        weir_status_free(weir_tensor_from_dlpack(managed, &tensor));
-    else if (PyErr_ExceptionMatches(PyExc_Exception))
+    weir_tensor *tensor = device_tensor_of(value);
+    if (tensor) {
+        weir_tensor_retain(tensor);
+        return tensor;
+    }
+    PyObject *capsule = is_gpu(weir_program_device(p->program))
+                            ? call_python("weir._arrays", "capsule_of", "(O)", value)
+                            : PyObject_CallMethod(value, "__dlpack__", NULL);
+    if (capsule)
+        weir_status_free(tensor_from_capsule(capsule, &tensor));
+    if (!tensor && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception))
         PyErr_Clear();
-    if (tensor)
-        PyCapsule_SetName(capsule, "used_dltensor");
     Py_XDECREF(capsule);
     return tensor;
 }
@@ -157,7 +160,7 @@ static bool wrap_input(const program_object *p, inputs *in, size_t index)
     if (has_buffer)
         dtype = view_in_place(value, view);
     else
-        in->tensors[index] = take_dlpack(value);
+        in->tensors[index] = take_dlpack(p, value);
     if (!dtype && !in->tensors[index] && !PyErr_Occurred())
         dtype = view_adapted(p, index, value, view);
     Py_DECREF(value);

@@ -28,21 +28,27 @@ static bool set_cache(weir_options *options, PyObject *cache)
     return succeeded(status);
 }
 
-bool make_options(PyObject *dims, const char *target, PyObject *cache, weir_options **out_options)
+bool make_options(PyObject *settings, weir_options **out_options)
 {
-    return succeeded(weir_options_create(out_options)) && set_dims(*out_options, dims) &&
+    PyObject *dims, *cache;
+    const char *target, *device, *precision;
+    *out_options = NULL;
+    return PyArg_ParseTuple(settings, "O!zOzs", &PyDict_Type, &dims, &target, &cache, &device,
+                            &precision) &&
+           succeeded(weir_options_create(out_options)) && set_dims(*out_options, dims) &&
            set_cache(*out_options, cache) &&
-           succeeded(weir_options_set_target(*out_options, target));
+           (!target || succeeded(weir_options_set_target(*out_options, target))) &&
+           (!device || succeeded(weir_options_set_device(*out_options, device))) &&
+           succeeded(weir_options_set_precision(*out_options, precision));
 }
 
 PyObject *graph_compile(graph_object *self, PyObject *args)
 {
-    PyObject *dims, *cache, *capsule = NULL;
-    const char *target;
+    PyObject *settings, *capsule = NULL;
     weir_options *options;
-    if (!PyArg_ParseTuple(args, "O!sO", &PyDict_Type, &dims, &target, &cache))
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &settings))
         return NULL;
-    if (make_options(dims, target, cache, &options)) {
+    if (make_options(settings, &options)) {
         weir_program *program;
         PyThreadState *thread = PyEval_SaveThread();
         weir_status status = weir_compile(self->graph, options, &program);

@@ -1,7 +1,6 @@
 /* The object that lends a tensor's memory to NumPy, and the ways to make one. */
 #include "native.h"
 
-#include <string.h>
 #include <weir/shared_memory.h>
 
 typedef struct memory_object {
@@ -42,13 +41,26 @@ weir_tensor *tensor_of(PyObject *memory)
 {
     if (PyObject_TypeCheck(memory, memory_type))
         return ((memory_object *)memory)->tensor;
-    refuse("%R is not Weir's memory", memory);
-    return NULL;
+    weir_tensor *tensor = device_tensor_of(memory);
+    if (!tensor)
+        refuse("%R is not Weir's memory", memory);
+    return tensor;
+}
+
+PyObject *shape_of(const weir_tensor *tensor)
+{
+    size_t rank = (size_t)weir_tensor_rank(tensor);
+    PyObject *shape = PyTuple_New((Py_ssize_t)rank);
+    for (size_t axis = 0; shape && axis < rank; axis++)
+        fill_tuple(&shape, axis, PyLong_FromLongLong(weir_tensor_dims(tensor)[axis]));
+    return shape;
 }
 
 /* Calls ndarray(shape, dtype, buffer), which no version of NumPy's C API can break. */
 PyObject *array_over(weir_tensor *tensor, PyObject *class_and_dtype, bool is_read_only)
 {
+    if (is_gpu(weir_tensor_device(tensor)))
+        return device_array_over(tensor);
     if (!class_and_dtype) {
         PyObject *found =
             call_python("weir._arrays", "result_type", "(i)", (int)weir_tensor_dtype(tensor));
@@ -61,10 +73,7 @@ PyObject *array_over(weir_tensor *tensor, PyObject *class_and_dtype, bool is_rea
     if (!memory)
         return NULL;
 
-    size_t rank = (size_t)weir_tensor_rank(tensor);
-    PyObject *shape = PyTuple_New((Py_ssize_t)rank), *array = NULL;
-    for (size_t axis = 0; shape && axis < rank; axis++)
-        fill_tuple(&shape, axis, PyLong_FromLongLong(weir_tensor_dims(tensor)[axis]));
+    PyObject *shape = shape_of(tensor), *array = NULL;
     if (shape)
         array = PyObject_CallFunctionObjArgs(PyTuple_GetItem(class_and_dtype, 0), shape,
                                              PyTuple_GetItem(class_and_dtype, 1), memory, NULL);
@@ -75,37 +84,63 @@ PyObject *array_over(weir_tensor *tensor, PyObject *class_and_dtype, bool is_rea
 
 /* ---- Copies -------------------------------------------------------------------------------- */
 
-weir_tensor *copy_tensor(const weir_tensor *source)
+weir_tensor *copy_tensor(const weir_tensor *source, const char *device)
 {
     enum { WORTH_RELEASING_THE_GIL = 1 << 20 };
+    const char *from = weir_tensor_device(source), *to = device ? device : from;
+    bool is_slow =
+        is_gpu(from) || is_gpu(to) || weir_tensor_byte_count(source) >= WORTH_RELEASING_THE_GIL;
     weir_tensor *copy;
-    if (!succeeded(weir_tensor_create(weir_tensor_dtype(source), weir_tensor_rank(source),
-                                      weir_tensor_dims(source), &copy)))
-        return NULL;
-    size_t size = weir_tensor_byte_count(source);
-    PyThreadState *thread = size >= WORTH_RELEASING_THE_GIL ? PyEval_SaveThread() : NULL;
-    memcpy(weir_tensor_data(copy), weir_tensor_data(source), size);
+    PyThreadState *thread = is_slow ? PyEval_SaveThread() : NULL;
+    weir_status status = weir_tensor_copy_to(source, to, &copy);
     if (thread)
         PyEval_RestoreThread(thread);
+    return succeeded(status) ? copy : NULL;
+}
+
+static weir_tensor *copy_buffer(PyObject *array, weir_dtype dtype, const char *device)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS) < 0)
+        return NULL;
+    weir_tensor *source, *copy = NULL;
+    if (succeeded(weir_tensor_wrap(dtype, view.ndim, (const int64_t *)view.shape,
+                                   view.len ? view.buf : NULL, &source)))
+        copy = copy_tensor(source, device);
+    weir_tensor_release(source);
+    PyBuffer_Release(&view);
     return copy;
 }
 
-/* Of what `adapt` gives. */
-static PyObject *copy_array(PyObject *Py_UNUSED(module), PyObject *args)
+/* Of what `adapt` gives, or of a DeviceArray. */
+static weir_tensor *copy_argument(PyObject *args)
 {
     PyObject *array;
     int dtype;
-    Py_buffer view;
-    if (!PyArg_ParseTuple(args, "Oi", &array, &dtype) ||
-        PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS) < 0)
+    const char *device = NULL;
+    if (!PyArg_ParseTuple(args, "Oi|z", &array, &dtype, &device))
         return NULL;
-    weir_tensor *source, *copy = NULL;
-    if (succeeded(weir_tensor_wrap((weir_dtype)dtype, view.ndim, (const int64_t *)view.shape,
-                                   view.len ? view.buf : NULL, &source)))
-        copy = copy_tensor(source);
-    weir_tensor_release(source);
-    PyBuffer_Release(&view);
-    return copy ? memory_adopt(memory_type, copy, true) : NULL;
+    const weir_tensor *source = device_tensor_of(array);
+    return source ? copy_tensor(source, device) : copy_buffer(array, (weir_dtype)dtype, device);
+}
+
+static PyObject *copy_array(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    weir_tensor *copy = copy_argument(args);
+    PyObject *array = copy ? array_over(copy, NULL, false) : NULL;
+    weir_tensor_release(copy);
+    return array;
+}
+
+/* For a variable, so a copy on the CPU needs no array over it. */
+static PyObject *copy_value(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    weir_tensor *copy = copy_argument(args);
+    if (!copy || !is_gpu(weir_tensor_device(copy)))
+        return copy ? memory_adopt(memory_type, copy, true) : NULL;
+    PyObject *array = device_array_over(copy);
+    weir_tensor_release(copy);
+    return array;
 }
 
 /* ---- Shared memory ------------------------------------------------------------------------- */
@@ -136,7 +171,9 @@ static PyObject *memory_descriptor(memory_object *self, void *Py_UNUSED(closure)
 
 bool add_memory(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"copy_array", copy_array, METH_VARARGS, NULL}, {0}};
+    static PyMethodDef functions[] = {{"copy_array", copy_array, METH_VARARGS, NULL},
+                                      {"copy_value", copy_value, METH_VARARGS, NULL},
+                                      {0}};
     static PyGetSetDef properties[] = {{"descriptor", (getter)memory_descriptor, NULL, NULL, NULL},
                                        {0}};
     static PyType_Slot slots[] = {{Py_tp_new, memory_new},

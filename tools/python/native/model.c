@@ -14,8 +14,14 @@ static bool view_feed(PyObject *triple, Py_buffer *out_view, weir_feed *out_feed
 {
     PyObject *array;
     int dtype;
-    if (!PyArg_ParseTuple(triple, "yOi", &out_feed->name, &array, &dtype) ||
-        PyObject_GetBuffer(array, out_view, PyBUF_C_CONTIGUOUS) < 0)
+    if (!PyArg_ParseTuple(triple, "yOi", &out_feed->name, &array, &dtype))
+        return false;
+    if ((out_feed->tensor = device_tensor_of(array))) {
+        weir_tensor_retain(out_feed->tensor);
+        *out_view = (Py_buffer){0};
+        return true;
+    }
+    if (PyObject_GetBuffer(array, out_view, PyBUF_C_CONTIGUOUS) < 0)
         return false;
     if (succeeded(weir_tensor_wrap((weir_dtype)dtype, out_view->ndim,
                                    (const int64_t *)out_view->shape,
@@ -92,17 +98,17 @@ static bool open_model(model_object *self, PyObject *source, bool is_path,
 
 static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *source, *dims, *cache, *pins, *shapes, *exposed;
+    PyObject *source, *compile_settings, *pins, *shapes, *exposed;
     int is_path;
-    const char *target, *params;
-    if (!PyArg_ParseTuple(args, "SpO!sOO!O!O!y", &source, &is_path, &PyDict_Type, &dims, &target,
-                          &cache, &PyTuple_Type, &pins, &PyTuple_Type, &shapes, &PyTuple_Type,
-                          &exposed, &params))
+    const char *params;
+    if (!PyArg_ParseTuple(args, "SpO!O!O!O!y", &source, &is_path, &PyTuple_Type, &compile_settings,
+                          &PyTuple_Type, &pins, &PyTuple_Type, &shapes, &PyTuple_Type, &exposed,
+                          &params))
         return NULL;
     PyObject *self = PyType_GenericAlloc(type, 0);
     weir_options *options = NULL;
     weir_import_options *settings = NULL;
-    if (self && !(make_options(dims, target, cache, &options) &&
+    if (self && !(make_options(compile_settings, &options) &&
                   succeeded(weir_import_options_create(&settings)) &&
                   set_each(settings, exposed, set_exposed) &&
                   set_each(settings, shapes, set_shape) && set_each(settings, pins, set_pin) &&

@@ -4,8 +4,8 @@
 
 #include "native.h"
 
-/* The caller frees *out_options, even after a failure. */
-bool make_options(PyObject *dims, const char *target, PyObject *cache, weir_options **out_options);
+/* `settings` is a weir._program.Settings. The caller frees *out_options, even after a failure. */
+bool make_options(PyObject *settings, weir_options **out_options);
 
 bool add_models(PyObject *module);
 

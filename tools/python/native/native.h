@@ -9,6 +9,7 @@
 #include <Python.h>
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <weir/compile.h>
 #include <weir/engine.h>
 #include <weir/import.h>
@@ -76,13 +77,35 @@ bool pool_refresh(program_object *p);
 
 bool add_memory(PyObject *module);
 
-/* An array that retains the tensor. `class_and_dtype` may be NULL, which is slower. */
+/* An array, or on a GPU a DeviceArray, that retains the tensor.
+ * `class_and_dtype` may be NULL, which is slower. */
 PyObject *array_over(weir_tensor *tensor, PyObject *class_and_dtype, bool is_read_only);
 
-/* Borrowed from a Memory object. */
+/* Borrowed from a Memory or a DeviceArray. */
 weir_tensor *tensor_of(PyObject *memory);
 
-weir_tensor *copy_tensor(const weir_tensor *source);
+/* `device` may be NULL, for that of `source`. */
+weir_tensor *copy_tensor(const weir_tensor *source, const char *device);
+
+PyObject *shape_of(const weir_tensor *tensor);
+
+/* ---- devices.c ----------------------------------------------------------------------------- */
+
+bool add_devices(PyObject *module);
+
+static inline bool is_gpu(const char *device)
+{
+    return strcmp(device, "cpu") != 0;
+}
+
+/* Retains the tensor. */
+PyObject *device_array_over(weir_tensor *tensor);
+
+/* Borrowed. NULL, with no exception, unless `object` is a DeviceArray. */
+weir_tensor *device_tensor_of(PyObject *object);
+
+/* Takes the tensor out of a DLPack capsule that was made for the default stream. */
+weir_status tensor_from_capsule(PyObject *capsule, weir_tensor **out_tensor);
 
 /* ---- arrays.c ------------------------------------------------------------------------------ */
 

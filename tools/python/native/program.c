@@ -16,28 +16,30 @@ PyObject *program_capsule(weir_program *program)
     return capsule;
 }
 
-static PyObject *load(PyObject *Py_UNUSED(module), PyObject *argument)
+static PyObject *load(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *path;
-    if (!PyUnicode_FSConverter(argument, &path))
+    const char *device;
+    if (!PyArg_ParseTuple(args, "O&z", PyUnicode_FSConverter, &path, &device))
         return NULL;
     const char *text = PyBytes_AsString(path);
     weir_program *program;
     PyThreadState *thread = PyEval_SaveThread();
-    weir_status status = weir_program_load(text, &program);
+    weir_status status = weir_program_load_on(text, device, &program);
     PyEval_RestoreThread(thread);
     Py_DECREF(path);
     return succeeded(status) ? program_capsule(program) : NULL;
 }
 
-static PyObject *load_bytes(PyObject *Py_UNUSED(module), PyObject *argument)
+static PyObject *load_bytes(PyObject *Py_UNUSED(module), PyObject *args)
 {
     Py_buffer view;
-    if (PyObject_GetBuffer(argument, &view, PyBUF_SIMPLE) < 0)
+    const char *device;
+    if (!PyArg_ParseTuple(args, "y*z", &view, &device))
         return NULL;
     weir_program *program;
     PyThreadState *thread = PyEval_SaveThread();
-    weir_status status = weir_program_load_copy(view.buf, (size_t)view.len, &program);
+    weir_status status = weir_program_load_copy_on(view.buf, (size_t)view.len, device, &program);
     PyEval_RestoreThread(thread);
     PyBuffer_Release(&view);
     return succeeded(status) ? program_capsule(program) : NULL;
@@ -187,7 +189,7 @@ static void release_program(void *program)
     weir_program_release(program);
 }
 
-/* An array over the program's bytes, and the threads that it asked for. */
+/* An array over the program's bytes, the threads that it asked for, and its device. */
 static PyObject *program_state(program_object *self, PyObject *Py_UNUSED(args))
 {
     size_t size;
@@ -199,7 +201,7 @@ static PyObject *program_state(program_object *self, PyObject *Py_UNUSED(args))
     weir_program_retain(self->program);
     PyObject *array = array_over(tensor, NULL, true);
     weir_tensor_release(tensor);
-    return Py_BuildValue("Ni", array, self->threads);
+    return Py_BuildValue("Nis", array, self->threads, weir_program_device(self->program));
 }
 
 static PyObject *program_save(program_object *self, PyObject *argument)
@@ -220,10 +222,16 @@ static PyObject *program_threads(program_object *self, void *Py_UNUSED(closure))
     return pool_refresh(self) ? PyLong_FromLong(weir_pool_thread_count(self->pool)) : NULL;
 }
 
+static PyObject *program_device(program_object *self, void *Py_UNUSED(closure))
+{
+    return self->program ? PyUnicode_FromString(weir_program_device(self->program))
+                         : Py_NewRef(Py_None);
+}
+
 bool add_programs(PyObject *module)
 {
     static PyMethodDef functions[] = {
-        {"load", load, METH_O, NULL}, {"load_bytes", load_bytes, METH_O, NULL}, {0}};
+        {"load", load, METH_VARARGS, NULL}, {"load_bytes", load_bytes, METH_VARARGS, NULL}, {0}};
     static PyMethodDef methods[] = {
         {"run", AS_METHOD(program_run), METH_FASTCALL | METH_KEYWORDS,
          "run($self, /, *inputs, **named_inputs)\n--\n\n"
@@ -241,6 +249,7 @@ bool add_programs(PyObject *module)
         {0}};
     static PyGetSetDef properties[] = {
         {"threads", (getter)program_threads, NULL, "How many threads may compute at once.", NULL},
+        {"_device", (getter)program_device, NULL, NULL, NULL},
         {0}};
     static PyType_Slot slots[] = {{Py_tp_new, program_new},
                                   {Py_tp_dealloc, program_dealloc},

@@ -209,7 +209,7 @@ static PyObject *run_interruptibly(program_object *p, inputs *in, double *out_se
 static double count_in(const weir_tensor *tensor)
 {
     const void *data = weir_tensor_data(tensor);
-    size_t bytes = weir_tensor_byte_count(tensor);
+    size_t bytes = is_gpu(weir_tensor_device(tensor)) ? 0 : weir_tensor_byte_count(tensor);
     if (weir_tensor_dtype(tensor) == WEIR_I64 && bytes == sizeof(int64_t))
         return fabs((double)*(const int64_t *)data);
     if (weir_tensor_dtype(tensor) == WEIR_I32 && bytes == sizeof(int32_t))

@@ -136,7 +136,7 @@ static weir_variable *variable_for_input(const inputs *in, size_t index, bool co
         variable = handle_of(in->views[index].obj);
         weir_variable_retain(variable);
     } else if (copies || in->views[index].itemsize == 0) {
-        weir_tensor *copy = copy_tensor(given);
+        weir_tensor *copy = copy_tensor(given, NULL);
         if (copy)
             succeeded(weir_variable_create(copy, &variable));
         weir_tensor_release(copy);

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from weir import _native, backend
+from weir._arrays import DeviceArray, to_device
 from weir._checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from weir._errors import (
     BadFileError,
@@ -26,7 +27,7 @@ from weir._errors import (
 )
 from weir._imports import deferred as _deferred
 from weir._model import compile
-from weir._native import load_operators
+from weir._native import gpu_count, load_operators
 from weir._operators import ArrayType, AtMost, call_operator, operator
 from weir._program import Outputs, Port, Program, load, set_threads
 from weir._session import (
@@ -72,6 +73,7 @@ __all__ = [
     "BadFileError",
     "CancelledError",
     "Checkpoint",
+    "DeviceArray",
     "Error",
     "ExecutionMode",
     "Future",
@@ -103,6 +105,7 @@ __all__ = [
     "fetch",
     "get_available_providers",
     "get_device",
+    "gpu_count",
     "jit",
     "load",
     "load_checkpoint",
@@ -113,6 +116,7 @@ __all__ = [
     "set_threads",
     "share",
     "shared_zeros",
+    "to_device",
 ]
 
 # So that tracebacks show the names that users write.

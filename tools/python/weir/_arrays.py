@@ -119,13 +119,115 @@ def result_type(code: int) -> tuple[type, DType]:
     return BFloat16Array if code == BFLOAT16 else np.ndarray, dtype_of(code)
 
 
+# ---- Tensors on a GPU ---------------------------------------------------------------------------
+
+_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
+_DEFAULT_STREAM = 1  # DLPack's number for CUDA's legacy one
+
+
+class DeviceArray(_native.DeviceArray):
+    """A tensor on a GPU, from `to_device` or from a run that was given one. Programs take it, and
+    other libraries' `from_dlpack` shares its memory."""
+
+    __slots__ = ()
+    __module__ = "weir"
+
+    @property
+    def dtype(self) -> DType:
+        return dtype_of(self._description[0])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._description[1]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def device(self) -> str:
+        return self._description[2]
+
+    def numpy(self) -> Array:
+        """A copy on the CPU."""
+        copy: Array = _native.copy_array(self, 0, "cpu")
+        return copy
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(f"an array on {self.device} reaches NumPy only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, int(self.device.removeprefix("cuda:"))
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if tuple(dl_device) != (1, 0) or copy is False:
+                raise BufferError(f"the array is on {self.device}; use weir.to_device")
+            options: dict[str, Any] = {} if max_version is None else {"max_version": max_version}
+            return self.numpy().__dlpack__(**options)
+        source: DeviceArray = _native.copy_array(self, 0, None) if copy else self
+        return source._export(_DEFAULT_STREAM if stream is None or stream == -1 else stream)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_device, (self.numpy(), self.device)
+
+    def __repr__(self) -> str:
+        return f"<weir.DeviceArray {self.dtype}{list(self.shape)} on {self.device}>"
+
+
+_native.set_device_array_class(DeviceArray)
+
+
+def is_on_gpu(value: Any) -> bool:
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return False
+    return value.__dlpack_device__()[0] in (_DLPACK_CUDA, _DLPACK_MANAGED)
+
+
+def capsule_of(value: Any) -> Any:
+    """Called by the extension too. A producer orders its work only before a named stream."""
+    return value.__dlpack__(stream=_DEFAULT_STREAM) if is_on_gpu(value) else value.__dlpack__()
+
+
+def device_view(value: Any) -> DeviceArray:
+    """Of a value that is on a GPU."""
+    return value if isinstance(value, DeviceArray) else _native.view_capsule(capsule_of(value))
+
+
+def dense_form(value: Any) -> tuple[Array | DeviceArray, int]:
+    """As `adapt`, for a value that may have any type, and that stays on its GPU."""
+    array = device_view(value) if is_on_gpu(value) else as_array(value)
+    code = code_of(array.dtype)
+    if not code:
+        raise InvalidArgumentError(f"Weir has no type {array.dtype}")
+    return array if isinstance(array, DeviceArray) else densify(array), code
+
+
+def to_device(value: Any, device: str) -> Any:
+    """Copies an array to "cuda" or "cuda:N" as a `DeviceArray`, or to "cpu" as one of NumPy's."""
+    return _native.copy_array(*dense_form(value), device)
+
+
 # ---- Inputs -------------------------------------------------------------------------------------
 
 
 def as_array(value: Any) -> Array:
-    """A view of anything array-like, if there can be one."""
+    """A view of anything array-like, if there can be one. What is on a GPU is copied."""
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        return _from_dlpack(value)
+        return device_view(value).numpy() if is_on_gpu(value) else _from_dlpack(value)
     return np.asarray(value)
 
 

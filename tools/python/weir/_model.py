@@ -7,10 +7,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from weir import _native
-from weir._arrays import adapt, as_array, code_of, dtype_of
+from weir._arrays import adapt, as_array, code_of, dense_form, dtype_of, is_on_gpu
 from weir._errors import Error, InvalidArgumentError, UnsupportedError
 from weir._imports import deferred
-from weir._program import Model, Outputs, Path, Port, Program, outputs_type, path_or_contents
+from weir._program import (
+    Model,
+    Outputs,
+    Path,
+    Port,
+    Program,
+    Settings,
+    outputs_type,
+    path_or_contents,
+)
 from weir._values import (
     HAS_DEFAULT,
     INFERRED,
@@ -41,13 +50,15 @@ class Recipe(NamedTuple):
 
     source: str | bytes
     dims: Mapping[str, int] = {}
-    target: str = "native"
+    target: str | None = None
     threads: int = 0
     cache: bool | Path = True
     pins: Mapping[str, Any] = {}
     shapes: Mapping[str, Sequence[int | str | None]] = {}
     expose: tuple[str, ...] = ()
     params: str = ""
+    device: str | None = None
+    precision: str = "f32"
 
     def open(self) -> _native.Model:
         codes = {}
@@ -57,9 +68,7 @@ class Recipe(NamedTuple):
         return _native.Model(
             os.fsencode(self.source),
             isinstance(self.source, str),
-            dict(self.dims),
-            self.target,
-            self.cache,
+            Settings(dict(self.dims), self.target, self.cache, self.device, self.precision),
             tuple(
                 (_encoded(name), *adapt(value, name, codes.get(name) or _FLOAT32))
                 for name, value in self.pins.items()
@@ -151,6 +160,12 @@ class SpecializingProgram(Program):
         self.outputs = tuple(map(_port, self._output_groups))
         self.defaults = tuple(_port(group) for group in groups if group.name in defaults)
 
+    @property
+    def device(self) -> str:
+        asked = self._recipe.device
+        known = self._device or next((v.program.device for v in [*self._variants.values()]), None)
+        return known or ("cuda:0" if asked == "cuda" else asked or "cpu")
+
     def run(self, /, *inputs: Any, **named_inputs: Any) -> Outputs:
         """Runs the program on one dict of inputs, or on inputs by position and keyword."""
         failure = None
@@ -231,7 +246,8 @@ class SpecializingProgram(Program):
         triples = []
         for name, value in feeds.items():
             encoded, code = self._feed_types[name]
-            triples.append((encoded, *adapt(value, name, code)))
+            form = dense_form(value) if is_on_gpu(value) else adapt(value, name, code)
+            triples.append((encoded, *form))
         address, loaded = self._model.select(tuple(triples), is_retry)
         variant = self._variants.get(address)
         if not variant:
@@ -299,7 +315,9 @@ def compile(
     model: Model,
     *,
     dims: Mapping[str, int] | None = None,
-    target: str = "native",
+    device: str | None = None,
+    target: str | None = None,
+    precision: str = "f32",
     threads: int = 0,
     cache: bool | Path = True,
     pins: Mapping[str, Any] | None = None,
@@ -313,7 +331,10 @@ def compile(
     its own, which is kept for later ones.
 
     dims: fixes named input sizes. Otherwise one compile serves every size.
-    target: the instruction sets, such as "x86-64-v3,aarch64". This machine must run one of them.
+    device: "cpu", "cuda" or "cuda:N". On a GPU, results stay there if any input is on a GPU.
+    target: the instruction sets, such as "sm_90,x86-64-v3,aarch64". This machine must run one of
+        them. The default is that of the device.
+    precision: "tf32" lets a GPU's tensor cores round the factors of float32 products.
     threads: how many compute in a run; 0 is one for each CPU. Equal counts share one pool.
     cache: whether to use the user's cache of compiled programs, or another folder to use.
     pins: values to compile in, by the input's name.
@@ -329,5 +350,5 @@ def compile(
     }
     exposed = (expose,) if isinstance(expose, str) else tuple(expose)
     source, params = path_or_contents(model), os.fsdecode(params or "")
-    settings = pinned, dict(shapes or {}), exposed, params
+    settings = pinned, dict(shapes or {}), exposed, params, device, precision
     return build(Recipe(source, dict(dims or {}), target, threads, cache, *settings))

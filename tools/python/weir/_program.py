@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, SupportsIndex, overload
 
 from weir import _native
@@ -21,6 +20,16 @@ class ModelProto(Protocol):
 
 Path = str | os.PathLike[str]
 Model = Path | bytes | bytearray | memoryview | ModelProto
+
+
+class Settings(NamedTuple):
+    """Of a compile. The extension reads them in this order."""
+
+    dims: dict[str, int]
+    target: str | None = None
+    cache: bool | Path = True
+    device: str | None = None
+    precision: str = "f32"
 
 
 class Port(NamedTuple):
@@ -77,6 +86,11 @@ class Program(_native.Program):
             for ports in self._ports()
         )
 
+    @property
+    def device(self) -> str:
+        """Where it runs: "cpu" or "cuda:N"."""
+        return self._device or "cpu"
+
     def submit(self, /, *inputs: Any, **named_inputs: Any) -> Future:
         """Starts a run, as `run` does. Do not write to its inputs until the future is done."""
         future: Future = deferred("weir._future").Future()
@@ -98,8 +112,8 @@ class Program(_native.Program):
         return f"<weir.Program ({inputs}) -> ({outputs})>"
 
 
-def _from_bytes(contents: Array, threads: int) -> Program:
-    return Program(_native.load_bytes(contents), threads)
+def _from_bytes(contents: Array, threads: int, device: str | None = None) -> Program:
+    return Program(_native.load_bytes(contents, device), threads)
 
 
 def set_threads(count: int) -> None:
@@ -121,18 +135,15 @@ def path_or_contents(model: Model) -> str | bytes:
     raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
 
 
-def compile_graph(
-    graph: _native.Graph,
-    *,
-    dims: Mapping[str, int] | None = None,
-    target: str = "native",
-    threads: int = 0,
-    cache: bool | Path = True,
-) -> Program:
+def compile_graph(graph: _native.Graph, settings: Settings, threads: int) -> Program:
     """A server that runs on one thread should still start quickly, so every core compiles."""
-    return Program(graph.compile(dict(dims or {}), target, cache), threads)
+    return Program(graph.compile(settings), threads)
 
 
-def load(path: Path, *, threads: int = 0) -> Program:
-    """Loads a `.weir` file. It is native code, so load only files that you trust."""
-    return Program(_native.load(path), threads)
+def load(path: Path, *, threads: int = 0, device: str | None = None) -> Program:
+    """Loads a `.weir` file. It is native code, so load only files that you trust.
+
+    device: "cpu", "cuda" or "cuda:N". The default is the first GPU if that runs one of the file's
+        targets, and otherwise the CPU.
+    """
+    return Program(_native.load(path, device), threads)

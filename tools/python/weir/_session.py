@@ -12,9 +12,10 @@ import numpy as np
 
 from weir._arrays import Array, dtype_of
 from weir._declared import Shape, declared_shapes
-from weir._errors import InvalidArgumentError
+from weir._errors import InvalidArgumentError, UnsupportedError
 from weir._imports import deferred
 from weir._model import Recipe, SpecializingProgram, build, declared_ports
+from weir._native import gpu_count
 from weir._program import Model, Outputs, load, path_or_contents
 from weir._values import Group
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
     from weir._future import Future
 
-_CPU = "CPUExecutionProvider"
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _NO_VERSION = 2**63 - 1
 _TYPE_NAMES = {
     "float32": "float",
@@ -36,11 +37,11 @@ _TYPE_NAMES = {
 
 
 def get_available_providers() -> list[str]:
-    return [_CPU]
+    return [_CUDA, _CPU] if gpu_count() else [_CPU]
 
 
 def get_device() -> str:
-    return "CPU"
+    return "GPU" if gpu_count() else "CPU"
 
 
 def set_default_logger_severity(severity: int) -> None:
@@ -186,12 +187,19 @@ def _class_names(metadata: Mapping[str, str], prefix: str) -> dict[str, list[Any
     return {name: json.loads(text) for name, text in found.items()}
 
 
-def _check_providers(providers: Sequence[Any] | None) -> None:
-    """As in ONNX Runtime, the CPU stands in for what is not available, after a warning."""
-    for provider in [providers] if isinstance(providers, str) else providers or ():
-        name = provider if isinstance(provider, str) else provider[0]
-        if name != _CPU:
-            warnings.warn(f"{name} is not available, so Weir uses {_CPU}", stacklevel=3)
+def _cuda_options(providers: Any, options: Any) -> Mapping[str, Any] | None:
+    """None unless CUDA comes before the CPU, which stands in for the unknown, after a warning."""
+    chosen: dict[str, Mapping[str, Any]] = {}
+    for place, provider in enumerate(
+        [providers] if isinstance(providers, str) else providers or ()
+    ):
+        given = options[place] if options and place < len(options) else {}
+        name, given = (provider, given) if isinstance(provider, str) else provider
+        if name == _CPU or (name == _CUDA and gpu_count()):
+            chosen.setdefault(name, given or {})
+        else:
+            warnings.warn(f"{name} is not available, so Weir uses {_CPU}", stacklevel=4)
+    return chosen[_CUDA] if next(iter(chosen), None) == _CUDA else None
 
 
 class InferenceSession:
@@ -205,22 +213,35 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **ignored: Any,
     ) -> None:
-        _check_providers(providers)
         self._options = options = sess_options or SessionOptions()
         if options.enable_profiling or options.optimized_model_filepath:
             warnings.warn("Weir writes no profile and no optimised ONNX model", stacklevel=2)
         source, threads = path_or_contents(path_or_bytes), max(options.intra_op_num_threads, 0)
         self._metadata: dict[str, str] = {}
         self._declared: dict[str, Shape] = {}
-        if isinstance(source, str) and source.endswith(".weir"):
-            self._program = load(source, threads=threads)
-        else:
-            self._compile(Recipe(source, threads=threads))
+        self._place(Recipe(source, threads=threads), providers, provider_options)
         self._keys = _class_names(self._metadata, "keys.")
         self._labels = _class_names(self._metadata, "labels.")
         self._places = {port.name: i for i, port in enumerate(self._program.outputs)}
 
+    def _place(self, recipe: Recipe, providers: Any, provider_options: Any) -> None:
+        """As in ONNX Runtime, the CPU takes over from a GPU that cannot be used."""
+        cuda = _cuda_options(providers, provider_options)
+        self._recipe = recipe.from_anywhere()
+        if cuda is not None:
+            device = f"cuda:{cuda.get('device_id', 0)}"
+            precision = "tf32" if str(cuda.get("use_tf32")) in ("1", "True") else "f32"
+            try:
+                self._compile(recipe._replace(device=device, precision=precision))
+                return
+            except UnsupportedError as error:
+                warnings.warn(f"{_CUDA} failed, so Weir uses {_CPU}: {error}", stacklevel=3)
+        self._compile(recipe._replace(device="cpu" if providers else None))
+
     def _compile(self, recipe: Recipe) -> None:
+        if isinstance(recipe.source, str) and recipe.source.endswith(".weir"):
+            self._program = load(recipe.source, threads=recipe.threads, device=recipe.device)
+            return
         model = recipe.open()
         self._metadata = dict(model.metadata())
         self._declared = declared_shapes(recipe.source)
@@ -324,17 +345,22 @@ class InferenceSession:
         return self._options
 
     def get_providers(self) -> list[str]:
-        return [_CPU]
+        return [*self.get_provider_options()]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {_CPU: {}}
+        _, _, ordinal = self._program.device.partition(":")
+        return {_CUDA: {"device_id": ordinal}, _CPU: {}} if ordinal else {_CPU: {}}
 
     def set_providers(
         self, providers: Sequence[Any] | None = None, provider_options: Any = None
     ) -> None:
-        _check_providers(providers)
+        """Compiles the model again, unless it stays on the CPU."""
+        if self._program.device != "cpu" or _CUDA in str(providers):
+            self._place(self._recipe, providers, provider_options)
+        else:
+            _cuda_options(providers, provider_options)
 
     def disable_fallback(self) -> None:
-        """Has no effect, since there is one provider."""
+        """Has no effect, since a run never moves to another provider."""
 
     enable_fallback = disable_fallback

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from weir import _handover, _native
-from weir._arrays import Array, BFloat16Array, DType, code_of, dtype_of
+from weir._arrays import Array, BFloat16Array, DType, as_array, code_of, dense_form, dtype_of
 from weir._errors import InvalidArgumentError, SystemCallError
-from weir._variables import Variable, dense_form
+from weir._variables import Variable
 
 # By inode, so that memory which arrives again and again takes one descriptor and one mapping.
 _segments: weakref.WeakValueDictionary[int, _Segment] = weakref.WeakValueDictionary()
@@ -83,7 +83,7 @@ def shared_zeros(
 
 
 def _copy_to_segment(value: Any) -> _Segment:
-    dense, code = dense_form(value)
+    dense, code = dense_form(value.numpy() if isinstance(value, Variable) else as_array(value))
     segment = _new_segment(code, dense.shape)
     np.copyto(segment.view(dense.shape, dense.dtype), dense)
     return segment

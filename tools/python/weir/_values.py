@@ -90,6 +90,7 @@ def pack(group: Group, value: Any) -> dict[str, Any]:
 
 def _unpack_sequence(flat: Array, table: Array) -> list[Array]:
     arrays, start = [], 0
+    flat, table = np.asanyarray(flat), np.asarray(table)  # They may be on a GPU.
     for row in table.tolist():
         shape = [size for size in row if size >= 0]
         arrays.append(flat[start : start + math.prod(shape)].reshape(shape))

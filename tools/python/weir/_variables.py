@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, overload
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, SupportsIndex, TypeVar, o
 import numpy as np
 
 from weir import _native
-from weir._arrays import Array, DType, adapt, as_array, code_of, dtype_of
+from weir._arrays import Array, DeviceArray, DType, adapt, code_of, dense_form, dtype_of
 from weir._errors import Error, InvalidArgumentError, TimedOutError, TraceError
 from weir._imports import deferred
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 K = TypeVar("K")
 _NO_VALUE = 0  # in place of a type's number; a negative one is not known without waiting
-_DLPACK_CPU = (1, 0)
 _is_tracing = contextvars.ContextVar("is_tracing", default=False)
 
 
@@ -49,16 +49,10 @@ def _await(
     return outputs
 
 
-def dense_form(value: Any, number_type: int = _NO_VALUE) -> tuple[Array, int]:
-    """As `adapt`, for a value that may have any type."""
+def _value_form(value: Any, number_type: int = _NO_VALUE) -> tuple[Array | DeviceArray, int]:
     if isinstance(value, Variable):
-        value = value.numpy()
-    if number_type == _NO_VALUE:
-        value = as_array(value)
-        number_type = code_of(value.dtype) or _NO_VALUE
-        if not number_type:
-            raise InvalidArgumentError(f"Weir has no type {value.dtype}")
-    return adapt(value, "value", number_type)
+        (value,) = fetch([value])
+    return adapt(value, "value", number_type) if number_type else dense_form(value)
 
 
 class Variable(_native.Variable):
@@ -66,18 +60,27 @@ class Variable(_native.Variable):
 
     value: is copied. Without one, the variable must be written before it is read.
     shared: keeps the value in shared memory, which fixes its type and shape.
+    device: where its values belong. The default is where `value` is.
     """
 
     _memory: SharedArray | None = None
+    _home: str | None = None
 
-    def __new__(cls, value: Any = None, *, shared: bool = False) -> Self:
+    def __new__(cls, value: Any = None, *, shared: bool = False, device: str | None = None) -> Self:
+        if value is None and (shared or device):
+            place = "in shared memory" if shared else "with a device"
+            raise InvalidArgumentError(f"a variable {place} needs a first value")
         if shared:
-            if value is None:
-                raise InvalidArgumentError("a variable in shared memory needs a first value")
+            if device not in (None, "cpu"):
+                raise InvalidArgumentError(f"shared memory is on the CPU, not on {device}")
             variable: Self = deferred("weir._shared").new_variable(cls, value)
+            variable._home = "cpu"
             return variable
-        first = None if value is None else _native.copy_array(*dense_form(value))
-        return super().__new__(cls, first, False)
+        first = None if value is None else _native.copy_value(*_value_form(value), device)
+        variable = super().__new__(cls, first, False)
+        if first is not None:
+            variable._home = first.device if isinstance(first, DeviceArray) else "cpu"
+        return variable
 
     @property
     def memory(self) -> SharedArray | None:
@@ -113,7 +116,11 @@ class Variable(_native.Variable):
 
     def numpy(self, timeout: float | None = None) -> Array:
         """The value after every earlier write. It is read-only, and later writes leave it alone."""
-        return fetch([self], timeout)[0]
+        (value,) = fetch([self], timeout)
+        if isinstance(value, DeviceArray):
+            value = value.numpy()
+            value.flags.writeable = False
+        return value
 
     def assign(self, value: Any) -> None:
         """Writes a copy of `value` after every earlier run, and clears an error. Python's numbers
@@ -122,14 +129,14 @@ class Variable(_native.Variable):
         if isinstance(value, list | tuple | range | int | float):
             with contextlib.suppress(Error):
                 own_code = code_of(self.dtype) or _NO_VALUE
-        dense, code = dense_form(value, own_code)
+        dense, code = _value_form(value, own_code)
         home = self._memory
         if home is not None and (code, dense.shape) != (code_of(home.dtype), home.shape):
             raise InvalidArgumentError(
                 f"the value is {dtype_of(code)}{list(dense.shape)}, but the variable's shared "
                 f"memory is {home.dtype}{list(home.shape)}"
             )
-        _native.assign(self, _native.copy_array(dense, code))
+        _native.assign(self, _native.copy_value(dense, code, self._home))
 
     def recover(self) -> None:
         """Clears an error, which leaves the value from before the run that failed."""
@@ -147,13 +154,20 @@ class Variable(_native.Variable):
 
     def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
         """A copy unless that is refused, since PyTorch writes to read-only tensors."""
-        value = self.numpy()
+        (value,) = fetch([self])
+        if isinstance(value, DeviceArray):
+            return value.__dlpack__(copy=copy is not False, **options)
         return (value if copy is False else value.copy()).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        if self._home == "cpu":
+            return 1, 0
+        device: tuple[int, int] = self._like().__dlpack_device__()
+        return device
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._home not in (None, "cpu"):
+            return functools.partial(type(self), device=self._home), (np.asarray(self),)
         return type(self), () if self._kind[0] == _NO_VALUE else (np.asarray(self),)
 
     def __repr__(self) -> str:
@@ -163,7 +177,8 @@ class Variable(_native.Variable):
             return "<weir.Variable, pending>"
         except Error as error:
             return f"<weir.Variable: {str(error).splitlines()[0]}>"
-        return f"<weir.Variable {value.dtype}{list(value.shape)}>"
+        place = f" on {value.device}" if isinstance(value, DeviceArray) else ""
+        return f"<weir.Variable {value.dtype}{list(value.shape)}{place}>"
 
 
 _native.set_variable_class(Variable)
@@ -196,7 +211,10 @@ def fetch(variables: Mapping[K, Variable], timeout: float | None = None) -> dict
 @overload
 def fetch(variables: Sequence[Variable], timeout: float | None = None) -> list[Array]: ...
 def fetch(variables: Any, timeout: float | None = None) -> Any:
-    """The values that several variables have at one instant, as read-only arrays."""
+    """The values that several variables have at one instant, as read-only arrays.
+
+    One that is on a GPU stays there, as a `DeviceArray`, which must not be written to either.
+    """
     if _is_tracing.get():
         raise TraceError("a variable would be compiled in as a constant; pass it as an argument")
     if isinstance(variables, Mapping):

@@ -9,6 +9,7 @@ import numpy as np
 
 from weir._errors import InvalidArgumentError, UnsupportedError
 from weir._model import compile
+from weir._native import gpu_count
 from weir._program import Model, Outputs
 
 if TYPE_CHECKING:
@@ -18,7 +19,11 @@ __all__ = ["BackendRep", "is_compatible", "prepare", "run_model", "run_node", "s
 
 
 def supports_device(device: str) -> bool:
-    return device.partition(":")[0] == "CPU"
+    """ONNX's names are "CPU", "CUDA" and "CUDA:N"."""
+    kind, _, ordinal = device.partition(":")
+    if kind == "CUDA" and (ordinal or "0").isdecimal():
+        return int(ordinal or "0") < gpu_count()
+    return kind == "CPU"
 
 
 def is_compatible(model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
@@ -29,8 +34,8 @@ def is_compatible(model: ModelProto, device: str = "CPU", **kwargs: Any) -> bool
 class BackendRep:
     """A prepared model."""
 
-    def __init__(self, model: Model) -> None:
-        self._program = compile(model)
+    def __init__(self, model: Model, device: str = "CPU") -> None:
+        self._program = compile(model, device="cpu" if device.startswith("CPU") else device.lower())
 
     def run(self, inputs: Any, **kwargs: Any) -> Outputs:
         """Takes a dict, a list of inputs in order, or one array."""
@@ -46,7 +51,7 @@ def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
 def prepare(model: Model, device: str = "CPU", **kwargs: Any) -> BackendRep:
     if not supports_device(device):
         raise UnsupportedError(f"the device {device} is not supported")
-    return BackendRep(model)
+    return BackendRep(model, device)
 
 
 def run_model(model: Model, inputs: Any, device: str = "CPU", **kwargs: Any) -> Outputs:

@@ -14,11 +14,11 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 import numpy as np
 
 from weir import _native
-from weir._arrays import as_array
+from weir._arrays import DeviceArray, as_array, device_view, is_on_gpu
 from weir._errors import InvalidArgumentError, TraceError
 from weir._jit import elementwise, movement, reductions  # noqa: F401 (they fill in the rules)
 from weir._jit.traced import Traced, constant, find_traced, is_weak, required_code
-from weir._program import Program, compile_graph
+from weir._program import Program, Settings, compile_graph
 from weir._variables import Variable, refusing_reads
 
 P = ParamSpec("P")
@@ -45,7 +45,7 @@ def _flatten(value: Any, leaves: list[Any]) -> Any:
     elif isinstance(value, np.number | np.bool_) or (
         hasattr(value, "__dlpack__") and not isinstance(value, type)
     ):
-        leaves.append(as_array(value))
+        leaves.append(device_view(value) if is_on_gpu(value) else as_array(value))
     elif isinstance(value, dict):
         return _Nest(dict, tuple(value), tuple(_flatten(item, leaves) for item in value.values()))
     elif isinstance(value, list | tuple) and not isinstance(value, _Static):
@@ -105,9 +105,17 @@ def _add_input(graph: _native.Graph, name: str, leaf: Any) -> Traced:
 class Function(Generic[P, R]):
     """A function under `weir.jit`."""
 
-    def __init__(self, function: Callable[P, R], static: Iterable[str], threads: int) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        static: Iterable[str],
+        threads: int,
+        device: str | None = None,
+        precision: str = "f32",
+    ) -> None:
         functools.update_wrapper(self, function)
         self._function, self._threads = function, threads
+        self._settings = Settings({}, device=device, precision=precision)
         self._signature = inspect.signature(function)
         self._static = {static} if isinstance(static, str) else set(static)
         self._traces: dict[Hashable, _Trace] = {}
@@ -125,7 +133,8 @@ class Function(Generic[P, R]):
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Function, (self._function, self._static, self._threads))
+        options = self._static, self._threads, self._settings.device, self._settings.precision
+        return name if found is self else (Function, (self._function, *options))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         kinds = [(a.dtype, a.ndim) for a in args if type(a) is np.ndarray]
@@ -202,31 +211,50 @@ class Function(Generic[P, R]):
         outputs: list[Any] = []
         with refusing_reads():
             results = _flatten(self._function(*call.args, **call.kwargs), outputs)
-            outputs = [x.numpy() if isinstance(x, Variable) else x for x in outputs]
+            outputs = [x.numpy() if isinstance(x, Variable | DeviceArray) else x for x in outputs]
         if not outputs:
             raise TraceError("the function returned no array or number")
         home = constant(graph, 0)
         for name, output in zip(_name_leaves(results, "result"), outputs, strict=True):
             graph.output(name, home.lift(output).handle)
-        return _Trace(compile_graph(graph, threads=self._threads), results)
+        return _Trace(compile_graph(graph, self._settings, self._threads), results)
 
 
 @overload
 def jit(
-    function: Callable[P, R], /, *, static: Iterable[str] = (), threads: int = 0
+    function: Callable[P, R],
+    /,
+    *,
+    static: Iterable[str] = (),
+    threads: int = 0,
+    device: str | None = None,
+    precision: str = "f32",
 ) -> Function[P, R]: ...
 @overload
 def jit(
-    *, static: Iterable[str] = (), threads: int = 0
+    *,
+    static: Iterable[str] = (),
+    threads: int = 0,
+    device: str | None = None,
+    precision: str = "f32",
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
-def jit(function: Any = None, /, *, static: Iterable[str] = (), threads: int = 0) -> Any:
+def jit(
+    function: Any = None,
+    /,
+    *,
+    static: Iterable[str] = (),
+    threads: int = 0,
+    device: str | None = None,
+    precision: str = "f32",
+) -> Any:
     """Compiles a function of NumPy operations into one fused program, which serves all sizes.
 
     Arrays, variables, ints and floats are the program's inputs, also inside tuples, lists and
     dicts. Any other argument, and each one named in `static`, is compiled in, as are the arrays
     that the function closes over.
     A new dtype, rank or compiled-in argument means a new trace.
+    `device` and `precision` are as for `weir.compile`.
     """
     if function is None:
-        return lambda decorated: Function(decorated, static, threads)
-    return Function(function, static, threads)
+        return lambda decorated: Function(decorated, static, threads, device, precision)
+    return Function(function, static, threads, device, precision)
