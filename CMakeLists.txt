@@ -54,6 +54,13 @@ set(runtime_libraries Threads::Threads ${CK_ARCHIVE} m)
 weir_layer(runtime ${runtime_libraries})
 target_include_directories(layer_runtime SYSTEM PUBLIC ${CK_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR}
                            ${DLPACK_INCLUDE_DIR})
+# What waits on a disk or a GPU, or runs once for a program, is built for size.
+file(GLOB cold_sources CONFIGURE_DEPENDS runtime/cuda/*.c runtime/checkpoint/*.c runtime/files/*.c)
+foreach(name base/buffer base/file base/parallel base/quote base/status checksums cpu devices format
+             host operators/registry pool/pool pool/watcher program shared_memory validate)
+  list(APPEND cold_sources runtime/${name}.c)
+endforeach()
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 if(WEIR_COMPILER)
   include(tools/cmake/llvm.cmake)
   weir_layer(ir layer_runtime)
