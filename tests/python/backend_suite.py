@@ -73,7 +73,7 @@ def compare(expected, got, case):
         Runner.assert_similar_outputs([expected], [got], case.rtol, case.atol)
 
 
-def judge(name, is_symbolic):
+def judge(name, is_symbolic, device):
     import weir.backend
 
     case, model = CASES[name], load_model(name)
@@ -82,7 +82,7 @@ def judge(name, is_symbolic):
     folders = sorted(Path(case.model_dir).glob("test_data_set*"))
     try:
         assert folders, "there is no data"
-        prepared = weir.backend.prepare(model)
+        prepared = weir.backend.prepare(model, device)
         for folder in folders:
             got = prepared.run(read_values(folder, "input", model.graph.input))
             compare(read_values(folder, "output", model.graph.output), list(got), case)
@@ -95,12 +95,12 @@ def judge(name, is_symbolic):
     return Verdict(PASSED)
 
 
-def judge_in_processes(names, is_symbolic):
+def judge_in_processes(names, is_symbolic, device):
     verdicts = []
     while len(verdicts) < len(names):
         child = subprocess.run(
             [sys.executable, __file__],
-            input=json.dumps([names[len(verdicts) :], is_symbolic]),
+            input=json.dumps([names[len(verdicts) :], is_symbolic, device]),
             capture_output=True,
             text=True,
             timeout=1800,
@@ -112,16 +112,18 @@ def judge_in_processes(names, is_symbolic):
     return dict(zip(names, verdicts, strict=True))
 
 
-def run_suite(is_symbolic, names=CASES):
+def run_suite(is_symbolic, names=CASES, device="CPU"):
     """The verdict on each test, by its name."""
     count = len(os.sched_getaffinity(0))
     shares = [list(names)[first::count] for first in range(count)]
     with ThreadPoolExecutor(count) as threads:
-        parts = list(threads.map(judge_in_processes, shares, [is_symbolic] * count))
+        parts = list(
+            threads.map(judge_in_processes, shares, [is_symbolic] * count, [device] * count)
+        )
     return dict(sorted(pair for part in parts for pair in part.items()))
 
 
 if __name__ == "__main__":
-    given_names, symbolic = json.load(sys.stdin)
+    given_names, symbolic, given_device = json.load(sys.stdin)
     for given in given_names:
-        print(json.dumps(judge(given, symbolic)), flush=True)
+        print(json.dumps(judge(given, symbolic, given_device)), flush=True)

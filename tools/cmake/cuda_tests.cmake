@@ -37,3 +37,6 @@ weir_test_folder(cuda testing_model testing_codegen layer_codegen llvm_shared)
 target_compile_definitions(testing_cuda PRIVATE STAND_IN_DRIVER="$<TARGET_FILE:stand_in_driver>"
                            STAND_IN_NVRTC="$<TARGET_FILE:stand_in_nvrtc>")
 add_dependencies(testing_cuda stand_ins)
+
+add_executable(gpu_kernels EXCLUDE_FROM_ALL tools/bench/gpu_kernels.c)
+target_link_libraries(gpu_kernels PRIVATE layer_codegen llvm_shared ${CMAKE_DL_LIBS})

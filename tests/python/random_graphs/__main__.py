@@ -13,6 +13,7 @@ from .check import describe, judge, make_case, reduced
 def try_seed(seed, options):
     """Returns the outcome, and the operators that the graph has."""
     case = make_case(seed)
+    case.device = options.device
     verdict = judge(case)
     outcome = "failed" if verdict.failure else "overruled" if verdict.overruled else "agreed"
     if verdict.failure or (verdict.overruled and options.overruled):
@@ -27,6 +28,7 @@ def main():
     parser = argparse.ArgumentParser("random_graphs", description=__doc__)
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int, nargs="?", default=1)
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep the small models here")
     parser.add_argument(
         "--overruled", action="store_true", help="also show where onnx.reference sides with Weir"

@@ -40,6 +40,7 @@ class Case:
     target: str
     fixes_sizes: bool  # at those of the first run, by the compiler's option
     cuts: frozenset[str] = frozenset()  # values that are fed, rather than computed
+    device: str = "cpu"
 
     def model(self):
         g, needed, nodes = self.graph, {x.name for x in self.outputs}, []
@@ -126,7 +127,8 @@ def judge(case, tamper=lambda model: model):
         sizes |= {dim.dim_param: size[0] for dim, size in dims if dim.dim_param}
     try:
         given = tamper(case.model())
-        program = weir.compile(given, dims=sizes, target=case.target, threads=1, cache=False)
+        place = {"target": case.target} if case.device == "cpu" else {"device": case.device}
+        program = weir.compile(given, dims=sizes, threads=1, cache=False, **place)
         for run in range(1 if sizes else case.graph.run_count):
             feeds = case.feeds(model, run)
             for index, got in enumerate(program.run(**feeds)):
