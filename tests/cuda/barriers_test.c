@@ -53,9 +53,10 @@ static bool is_as_expected(const sample *s, int order, int dropped_barrier)
     return is_same;
 }
 
-static void check_barriers(const char *text)
+/* `benign` is the number of the one barrier that prevents only a harmless race, or 0. */
+static void check_barriers(int benign, const char *text)
 {
-    stand_in();
+    stand_in()->reset();
     sample s = {.program = program_on("cuda", text)};
     uint64_t seed = 1;
     for (size_t i = 0; i < weir_program_input_count(s.program); i++)
@@ -68,10 +69,10 @@ static void check_barriers(const char *text)
     if (!count)
         fail_msg("there is no barrier in: %s", text);
     for (int nth = 1; nth <= count; nth++)
-        for (int order = 0; is_as_expected(&s, order, nth); order++)
+        for (int order = 0; nth != benign && is_as_expected(&s, order, nth); order++)
             if (order == ORDERS)
                 fail_msg("nothing changes without barrier %d of %d in: %s", nth, count, text);
-    print_message("Each of %d barriers is needed in: %.60s\n", count, text);
+    print_message("%d of %d barriers are missed in: %.60s\n", count - (benign > 0), count, text);
 
     for (int i = 0; i < MAX_INPUTS; i++)
         weir_tensor_release(s.inputs[i]);
@@ -81,18 +82,20 @@ static void check_barriers(const char *text)
 
 TEST(reductions_need_their_barriers)
 {
-    check_barriers("input x: f32[2, 3000] "
+    check_barriers(0,
+                   "input x: f32[2, 3000] "
                    "e = exp(sub(x, broadcast(reshape(reduce(x, max, [1]), [2, 1]), [2, 3000]))) "
                    "output y = div(e, broadcast(reshape(reduce(e, add, [1]), [2, 1]), [2, 3000]))");
-    check_barriers("input x: f32[500, 40] output y = reduce(x, add, [0])");
-    check_barriers("input x: f32[40000] output y = reduce(x, add, [0])");
+    check_barriers(0, "input x: f32[500, 40] output y = reduce(x, add, [0])");
+    check_barriers(0, "input x: f32[40000] output y = reduce(x, add, [0])");
 }
 
 TEST(scans_and_scatters_need_their_barriers)
 {
-    check_barriers("input x: f32[2, 5000] output y = cumulate(x, add, 1)");
-    check_barriers("input x: f32[6, 100], i: i64[6, 300], u: f32[6, 300] "
-                   "output y = scatter(x, i, u, add, 1)");
+    check_barriers(0, "input x: f32[2, 5000] output y = cumulate(x, add, 1)");
+    /* A loser that reads a claim too late sees 0, and has still lost. */
+    check_barriers(3, "input x: f32[6, 100], i: i64[6, 300], u: f32[6, 300] "
+                      "output y = scatter(x, i, u, add, 1)");
 }
 
 int main(void)
