@@ -85,8 +85,7 @@ def read_report(log: str) -> list[Kernel]:
         name, architecture = re.findall(r"'(\w+)'", part)[:2]
         registers = re.findall(r"Used (\d+) registers", part)[0]
         stack = re.findall(r"(\d+) bytes stack frame", part)[0]
-        spills = re.findall(r"(\d+) bytes spill stores", part)
-        spilled = int(spills[0]) + sum(map(int, spills[1:]))
+        spilled = sum(map(int, re.findall(r"(\d+) bytes spill stores", part)))
         kernels.append(Kernel(name, architecture, int(registers), int(stack), spilled))
     return kernels
 
@@ -102,7 +101,7 @@ def compile_request(request: Request) -> Compiled:
         failed = nvrtc().nvrtcCompileProgram(program, len(options), strings(options))
         log = fetch(program, "ProgramLog").decode(errors="replace")
         kernels = read_report(log)
-        if failed or len(kernels) != request.text.count(b"KERNEL("):
+        if failed or len(kernels) != request.text.count(b"\nKERNEL("):
             raise CompileError(log)
         return Compiled(fetch(program, "CUBIN"), kernels)
     finally:
