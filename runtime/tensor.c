@@ -202,8 +202,9 @@ weir_status tensor_cache_take(tensor_cache *cache, const lane *l, weir_dtype dty
 
 void tensor_cache_trade(tensor_cache *cache, weir_tensor *taken, weir_tensor *old)
 {
-    bool fits = cache && old && old->storage.bytes && old->storage.capacity <= MAX_CACHED_BYTES &&
-                old->dtype == taken->dtype && old->rank == taken->rank;
+    bool fits = cache && old && old->storage.bytes && !old->release &&
+                old->storage.capacity <= MAX_CACHED_BYTES && old->dtype == taken->dtype &&
+                old->rank == taken->rank;
     for (size_t i = 0; fits && i < COUNT_OF(cache->tensors); i++) {
         if (cache->tensors[i] == taken) {
             cache->tensors[i] = old;

@@ -4,6 +4,7 @@
 #include "codegen/embed/elf.h"
 #include "codegen/embed/header.h"
 #include "runtime/base/file.h"
+#include "runtime/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,12 +96,16 @@ static weir_status open_variants(const request *r, executable *out_first)
     return NULL;
 }
 
-static weir_status check_architecture(const request *r, const format_variant *variants)
+/* That of the CPU targets, which follow a GPU's. With none, it is this machine's. */
+static weir_status find_architecture(const request *r, const format_variant *variants,
+                                     format_arch *out_arch)
 {
     const format_header *header = r->bytes;
-    uint32_t arch = variants[0].arch;
-    for (size_t i = 1; i < header->variant_count; i++)
-        if (variants[i].arch != arch)
+    uint32_t arch = variants[header->variant_count - 1].arch;
+    arch = arch == FORMAT_ARCH_CUDA ? host_arch() : arch;
+    *out_arch = (format_arch)arch;
+    for (size_t i = 0; i < header->variant_count; i++)
+        if (variants[i].arch != arch && variants[i].arch != FORMAT_ARCH_CUDA)
             return status_new(WEIR_INVALID_ARGUMENT,
                               "%s can be for only one architecture, but the targets are of "
                               "several; write one file for each, or a .weir file for all",
@@ -116,14 +121,14 @@ static weir_status save_linkable(const request *r, const file_kind *kind, const 
     arena *a = r->arena;
     char header_path[PATH_MAX];
     TRY(find_header(r->path, header_path));
-    TRY(check_architecture(r, e->variant));
+    format_arch arch;
+    TRY(find_architecture(r, e->variant, &arch));
 
     const char *slash = strrchr(r->path, '/');
     const char *file_name = slash ? slash + 1 : r->path;
     const char *stem = arena_printf(a, "%.*s", length_before_extension(file_name), file_name);
     const char *name = r->name ? r->name : header_name_from(a, stem);
-    buffer start =
-        kind->start(a, &(embedding){name, file_name, (format_arch)e->variant->arch, r->size});
+    buffer start = kind->start(a, &(embedding){name, file_name, arch, r->size});
     buffer header = header_write(a, name, e);
     const file_contents files[] = {
         {header_path, {{header.bytes, header.size}}},

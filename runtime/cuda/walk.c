@@ -198,6 +198,8 @@ static weir_status make_transfers(cuda_run *r, bool *out_must_wait)
 
 static weir_status go_on(cuda_run *r)
 {
+    if (sync_load(&r->run->is_cancelled))
+        return run_cancellation();
     if (!r->w) {
         r->queued = 1;
         r->next = enter_first_plan;
@@ -206,11 +208,7 @@ static weir_status go_on(cuda_run *r)
     for (bool must_wait = false;;) {
         if (r->transfer_count)
             TRY(make_transfers(r, &must_wait));
-        if (must_wait || !r->next || r->queued >= MAX_QUEUED)
-            return NULL;
-        if (sync_load(&r->run->is_cancelled))
-            return run_cancellation();
-        if (r->next == make_call)
+        if (must_wait || !r->next || r->next == make_call || r->queued >= MAX_QUEUED)
             return NULL;
         r->queued++;
         TRY(r->next(r));

@@ -1,5 +1,6 @@
 /* The targets that read tensors and executables. Both parse from the heap rather than from a
  * mapping, where AddressSanitizer would miss a read past the end. */
+#include "runtime/executable.h"
 #include "runtime/format.h"
 #include "runtime/program.h"
 #include "tests/fuzz/targets.h"
@@ -69,8 +70,10 @@ weir_status fuzz_executable(const uint8_t *bytes, size_t size)
         header->body_size % FORMAT_ALIGNMENT == 0 && format_sealed_size(header->body_size) <= size)
         format_seal(copy);
 
+    executable first; /* which may be for CUDA, and is checked but never given to a driver */
+    weir_status_free(executable_open_variant(copy, size, 0, &first));
     weir_program *program;
-    weir_status status = weir_program_load_memory(copy, size, &program);
+    weir_status status = weir_program_load_memory_on(copy, size, "cpu", &program);
     if (!status)
         status = query_signature(program, size);
     weir_program_release(program);

@@ -63,6 +63,25 @@ def test_the_command(gpus):
         assert done.returncode == 1 and words in done.stderr
 
 
+@pytest.mark.parametrize("target", ["cuda", "cuda,native"])
+def test_an_object_file_may_hold_a_gpu_s_code(gpus, target):
+    Path("m.txt").write_text(TEXT)
+    assert command("compile", "m.txt", "--target", target, "-o", "m.o").stderr == ""
+    Path("main.c").write_text("""
+        #include "m.h"
+        #include <stdio.h>
+        int main(void) {
+            weir_program *program;
+            return m_load(&program) || puts(weir_program_device(program)) < 0;
+        }""")
+    flags = f"-I{HERE.parents[1]}/runtime/include", f"-L{WEIR.parent}", f"-Wl,-rpath,{WEIR.parent}"
+    runtime = WEIR.parent / "libweir_rt.so"
+    if not runtime.exists() or b"san_init" in runtime.read_bytes():
+        pytest.skip("needs a plain build of libweir_rt")
+    subprocess.run(["cc", "main.c", "m.o", *flags, "-lweir_rt"], check=True)
+    assert subprocess.check_output("./a.out", timeout=60) == b"cuda:0\n"
+
+
 @pytest.mark.skipif("WEIR_TEST_GPU" in os.environ, reason="needs a process with no driver")
 def test_without_a_driver():
     assert weir.gpu_count() == 0 and weir.get_available_providers() == ["CPUExecutionProvider"]
