@@ -232,7 +232,7 @@ TEST(a_run_that_does_not_fit_gives_its_memory_back)
         bool is_right;
         ASSERT_FAILS(try_sums(how, sums, "cpu", 0, 4000, &is_right), WEIR_OUT_OF_MEMORY,
                      "cuda:0 is out of memory");
-        await_device_bytes(held);
+        assert_int_equal(stand_in()->counts().device_bytes, held);
     }
     assert_sums(BY_CALL, sums, "cpu", 0, 10);
     weir_program_release(sums);
@@ -258,17 +258,20 @@ static weir_status exercise(way how, const void *bytes, size_t size, weir_tensor
 {
     weir_program *sums;
     TRY(weir_program_load_memory_on(bytes, size, "cuda", &sums));
+    weir_pool *pool;
+    ASSERT_OK(weir_pool_create(1, &pool));
     weir_status status = NULL;
     for (int i = 0; !status && i < 3; i++) {
         weir_tensor *y = ramps[2];
         weir_run *run = NULL;
         status = how == BY_CALL ? weir_call_into(NULL, sums, &ramps[i / 2], 1, &y, 1)
-                                : weir_submit_into(NULL, sums, &ramps[i / 2], 1, &y, 1, &run);
+                                : weir_submit_into(pool, sums, &ramps[i / 2], 1, &y, 1, &run);
         if (run)
             status = weir_run_wait(run);
         weir_run_release(run);
         assert_true(status || is_sums_of_ramp(y, i / 2, 6));
     }
+    weir_pool_release(pool);
     weir_program_release(sums);
     return status;
 }
@@ -300,7 +303,7 @@ TEST(any_call_of_the_driver_may_fail)
     }
     stand_in()->fail_call("cuStreamAddCallback", -1, 999); /* The worker then waits itself. */
     ASSERT_OK(exercise(BY_SUBMIT, bytes, size, ramps));
-    await_device_bytes(start.device_bytes);
+    assert_int_equal(stand_in()->counts().device_bytes, start.device_bytes);
     assert_int_equal(stand_in()->counts().graphs, start.graphs);
     assert_int_equal(stand_in()->counts().modules, start.modules);
     tensors_release(ramps, 3);

@@ -3,8 +3,6 @@
 
 #include "tests/ir/parse_graph.h"
 
-#include <unistd.h>
-
 const char sums_text[] = "input x: i64[n]\n"
                          "output y = cumulate(cumulate(cumulate(x, add, 0), add, 0), add, 0)";
 
@@ -80,13 +78,16 @@ weir_status run_by(way how, weir_program *program, weir_tensor *const *inputs,
     if (how == BY_CALL)
         return weir_call(NULL, program, inputs, input_count, outputs, output_count);
     weir_run *run;
-    weir_status status = weir_submit(NULL, program, inputs, input_count, &run);
+    weir_pool *pool; /* of its own, so that no worker still holds anything on return */
+    ASSERT_OK(weir_pool_create(2, &pool));
+    weir_status status = weir_submit(pool, program, inputs, input_count, &run);
     if (!status)
         status = weir_run_wait(run);
     for (size_t i = 0; i < output_count; i++)
         if ((outputs[i] = status ? NULL : weir_run_output(run, i)))
             weir_tensor_retain(outputs[i]);
     weir_run_release(run);
+    weir_pool_release(pool);
     return status;
 }
 
@@ -106,13 +107,6 @@ void assert_sums(way how, weir_program *sums, const char *device, int64_t start,
     bool is_right;
     ASSERT_OK(try_sums(how, sums, device, start, length, &is_right));
     assert_true(is_right);
-}
-
-void await_device_bytes(int64_t bytes)
-{
-    for (int i = 0; i < 5000 && stand_in()->counts().device_bytes != bytes; i++)
-        usleep(1000);
-    assert_int_equal(stand_in()->counts().device_bytes, bytes);
 }
 
 const char *second_gpu(void)

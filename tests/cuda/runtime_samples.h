@@ -36,9 +36,6 @@ weir_status try_sums(way how, weir_program *sums, const char *device, int64_t st
                      bool *out_is_right);
 void assert_sums(way how, weir_program *sums, const char *device, int64_t start, int64_t length);
 
-/* A worker may drop a run's last references a moment after its waiter has returned. */
-void await_device_bytes(int64_t bytes);
-
 /* "cuda:1", or skips the test. */
 const char *second_gpu(void);
 

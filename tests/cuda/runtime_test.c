@@ -220,7 +220,7 @@ TEST(weights_go_up_once_and_all_memory_comes_back)
     weir_program_release(table); /* The outputs outlive it. */
     assert_true(HOLDS(y[0], 3 * (COUNT - 2), 3 * (COUNT - 1)));
     tensors_release((weir_tensor *[]){places, y[0], y[1]}, 3);
-    await_device_bytes(start.device_bytes);
+    assert_int_equal(stand_in()->counts().device_bytes, start.device_bytes);
     assert_int_equal(stand_in()->counts().modules, start.modules);
 }
 

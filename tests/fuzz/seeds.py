@@ -107,12 +107,12 @@ def mxnet_seeds():
 # ---- What Weir writes ----------------------------------------------------------------------------
 
 
-def compiled(sources):
+def compiled(sources, *flags):
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "model"), Path(folder, "model.weir")
         for data in sources:
             source.write_bytes(data)
-            command = [WEIR, "compile", source, "-o", result, "--no-cache"]
+            command = [WEIR, "compile", source, "-o", result, "--no-cache", *flags]
             if subprocess.run(command, capture_output=True, check=False).returncode == 0:
                 yield result.read_bytes()
 
@@ -145,7 +145,7 @@ def executable_seeds():
     names = "Add Gather If Loop NonZero Scan Tanh TopK Unique"
     sources = [*written_texts(), *(models[name] for name in names.split())]
     stored = [path.read_bytes() for path in ROOT.glob("tests/runtime/stored/*.weir")]
-    return [*stored, *compiled(sources)]
+    return [*stored, *compiled(sources), *compiled(sources[-3:], "--target", "sm_80")]
 
 
 # ---- Tensor files --------------------------------------------------------------------------------

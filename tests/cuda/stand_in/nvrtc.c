@@ -14,9 +14,11 @@
 #include <xxhash.h>
 
 /* As numbered in nvrtc.h. */
-typedef enum { SUCCESS = 0, OUT_OF_MEMORY = 1, INVALID_PROGRAM = 4, INVALID_OPTION = 5 } result;
+enum { SUCCESS = 0, OUT_OF_MEMORY = 1, INVALID_PROGRAM = 4, INVALID_OPTION = 5 };
 
-typedef struct {
+/* As the caller spells them, which UBSan checks. */
+typedef int result;
+typedef struct nvrtc_program {
     char *text, *cubin, *ptx; /* the text goes on with the rest of the request */
     size_t request_bytes;
     const char *log;
