@@ -5,6 +5,7 @@
 #include "codegen/cpu/schedule.h"
 #include "codegen/cuda/schedule.h"
 #include "ir/build.h"
+#include "passes/attention.h"
 #include "passes/winograd.h"
 
 typedef struct scheduler {
@@ -69,6 +70,8 @@ static void make_key(scheduler *s, const fusion_group *group)
     const size_t head[] = {group->kind,
                            group->target == group->value,
                            group->transformed_weights != NULL,
+                           group->attention.clears_blind_rows,
+                           group->attention.clears_nan,
                            group->reads.count,
                            group->members.count,
                            group->row_values.count,
@@ -94,6 +97,8 @@ static void make_key(scheduler *s, const fusion_group *group)
     }
     add_reference(s, group->value);
     add_reference(s, group->anchor);
+    add_reference(s, group->attention.first_product);
+    add_reference(s, group->attention.scores);
     add_expr(key, group->row_size);
 }
 
@@ -176,6 +181,8 @@ weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, any_target
                            const weir_options *options, scheduled_graph *out_scheduled)
 {
     fusion fused = fuse(a, g, model_bytes);
+    if (target.cuda)
+        merge_attention(a, g, &fused);
     arena *scratch = arena_new(a);
     scheduler s = {.arena = a,
                    .g = g,

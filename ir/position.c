@@ -52,8 +52,8 @@ bool ir_is_view(const ir_node *node)
 
 /* Regroups the shortest runs of axes that have equal sizes, so that an axis which the reshape
  * leaves alone keeps its index as it is. */
-static ir_position regroup(const ir_graph *g, const ir_node *from, const ir_node *to,
-                           const ir_position *at)
+ir_position ir_position_reshaped(const ir_graph *g, const ir_node *from, const ir_node *to,
+                                 const ir_position *at)
 {
     ir_position result = {at->flat, {0}};
     int from_end = from->rank, to_end = to->rank;
@@ -102,7 +102,7 @@ ir_position ir_position_in_operand(const ir_graph *g, const ir_node *node, const
 {
     const ir_node *x = node->inputs[0];
     if (node->op == IR_RESHAPE)
-        return regroup(g, node, x, at);
+        return ir_position_reshaped(g, node, x, at);
     const expr *axes[WEIR_MAX_RANK] = {0};
     for (int axis = 0; axis < x->rank; axis++) {
         if (node->op == IR_TRANSPOSE)
@@ -116,7 +116,7 @@ ir_position ir_position_in_operand(const ir_graph *g, const ir_node *node, const
 ir_position ir_position_in_result(const ir_graph *g, const ir_node *node, const ir_position *at)
 {
     if (node->op == IR_RESHAPE)
-        return regroup(g, node->inputs[0], node, at);
+        return ir_position_reshaped(g, node->inputs[0], node, at);
     assert(node->op == IR_TRANSPOSE);
     const expr *axes[WEIR_MAX_RANK] = {0};
     for (int axis = 0; axis < node->rank; axis++)

@@ -23,6 +23,10 @@ bool ir_is_view(const ir_node *node);
 /* The operand's element that a view or pad shows `at`; of a pad, it may be out of range. */
 ir_position ir_position_in_operand(const ir_graph *g, const ir_node *node, const ir_position *at);
 
+/* The same element of `to`, which has as many as `from`. */
+ir_position ir_position_reshaped(const ir_graph *g, const ir_node *from, const ir_node *to,
+                                 const ir_position *at);
+
 /* Where a reshape or transpose puts its operand's element. */
 ir_position ir_position_in_result(const ir_graph *g, const ir_node *node, const ir_position *at);
 

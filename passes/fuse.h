@@ -7,11 +7,20 @@
 typedef VEC(const ir_node *) node_list;
 
 typedef enum group_kind {
-    GROUP_MAP,    /* each element on its own, any reduction being a loop inside it */
-    GROUP_ROW,    /* reductions along the last axes, and the maps around them */
-    GROUP_ANCHOR, /* a matmul or convolution, and its epilogue */
-    GROUP_SERIAL, /* a scatter or cumulate, which walks its axis in order */
+    GROUP_MAP,       /* each element on its own, any reduction being a loop inside it */
+    GROUP_ROW,       /* reductions along the last axes, and the maps around them */
+    GROUP_ANCHOR,    /* a matmul or convolution, and its epilogue */
+    GROUP_SERIAL,    /* a scatter or cumulate, which walks its axis in order */
+    GROUP_ATTENTION, /* two matmuls and the softmax between them; see passes/attention.h */
 } group_kind;
+
+/* The group's anchor is softmax(scores) by the values. */
+typedef struct attention_parts {
+    const ir_node *first_product; /* the queries by the keys */
+    const ir_node *scores;        /* f32, each from the same element of that */
+    bool clears_blind_rows;       /* weights are 0 where every score of a row is -infinity */
+    bool clears_nan;              /* or wherever they would be NaN */
+} attention_parts;
 
 /* One step from a computed value toward the buffer that holds it. */
 typedef struct group_placement {
@@ -32,6 +41,7 @@ typedef struct fusion_group {
     const ir_node *transformed_weights; /* a read; see passes/winograd.h */
     const expr *row_size;               /* of a row group */
     node_list row_values; /* of a row group: the members with one value a row, in order */
+    attention_parts attention;
     const char *origin;
 } fusion_group;
 

@@ -15,6 +15,10 @@ lowering_list gpu_schedule(arena *a, const ir_graph *g, const fusion_group *grou
         gpu_schedule_scatter(&s);
     else if (group->kind == GROUP_SERIAL)
         gpu_schedule_scan(&s);
+    else if (group->kind == GROUP_ANCHOR)
+        gpu_schedule_product(&s);
+    else if (group->kind == GROUP_ATTENTION)
+        gpu_schedule_attention(&s);
     else
         gpu_schedule_map(&s, ir_size(g, 1));
     return s.versions;
