@@ -4,6 +4,7 @@
 #include "passes/constants.h"
 #include "passes/layout.h"
 #include "passes/simplify.h"
+#include "passes/split.h"
 
 /* Checks a pass's result when assertions are on, and frees its source. */
 static ir_graph *advance(ir_graph *source, ir_graph *result)
@@ -23,6 +24,8 @@ ir_graph *optimize(ir_graph *g, const layout_options *layout)
         g = advance(g, pass_simplify(g));
     if (!ir_failed(g))
         g = advance(g, pass_sink_transposes(g));
+    if (!ir_failed(g) && layout->is_for_gpu)
+        g = advance(g, pass_split_reductions(g));
     if (!ir_failed(g))
         g = advance(g, pass_pack_weights(g, layout));
     if (!ir_failed(g))

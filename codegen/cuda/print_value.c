@@ -9,7 +9,9 @@
 
 const char *cuda_type(int dtype)
 {
-    return dtype == KIR_POINTER ? "char *" : weir_dtype_name(dtype);
+    if (dtype == KIR_POINTER)
+        return "char *";
+    return weir_dtype_name(dtype_is_narrow(dtype) ? WEIR_U8 : dtype);
 }
 
 /* ---- Operands ----------------------------------------------------------------------------- */
