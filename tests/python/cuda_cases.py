@@ -3,6 +3,7 @@
 import concurrent.futures
 import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,6 +59,14 @@ def test_results_are_where_the_inputs_are(program):
         weir.compile(TEXT).run(y, 0)
     with pytest.raises(TypeError):
         weir.DeviceArray()
+
+
+def test_the_example_in_the_docs():
+    Path("model.onnx").write_text("weir 1 input x: f32[n] output y = neg(x)")
+    page = (Path(__file__).parents[2] / "docs/cuda-runtime.md").read_text()
+    names = {"weir": weir, "x": X}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert_on("cuda:0", names["y"], -X)
 
 
 def test_threads_share_a_program(program):
