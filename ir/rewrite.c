@@ -236,14 +236,17 @@ static void copy_bind(copier *c, const ir_node *bind)
 static void copy_call(copier *c, const ir_node *call)
 {
     int count = call->call.result_count;
+    const ir_node *const *inputs = mapped_nodes(c, call->inputs, call->input_count);
+    if (c->visit && count == 1 && (c->mapped[call->id + 1] = c->visit(&c->public, call, inputs)))
+        return;
     ir_type *types = ARENA_ARRAY(c->scratch, ir_type, count);
     for (int i = 0; i < count; i++) {
         const ir_node *result = results_of(c, call)[i];
         types[i] =
             (ir_type){result->dtype, result->rank, mapped_exprs(c, result->dims, result->rank)};
     }
-    ir_call(c->public.g, call->call.callee, mapped_nodes(c, call->inputs, call->input_count),
-            call->input_count, types, count, &c->mapped[call->id + 1]);
+    ir_call(c->public.g, call->call.callee, inputs, call->input_count, types, count,
+            &c->mapped[call->id + 1]);
 }
 
 static void copy_if(copier *c, const ir_node *node)

@@ -13,7 +13,8 @@ typedef struct ir_rewriter {
 } ir_rewriter;
 
 /* Returns what `node` of the source becomes, given what its inputs became, or NULL for a plain
- * copy. The result has the same type and dims. Not called for inputs or structure nodes. */
+ * copy. The result has the same type and dims. Not called for inputs or structure nodes, except a
+ * `call` with one result, for which it returns what that becomes. */
 typedef const ir_node *ir_visitor(ir_rewriter *r, const ir_node *node,
                                   const ir_node *const *inputs);
 

@@ -3,6 +3,7 @@
 
 #include "passes/constants.h"
 #include "passes/layout.h"
+#include "passes/merge_sort.h"
 #include "passes/simplify.h"
 #include "passes/split.h"
 
@@ -26,6 +27,8 @@ ir_graph *optimize(ir_graph *g, const layout_options *layout)
         g = advance(g, pass_sink_transposes(g));
     if (!ir_failed(g) && layout->is_for_gpu)
         g = advance(g, pass_split_reductions(g));
+    if (!ir_failed(g) && layout->is_for_gpu)
+        g = advance(g, pass_expand_sorts(g));
     if (!ir_failed(g))
         g = advance(g, pass_pack_weights(g, layout));
     if (!ir_failed(g))

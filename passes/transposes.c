@@ -213,6 +213,7 @@ static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
     case IR_SCATTER:
     case IR_MATMUL:
     case IR_CONV:
+    case IR_CALL:
         return NULL;
     default:
         return sink_below(r, node, inputs);

@@ -118,6 +118,23 @@ TEST(scatters_apply_their_updates_in_order)
     CHECK_KERNELS(cases, "f32", 0);
 }
 
+#define SORT(keys, descending, count)                                                          \
+    "input x: $T[r, n], flag: bool output y = call(\"weir\", \"sort\", [" keys ", " descending \
+    "], [i64[r, " count "]])"
+
+TEST(sorting_is_stable_and_stays_on_the_gpu)
+{
+    static const kernel_case cases[] = {
+        {"all, with NaN and infinities", SORT("div(x, rem(x, 2))", "bool(false)", "n"), "r=3 n=37",
+         ""},
+        {"the greatest", SORT("div(rem(x, 3), x)", "bool(true)", "5"), "r=1 n=1100", ""},
+        {"as the run decides", SORT("x", "flag", "n"), "r=2 n=64", ""},
+        {"one element", SORT("x", "flag", "n"), "r=2 n=1", ""},
+    };
+    CHECK_KERNELS(cases, "f32", 0);
+    assert_int_equal(check_kernels(cases + 2, 1, "i64", 0), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +146,7 @@ int main(void)
         CUDA_TEST(rows_see_their_own_reductions),
         CUDA_TEST(scans_carry_across_warps_and_pieces),
         CUDA_TEST(scatters_apply_their_updates_in_order),
+        CUDA_TEST(sorting_is_stable_and_stays_on_the_gpu),
     };
     return cmocka_run_group_tests(tests, cuda_set_up, NULL);
 }
