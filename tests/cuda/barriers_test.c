@@ -53,7 +53,7 @@ static bool is_as_expected(const sample *s, int order, int dropped_barrier)
     return is_same;
 }
 
-/* `benign` is the number of the one barrier that prevents only a harmless race, or 0. */
+/* `benign` is the number of a barrier whose loss no order of threads can show, or 0. */
 static void check_barriers(int benign, const char *text)
 {
     stand_in()->reset();
@@ -72,7 +72,7 @@ static void check_barriers(int benign, const char *text)
         for (int order = 0; nth != benign && is_as_expected(&s, order, nth); order++)
             if (order == ORDERS)
                 fail_msg("nothing changes without barrier %d of %d in: %s", nth, count, text);
-    print_message("%d of %d barriers are missed in: %.60s\n", count - (benign > 0), count, text);
+    print_message("%d of %d barriers are needed in: %.60s\n", count - (benign > 0), count, text);
 
     for (int i = 0; i < MAX_INPUTS; i++)
         weir_tensor_release(s.inputs[i]);
@@ -98,11 +98,35 @@ TEST(scans_and_scatters_need_their_barriers)
                       "output y = scatter(x, i, u, add, 1)");
 }
 
+TEST(products_need_their_barriers)
+{
+    check_barriers(0, "input a: f32[40, 520], b: f32[520, 48] output y = matmul(a, b)");
+    check_barriers(0, "input a: f16[40, 1032], b: f16[1032, 48] output y = matmul(a, b)");
+    check_barriers(0, "input a: f16[7000, 136], b: f16[136, 64] output y = matmul(a, b)");
+    check_barriers(0, "input x: f32[1, 9, 9, 32], w: f32[3, 3, 32, 40] output y = conv(x, w)");
+}
+
+#define ATTENTION(type)                                                                     \
+    "input q: " type "[64, 33, 16], k: " type "[64, 150, 16], v: " type "[64, 150, 16] "    \
+    "s = cast(matmul(q, transpose(k, [0, 2, 1])), f32) "                                    \
+    "e = exp(sub(s, broadcast(reshape(reduce(s, max, [2]), [64, 33, 1]), [64, 33, 150]))) " \
+    "p = div(e, broadcast(reshape(reduce(e, add, [2]), [64, 33, 1]), [64, 33, 150])) "      \
+    "output y = matmul(cast(p, " type "), v)"
+
+TEST(attention_needs_its_barriers)
+{
+    check_barriers(0, ATTENTION("f32"));
+    /* In this tile each warp has its own rows' scales, and a shuffle has already gathered it. */
+    check_barriers(4, ATTENTION("f16"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CUDA_TEST(reductions_need_their_barriers),
         CUDA_TEST(scans_and_scatters_need_their_barriers),
+        CUDA_TEST(products_need_their_barriers),
+        CUDA_TEST(attention_needs_its_barriers),
     };
     return cmocka_run_group_tests(tests, cuda_set_up, NULL);
 }

@@ -1,4 +1,4 @@
-"""Runs whole suites of models through the stand-in driver, and then gives every program that they
+"""Runs whole suites of models through the stand-in driver, and then gives every kernel that they
 made to the real NVRTC, for sm_80 and sm_90. With $WEIR_TEST_GPU it runs them on a GPU instead."""
 
 import argparse
@@ -55,11 +55,11 @@ def run_zoo(build: Path, zoo: list[Path]) -> bool:
     return subprocess.run(command, env=os.environ | {"WEIR_STAND_IN_OPTIMIZE": "1"}).returncode == 0
 
 
-def kernels_or_error(path: Path) -> list[toolkit.Kernel] | str:
+def kernels_or_error(request: toolkit.Request) -> list[toolkit.Kernel] | str:
     try:
-        return toolkit.compile_request(toolkit.Request.read(path)).kernels
+        return toolkit.compile_request(request).kernels
     except toolkit.CompileError as error:
-        return f"NVRTC refuses {path}:\n{error}"
+        return f"NVRTC refuses a kernel:\n{error}"
 
 
 def check_with_nvrtc(record: Path) -> bool:
@@ -67,19 +67,20 @@ def check_with_nvrtc(record: Path) -> bool:
         print("NOT CHECKED: there is no CUDA toolkit, so the real NVRTC has compiled nothing.")
         return True
     paths, kernels, problems = sorted(record.iterdir()), [], []
+    batches, origins = toolkit.distinct_kernels(paths)
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as workers:
-        for path, result in zip(paths, workers.map(kernels_or_error, paths), strict=True):
+        for result in workers.map(kernels_or_error, batches):
             if isinstance(result, str):
                 problems.append(result)
                 continue
             kernels += result
             spilling = (k for k in result if k.spilled_bytes and k.kind in TILED_KINDS)
-            problems += [f"{path} spills: {kernel}" for kernel in spilling]
+            problems += [f"{origins[kernel.name]} spills: {kernel}" for kernel in spilling]
     for architecture in sorted(ARCHITECTURES):
         own = [kernel for kernel in kernels if kernel.architecture == architecture]
         kinds = collections.Counter(kernel.kind for kernel in own)
         spilling_kinds = collections.Counter(k.kind for k in own if k.spilled_bytes)
-        print(f"NVRTC, {architecture}: {len(own)} kernels {dict(kinds)}", end="; ")
+        print(f"NVRTC, {architecture}: {len(own)} distinct kernels {dict(kinds)}", end="; ")
         print(f"spills in {dict(spilling_kinds) or 'none'}")
         if not own:
             problems.append(f"nothing was compiled for {architecture}")

@@ -12,19 +12,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 NVRTC_PLACES = ["libnvrtc.so.13", "libnvrtc.so.12", "/usr/local/cuda/lib64/libnvrtc.so"]
+BATCH = 16
 
 
 class Request(NamedTuple):
     text: bytes
-    headers: dict[bytes, bytes]
-    options: list[bytes]
+    headers: tuple[bytes, ...]  # a name, then its text
+    options: tuple[bytes, ...]
 
     @staticmethod
     def read(path: Path) -> "Request":
         """A file that the stand-in NVRTC recorded."""
         text, *rest = path.read_bytes().split(b"\0")[:-1]
         end = rest.index(b"")
-        return Request(text, dict(zip(rest[:end:2], rest[1:end:2], strict=True)), rest[end + 1 :])
+        return Request(text, tuple(rest[:end]), tuple(rest[end + 1 :]))
 
 
 class Kernel(NamedTuple):
@@ -91,10 +92,10 @@ def read_report(log: str) -> list[Kernel]:
 
 
 def compile_request(request: Request) -> Compiled:
-    program, headers = ctypes.c_void_p(), request.headers
-    texts, names = strings([*headers.values()]), strings([*headers])
+    program = ctypes.c_void_p()
+    names, texts = strings([*request.headers[::2]]), strings([*request.headers[1::2]])
     nvrtc().nvrtcCreateProgram(
-        ctypes.byref(program), request.text, b"weir.cu", len(headers), texts, names
+        ctypes.byref(program), request.text, b"weir.cu", len(names), texts, names
     )
     try:
         options = [*request.options, b"--ptxas-options=-v"]
@@ -106,6 +107,32 @@ def compile_request(request: Request) -> Compiled:
         return Compiled(fetch(program, "CUBIN"), kernels)
     finally:
         nvrtc().nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def distinct_kernels(paths: list[Path]) -> tuple[list[Request], dict[str, Path]]:
+    """Programs that hold each kernel of the recorded ones once, and where each new name came from.
+
+    Models share many of their kernels, and NVRTC is slow to start on a program."""
+    groups: dict[Request, dict[bytes, bytes]] = {}
+    origins: dict[str, Path] = {}
+    for path in paths:
+        request = Request.read(path)
+        start, *kernels = re.split(rb"^(?=typedef struct)", request.text, flags=re.MULTILINE)
+        group = groups.setdefault(request._replace(text=start), {})
+        for kernel in kernels:
+            name = re.findall(rb"KERNEL\((\w+)", kernel)[0]
+            stem = name.rstrip(b"0123456789")
+            if (key := kernel.replace(name, stem).strip()) not in group:
+                new_name = b"%s%d" % (stem, len(origins))
+                group[key], origins[new_name.decode()] = kernel.replace(name, new_name), path
+    batches = []
+    for request, group in groups.items():
+        texts = list(group.values())
+        batches += [
+            request._replace(text=b"\n".join([request.text, *texts[first : first + BATCH]]))
+            for first in range(0, len(texts), BATCH)
+        ]
+    return batches, origins
 
 
 def opcodes(cubin: bytes) -> dict[str, set[str]]:
