@@ -68,15 +68,13 @@ static void lack_cuda(const char *words)
 
 static void lack_a_driver_or_a_gpu(void)
 {
-    char *path = strdup(getenv("WEIR_CUDA_DRIVER"));
     setenv("WEIR_CUDA_DRIVER", "./absent.so", true);
     lack_cuda("NVIDIA's driver, which cannot be loaded: ./absent.so");
     setenv("WEIR_CUDA_DRIVER", "libm.so.6", true);
     lack_cuda("CUDA 12.0 or later, but libm.so.6 has no cuInit");
-    setenv("WEIR_CUDA_DRIVER", path, true);
+    cuda_set_up(NULL);
     setenv("WEIR_STAND_IN_DEVICES", "", true);
     lack_cuda("finds no GPU");
-    free(path);
 }
 
 static void choose_among_three_gpus(void)
