@@ -70,6 +70,34 @@ TEST(a_list_of_targets_is_put_in_order)
     assert_string_equal(list.items[0].tune, native.tune);
 }
 
+TEST(gpu_architectures_share_one_variant_that_comes_first)
+{
+    target_list list = options_for("aarch64,sm_120,sm_80,sm_90,sm_80").targets;
+    assert_int_equal(target_list_variant_count(&list), 2);
+    const cuda_target *cuda = target_list_variant(&list, 0).cuda;
+    assert_int_equal(cuda->count, 3);
+    assert_memory_equal(cuda->architectures, ((uint32_t[]){80, 90, 120}), 3 * sizeof(uint32_t));
+    assert_string_equal(target_list_variant(&list, 1).cpu->name, "aarch64");
+
+    ASSERT_FAILS(target_list_parse("sm_75", &list), WEIR_UNSUPPORTED, "needs sm_80 or later");
+    static const char *const malformed[] = {"sm_", "sm_9x", "sm_90a", "sm_1000", "sm", "sm_-90"};
+    for (size_t i = 0; i < COUNT_OF(malformed); i++)
+        ASSERT_FAILS(target_list_parse(malformed[i], &list), WEIR_INVALID_ARGUMENT, "such as sm_90");
+}
+
+TEST(a_missing_nvrtc_is_named)
+{
+    ir_graph *g = two_layers();
+    weir_options options = options_for("sm_90");
+    mapping bytes;
+    setenv("WEIR_NVRTC", "absent/libnvrtc.so", 1);
+    ASSERT_FAILS(compile_to_bytes(g, &options, &bytes), WEIR_UNSUPPORTED, "absent/libnvrtc.so");
+    setenv("WEIR_NVRTC", "libm.so.6", 1);
+    ASSERT_FAILS(compile_to_bytes(g, &options, &bytes), WEIR_UNSUPPORTED, "has no nvrtcVersion");
+    unsetenv("WEIR_NVRTC");
+    weir_graph_free(g);
+}
+
 TEST(a_bad_list_is_refused_and_changes_nothing)
 {
     static const char *const cases[][2] = {{"", "\"\""},
@@ -299,6 +327,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_list_of_targets_is_put_in_order),
+        cmocka_unit_test(gpu_architectures_share_one_variant_that_comes_first),
+        cmocka_unit_test(a_missing_nvrtc_is_named),
         cmocka_unit_test(a_bad_list_is_refused_and_changes_nothing),
         TEST_IN_FOLDER(a_foreign_target_compiles_to_a_file_but_not_to_a_program),
         cmocka_unit_test(equal_weights_are_stored_once_for_all_targets_that_pack_alike),

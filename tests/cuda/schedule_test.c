@@ -1,5 +1,8 @@
 /* Maps, reductions, scans and scatters at sizes that reach each of their GPU schedules. */
 #include "tests/cuda/kernel_check.h"
+#include "tests/cuda/runtime_samples.h"
+
+#include <stdlib.h>
 
 TEST(maps_put_every_element_in_place)
 {
@@ -135,6 +138,37 @@ TEST(sorting_is_stable_and_stays_on_the_gpu)
     assert_int_equal(check_kernels(cases + 2, 1, "i64", 0), 0);
 }
 
+/* The tensor between has 2^34 elements, and is never stored. */
+TEST(indices_pass_32_bits)
+{
+    static const char text[] =
+        "input x: i64[2, n] size side = 131071 * n "
+        "t = reshape(transpose(reshape(iota(side * side), [side, side]), [1, 0]), [side * side]) "
+        "output y = slice(t, [side * side - side - 1], [3], [1])";
+    const int64_t side = 131071, last = side * side - 1;
+    weir_program *program = program_on("cuda", text);
+    weir_tensor *x, *y;
+    ASSERT_OK(weir_tensor_create(WEIR_I64, 2, (int64_t[]){2, 1}, &x));
+    ASSERT_OK(weir_call(NULL, program, &x, 1, &y, 1));
+    assert_true(HOLDS(y, last - 1, side - 1, 2 * side - 1));
+    weir_tensor_release(x);
+    weir_tensor_release(y);
+    weir_program_release(program);
+}
+
+TEST(buffers_pass_32_bits)
+{
+    static const kernel_case cases[] = {
+        {"the far end of 4 GiB",
+         "input x: f16[n, 65536], b: f16[16, 8] far = slice(x, [n - 9, 65520], [9, 16], [1, 1]) "
+         "output p = matmul(far, b), s = reduce(slice(x, [0, 7], [n, 1], [1, 1]), add, [0])",
+         "n=32800", NULL},
+    };
+    if (!getenv("WEIR_TEST_FULL"))
+        skip();
+    CHECK_KERNELS(cases, "f16", 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -147,6 +181,8 @@ int main(void)
         CUDA_TEST(scans_carry_across_warps_and_pieces),
         CUDA_TEST(scatters_apply_their_updates_in_order),
         CUDA_TEST(sorting_is_stable_and_stays_on_the_gpu),
+        CUDA_TEST(indices_pass_32_bits),
+        CUDA_TEST(buffers_pass_32_bits),
     };
     return cmocka_run_group_tests(tests, cuda_set_up, NULL);
 }
