@@ -82,7 +82,8 @@ TEST(gpu_architectures_share_one_variant_that_comes_first)
     ASSERT_FAILS(target_list_parse("sm_75", &list), WEIR_UNSUPPORTED, "needs sm_80 or later");
     static const char *const malformed[] = {"sm_", "sm_9x", "sm_90a", "sm_1000", "sm", "sm_-90"};
     for (size_t i = 0; i < COUNT_OF(malformed); i++)
-        ASSERT_FAILS(target_list_parse(malformed[i], &list), WEIR_INVALID_ARGUMENT, "such as sm_90");
+        ASSERT_FAILS(target_list_parse(malformed[i], &list), WEIR_INVALID_ARGUMENT,
+                     "such as sm_90");
 }
 
 TEST(a_missing_nvrtc_is_named)

@@ -7,6 +7,7 @@
 #include "tests/ir/parse_graph.h"
 #include "tests/runtime/folder.h"
 
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -346,6 +347,20 @@ TEST(a_forked_child_leaves_the_driver_alone)
     weir_program_release(inherited_for_cpu);
 }
 
+static void ignore_signal(__attribute__((unused)) int number)
+{
+}
+
+TEST(compiling_leaves_signal_handlers_alone)
+{
+    struct sigaction own = {.sa_handler = ignore_signal, .sa_flags = SA_ONSTACK}, before, after;
+    assert_int_equal(sigaction(SIGTERM, &own, &before), 0);
+    weir_program_release(program_on("cuda", "input x: i64[77] output y = neg(x)"));
+    assert_int_equal(sigaction(SIGTERM, &before, &after), 0);
+    assert_true(after.sa_handler == ignore_signal);
+    assert_int_equal(after.sa_flags & (SA_ONSTACK | SA_RESTART), SA_ONSTACK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -359,6 +374,7 @@ int main(void)
         CUDA_TEST(an_endless_loop_can_be_cancelled),
         CUDA_TEST(a_kernel_that_crashes_is_reported_either_way),
         CUDA_TEST(a_forked_child_leaves_the_driver_alone),
+        CUDA_TEST(compiling_leaves_signal_handlers_alone),
     };
     return cmocka_run_group_tests(tests, cuda_set_up, NULL);
 }

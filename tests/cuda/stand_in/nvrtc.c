@@ -5,6 +5,7 @@
  */
 #include "tests/cuda/stand_in/image.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +99,7 @@ API(nvrtcCompileProgram, program *p, int option_count, const char *const *option
 {
     static const char prefix[] = "--gpu-architecture=sm_";
     long architecture = 0;
+    signal(SIGTERM, signal(SIGTERM, SIG_DFL)); /* as NVRTC does, losing the handler's flags */
     for (int i = 0; i < option_count; i++) {
         append(p, options[i]);
         if (strncmp(options[i], prefix, strlen(prefix)) == 0)
