@@ -2,7 +2,7 @@
 #include "codegen/cuda/nvrtc.h"
 
 #include "codegen/compiler_gate.h"
-#include "codegen/cuda/signals.h"
+#include "codegen/cuda/shield.h"
 #include "runtime/base/base.h"
 #include "runtime/base/resident.h"
 
@@ -77,7 +77,7 @@ static weir_status open_inside_gate(nvrtc *compiler)
     memcpy(&compiler->calls, (const void *)functions, sizeof functions);
     compiler->calls.version(&compiler->major, &compiler->minor);
     open_builtins(compiler);
-    signals_filter_library(library);
+    shield_filter_library(library);
     return NULL;
 }
 
@@ -128,7 +128,7 @@ weir_status nvrtc_compile(const nvrtc *compiler, const char *source, uint32_t ar
     bool has_cache = compiler->major * 100 + compiler->minor >= 1209;
 
     TRY(compiler_enter());
-    signals_shield(true);
+    shield_thread(true);
     nvrtc_program *program = NULL;
     int error = compiler->calls.create(&program, source, "weir.cu", 1,
                                        &(const char *){(const char *)device_header},
@@ -142,7 +142,7 @@ weir_status nvrtc_compile(const nvrtc *compiler, const char *source, uint32_t ar
     weir_status status = error ? explain(compiler, program, error, architecture) : NULL;
     if (program)
         compiler->calls.destroy(&program);
-    signals_shield(false);
+    shield_thread(false);
     compiler_leave();
     return status;
 }
