@@ -15,7 +15,7 @@ import toolkit
 TESTS = Path(__file__).resolve().parents[1]
 ARCHITECTURES = {"sm_80", "sm_90"}
 TILED_KINDS = {"matmul", "conv", "attention"}
-PARTS = "fixed", "symbolic", "random", "zoo", "nvrtc"
+PARTS = "command", "fixed", "symbolic", "random", "zoo", "nvrtc"
 
 
 def use_build(build: Path) -> None:
@@ -28,13 +28,29 @@ def use_build(build: Path) -> None:
         os.environ["WEIR_NVRTC"] = str(build / "tests/libstand_in_nvrtc.so")
 
 
-def run_backend_tests(every: int, is_symbolic: bool) -> bool:
-    """Those that pass on the CPU."""
+def backend_folders(first: int, every: int) -> dict[str, str]:
+    """Of the tests that pass on the CPU, by name."""
     from backend_exceptions import excuse_for
-    from backend_suite import CASES, PASSED, run_suite
+    from backend_suite import CASES
 
     names = sorted(name for name in CASES if not excuse_for(name))
-    names = names[is_symbolic * every // 2 :: every]
+    return {name: CASES[name].model_dir for name in names[first::every]}
+
+
+def run_command(build: Path, every: int) -> bool:
+    """The backend tests without Python, which cannot load a sanitized Weir."""
+    flags = "--device", "cuda", "--rtol", "1e-3", "--atol", "1e-7"
+    command = [build / "weir", "test", *flags, *backend_folders(every // 3, every).values()]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    lines = (line for line in done.stdout.splitlines() if not line.startswith("ok "))
+    print("Backend tests through `weir test`:", *lines, sep="\n")
+    return done.returncode == 0
+
+
+def run_backend_tests(every: int, is_symbolic: bool) -> bool:
+    from backend_suite import PASSED, run_suite
+
+    names = list(backend_folders(is_symbolic * every // 2, every))
     verdicts = run_suite(is_symbolic, names, "CUDA")
     failed = {name: verdict for name, verdict in verdicts.items() if verdict.outcome != PASSED}
     for name, verdict in failed.items():
@@ -95,7 +111,7 @@ def main() -> int:
     add("--every", type=int, default=1, metavar="N", help="only every Nth backend test")
     add("--graphs", type=int, default=1000, metavar="N", help="random graphs (%(default)s)")
     add("--zoo", type=Path, nargs="+", metavar="FOLDER", help="models, as for `weir test`")
-    add("--only", choices=PARTS, nargs="+", default=PARTS)
+    add("--only", choices=PARTS, nargs="+", default=PARTS[1:], help="all but `command`")
     add("--record", type=Path, metavar="FOLDER", help="keep the programs for NVRTC here")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
@@ -107,6 +123,7 @@ def main() -> int:
         record.mkdir(parents=True, exist_ok=True)
         os.environ["WEIR_STAND_IN_RECORD"] = str(record)
         parts = {
+            "command": lambda: run_command(build, options.every),
             "fixed": lambda: run_backend_tests(options.every, is_symbolic=False),
             "symbolic": lambda: run_backend_tests(options.every, is_symbolic=True),
             "random": lambda: run_random_graphs(options.graphs),

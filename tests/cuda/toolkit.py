@@ -37,7 +37,7 @@ class Kernel(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return self.name.removeprefix("weir_").split("_")[0]
+        return self.name.removeprefix("weir_").rstrip("_0123456789")
 
 
 class Compiled(NamedTuple):
