@@ -2,6 +2,7 @@
 #include "codegen/cuda/factors.h"
 
 #include "codegen/cuda/threads.h"
+#include "ir/nn.h"
 #include "passes/estimate.h"
 
 product_shape product_shape_of(const ir_graph *g, const ir_node *anchor)
@@ -24,11 +25,11 @@ ir_position product_result_at(const ir_graph *g, const ir_node *anchor, const ex
     if (anchor->op == IR_MATMUL) {
         axes[last - 1] = row;
         axes[last] = column;
-        return gpu_merged_position(g, anchor, axes, gpu_axis_bits(0, last - 1), batch);
+        return gpu_merged_position(g, anchor, axes, nn_axis_range(0, last - 1), batch);
     }
     const expr *first = expr_mul(g->exprs, batch, product_shape_of(g, anchor).columns);
     axes[last] = expr_add(g->exprs, first, column);
-    return gpu_merged_position(g, anchor, axes, gpu_axis_bits(0, last), row);
+    return gpu_merged_position(g, anchor, axes, nn_axis_range(0, last), row);
 }
 
 static ir_position in_matrix(const ir_graph *g, const ir_node *anchor, factor_side side,

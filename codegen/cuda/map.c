@@ -2,6 +2,7 @@
  * reduction, computes one vector of them. Trial kernels show along which axes memory lies. */
 #include "codegen/cuda/threads.h"
 
+#include "ir/nn.h"
 #include "passes/estimate.h"
 
 enum {
@@ -66,7 +67,7 @@ static gpu_kernel *build(const map_job *job, map_plan plan)
     ir_unflatten(g, parts[0], node->dims, plan.first, axes);
     ir_unflatten(g, parts[2], node->dims + plan.end, node->rank - plan.end, axes + plan.end);
     const expr *index = gpu_enter_lanes(c, extent, parts[1], plan.lanes);
-    ir_position at = gpu_merged_position(g, node, axes, gpu_axis_bits(plan.first, plan.end), index);
+    ir_position at = gpu_merged_position(g, node, axes, nn_axis_range(plan.first, plan.end), index);
     at.flat = expr_add(p, expr_mul(p, expr_add(p, expr_mul(p, parts[0], extent), index), dims[2]),
                        parts[2]);
     if (plan.team.size > 1) {

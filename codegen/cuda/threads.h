@@ -71,12 +71,6 @@ void gpu_end_if(gpu_kernel *c, kir_value condition);
 ir_position gpu_merged_position(const ir_graph *g, const ir_node *node, const expr *const *axes,
                                 uint32_t merged, const expr *index);
 
-/* The bits of axes [first, end). */
-static inline uint32_t gpu_axis_bits(int first, int end)
-{
-    return (1u << end) - (1u << first);
-}
-
 /* How many lanes fill a vector of the group's largest tensor, and how many suit an extent. */
 int gpu_most_lanes(const gpu_scheduler *s);
 int gpu_lanes_for(const ir_graph *g, const expr *extent, int most);
