@@ -181,8 +181,7 @@ weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, any_target
                            const weir_options *options, scheduled_graph *out_scheduled)
 {
     fusion fused = fuse(a, g, model_bytes);
-    if (target.cuda)
-        merge_attention(a, g, &fused);
+    merge_attention(a, g, &fused);
     arena *scratch = arena_new(a);
     scheduler s = {.arena = a,
                    .g = g,

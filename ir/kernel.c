@@ -254,6 +254,19 @@ void kir_transpose(kir_builder *k, kir_value *rows, int count)
     }
 }
 
+kir_value kir_sum_each(kir_builder *k, kir_value *rows, int count)
+{
+    kir_type type = kir_type_of(k, rows[0]);
+    for (int distance = count / 2; distance; distance /= 2) {
+        for (int i = 0; i < distance; i++) {
+            kir_value a = rows[i], b = rows[i + distance];
+            kir_value low = emit(k, KIR_EXCHANGE_LOW, type, distance, a, b, 0);
+            rows[i] = kir_binary(k, IR_ADD, low, emit(k, KIR_EXCHANGE_HIGH, type, distance, a, b, 0));
+        }
+    }
+    return rows[0];
+}
+
 kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_t element_bytes)
 {
     if (is_i64_constant(k, count, 0))

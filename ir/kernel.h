@@ -159,6 +159,9 @@ kir_value kir_any(kir_builder *k, kir_value condition);
 /* Transposes `count` vectors of `count` lanes in place. */
 void kir_transpose(kir_builder *k, kir_value *rows, int count);
 
+/* Lane i is the sum of the lanes of vector i, of `count` with `count` lanes. Overwrites them. */
+kir_value kir_sum_each(kir_builder *k, kir_value *rows, int count);
+
 kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_t element_bytes);
 kir_value kir_offset(kir_builder *k, kir_value pointer, int64_t bytes);
 kir_value kir_load_pointer(kir_builder *k, kir_value pointer);

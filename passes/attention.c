@@ -130,9 +130,11 @@ static bool is_head_size(const expr *size)
     return expr_is_constant(size) && size->value > 0 && size->value <= ATTENTION_MAX_HEAD_SIZE;
 }
 
+/* Keys or values in a CPU's panels are weights, whose own schedule is better. */
 static bool is_float_matmul(const fusion_group *group)
 {
     return group->kind == GROUP_ANCHOR && group->anchor->op == IR_MATMUL &&
+           group->anchor->product.panel <= 1 &&
            (group->anchor->dtype == WEIR_F32 || dtype_is_half(group->anchor->dtype));
 }
 

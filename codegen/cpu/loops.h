@@ -89,6 +89,7 @@ void cpu_schedule_squares(cpu_kernel *c);
 void cpu_schedule_serial(cpu_kernel *c);
 void cpu_schedule_rows(cpu_kernel *c);
 void cpu_schedule_product(cpu_kernel *c);
+void cpu_schedule_attention(cpu_kernel *c);
 void cpu_schedule_winograd(cpu_kernel *c);
 void cpu_schedule_depthwise(cpu_kernel *c);
 

@@ -87,9 +87,8 @@ static void describe_conv(product *s)
             s->zeros = product_zeros(s, s->run_length->value);
 }
 
-product product_describe(cpu_kernel *c)
+product product_describe_anchor(cpu_kernel *c, const ir_node *anchor)
 {
-    const ir_node *anchor = c->l.group->anchor;
     product s = {.c = c, .anchor = anchor, .element_bytes = (int64_t)dtype_size(anchor->dtype)};
     s.vector = kir_vector(anchor->dtype, c->target->vector_bytes / (int)s.element_bytes);
     if (anchor->op == IR_CONV)

@@ -22,7 +22,12 @@ typedef struct product {
     kir_value zeros; /* one run of them, if there is padding */
 } product;
 
-product product_describe(cpu_kernel *c);
+product product_describe_anchor(cpu_kernel *c, const ir_node *anchor);
+
+static inline product product_describe(cpu_kernel *c)
+{
+    return product_describe_anchor(c, c->l.group->anchor);
+}
 
 static inline const expr *product_depth(const product *s)
 {

@@ -90,6 +90,8 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_
         return (schedule){"rows", cpu_schedule_rows};
     case GROUP_SERIAL:
         return (schedule){ir_op_name(group->value->op), cpu_schedule_serial};
+    case GROUP_ATTENTION:
+        return (schedule){"attention", cpu_schedule_attention};
     case GROUP_ANCHOR:
         if (group->transformed_weights)
             return (schedule){"winograd", cpu_schedule_winograd};
@@ -151,7 +153,7 @@ static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_grou
 {
     int axes = most_axes(group);
     cpu_kernel *best = build(a, g, group, target, (loop_choice){axes, LANES_ALONG});
-    if (group->kind == GROUP_ANCHOR ||
+    if (group->anchor ||
         (!group_has_member(group, IR_REDUCE) && !is_irregular(&best->l.k.kernel)))
         return best;
 

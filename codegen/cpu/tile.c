@@ -104,12 +104,29 @@ static void multiply_run(const register_tile *t, const prefetcher *ahead, const 
     }
 }
 
+static kir_value row_of_sums(const register_tile *t, kir_value row)
+{
+    lowering *l = &t->s->c->l;
+    if (!t->sum_pitch)
+        return kir_advance(&l->k, t->sums, row, product_row_bytes(t->s));
+    row = kir_binary(&l->k, IR_MUL, row, lower_index(l, t->sum_pitch));
+    return kir_advance(&l->k, t->sums, row, t->s->element_bytes);
+}
+
+static kir_value place_of_sum(const register_tile *t, int i)
+{
+    kir_builder *k = &t->s->c->l.k;
+    int row = t->sum_pitch ? i / vectors_across(t->s) : 0;
+    int64_t within = i - row * vectors_across(t->s);
+    return kir_offset(k, row ? row_of_sums(t, kir_i64(k, row)) : t->sums,
+                      within * t->s->vector.lanes * t->s->element_bytes);
+}
+
 static void multiply(const register_tile *t, const prefetcher *ahead)
 {
     const product *s = t->s;
     kir_builder *k = &s->c->l.k;
     int count = t->rows * t->panel_count * vectors_across(s);
-    int64_t vector_bytes = s->vector.lanes * s->element_bytes;
     kir_value sums[MAX_SUMS] = {0};
     for (int i = 0; i < count; i++)
         sums[i] = kir_variable(k, kir_bits(k, s->vector, 0));
@@ -117,7 +134,7 @@ static void multiply(const register_tile *t, const prefetcher *ahead)
         kir_if(k, t->resumes);
         for (int i = 0; i < count; i++)
             kir_set(k, sums[i],
-                    kir_load(k, s->vector, kir_offset(k, t->sums, i * vector_bytes), KIR_NO_VALUE,
+                    kir_load(k, s->vector, place_of_sum(t, i), KIR_NO_VALUE,
                              false));
         kir_end(k);
     }
@@ -129,7 +146,7 @@ static void multiply(const register_tile *t, const prefetcher *ahead)
 
     for (int i = 0; i < count; i++) {
         kir_value sum = kir_get(k, sums[i]);
-        kir_store(k, kir_offset(k, t->sums, i * vector_bytes), sum, KIR_NO_VALUE);
+        kir_store(k, place_of_sum(t, i), sum, KIR_NO_VALUE);
     }
 }
 
@@ -197,7 +214,7 @@ void tile_multiply_rows(register_tile t, tile_heights heights, const expr *rows,
     kir_value is_tall = kir_binary(k, IR_LT, tile, tall_tiles);
     t.entries = kir_advance(k, t.entries, first, t.runs * KIR_POINTER_BYTES);
     if (keeps_sums)
-        t.sums = kir_advance(k, t.sums, first, product_row_bytes(t.s));
+        t.sums = row_of_sums(&t, first);
 
     if (has_low)
         kir_if(k, is_tall);

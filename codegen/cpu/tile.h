@@ -19,6 +19,7 @@ typedef struct register_tile {
     /* Where the sums go, one panel's width after another. Passing through memory costs little, and
      * lets one small loop run the epilogue for every shape of tile. */
     kir_value sums;
+    const expr *sum_pitch; /* if set, the elements from one row of sums to the next */
     kir_value resumes;  /* whether to go on from the sums that are there; KIR_NO_VALUE for never */
     kir_value upcoming; /* as much again of the right operand, to fetch meanwhile; optional */
     bool is_short;      /* few tiles will share that fetching */

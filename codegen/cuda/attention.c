@@ -5,6 +5,7 @@
 #include "codegen/cuda/tile.h"
 
 #include "codegen/math.h"
+#include "codegen/softmax.h"
 
 #include <math.h>
 
@@ -116,11 +117,6 @@ static void store_scale(gpu_kernel *c, const attention *a, kir_value scale)
     gpu_end_if(c, is_leader);
 }
 
-static kir_value exp_of_difference(kir_builder *k, kir_value x, kir_value y)
-{
-    return math_unary(k, IR_EXP, WEIR_F32, kir_binary(k, IR_SUB, x, y));
-}
-
 /* Turns the tile's scores into weights, and leaves the scale for what has been summed so far. */
 static void weigh(gpu_kernel *c, const attention *a, const expr *first_key)
 {
@@ -139,12 +135,10 @@ static void weigh(gpu_kernel *c, const attention *a, const expr *first_key)
     highest = gpu_across_team(c, IR_MAX, lower_across_lanes(l, IR_MAX, highest));
     kir_set(k, a->highest, highest);
 
-    /* A query that has seen no key yet has weights of 0, not NaN. */
-    kir_value zero = kir_bits(k, kir_type_of(k, highest), 0), sum = zero;
-    kir_value base = kir_select(k, kir_with(k, IR_EQ, highest, -INFINITY), zero, highest);
+    kir_value sum = kir_bits(k, kir_type_of(k, highest), 0);
     weir_dtype dtype = a->mixing[0].dtype;
     for (int i = 0; i < share / lanes; i++) {
-        kir_value weights = exp_of_difference(k, scores[i], base);
+        kir_value weights = softmax_weight(k, scores[i], highest);
         sum = kir_binary(k, IR_ADD, sum, weights);
         const expr *offset = expr_add(p, expr_scale(p, gpu_team_number(c), a->mixing[0].pitch),
                                       expr_scale(p, vectors[i], lanes));
@@ -153,7 +147,7 @@ static void weigh(gpu_kernel *c, const attention *a, const expr *first_key)
                           math_to_memory(k, dtype, math_cast(k, WEIR_F32, dtype, weights)),
                           KIR_NO_VALUE);
     }
-    kir_value scale = exp_of_difference(k, before, base);
+    kir_value scale = softmax_weight(k, before, highest);
     sum = lower_across_lanes(l, IR_ADD, sum);
     kir_set(k, a->total, kir_fma(k, kir_get(k, a->total), scale, sum));
     store_scale(c, a, scale);
@@ -200,22 +194,13 @@ static void walk_keys(gpu_kernel *c, const attention *a, const tile_place *place
     kir_barrier(k);
 }
 
-/* Divides by each query's total weight. A sum over no keys is 0. */
-static void normalize(gpu_kernel *c, const attention *a, const tile_sums *result,
-                      kir_value has_keys)
+static void normalize(gpu_kernel *c, const attention *a, const tile_sums *result)
 {
-    kir_builder *k = &c->l.k;
-    kir_value total = gpu_across_team(c, IR_ADD, kir_get(k, a->total));
-    kir_type type = kir_type_of(k, total);
-    kir_value zero = kir_bits(k, type, 0), counts = has_keys;
-    kir_value scale = kir_binary(k, IR_DIV, kir_number(k, type, 1), total);
-    if (a->parts->clears_blind_rows)
-        counts = kir_both(k, counts, kir_not(k, kir_binary(k, IR_EQ, total, zero)));
-    if (a->parts->clears_nan)
-        counts = kir_both(k, counts, kir_binary(k, IR_LT, zero, total));
-    store_scale(c, a, counts ? kir_select(k, counts, scale, zero) : scale);
-    kir_barrier(k);
-    sums_scale_rows(c, result, a->scales, counts);
+    bool zero_clears;
+    kir_value total = gpu_across_team(c, IR_ADD, kir_get(&c->l.k, a->total));
+    store_scale(c, a, softmax_scale(&c->l, total, &zero_clears));
+    kir_barrier(&c->l.k);
+    sums_scale_rows(c, result, a->scales, zero_clears);
 }
 
 static const expr *query_tiles(const ir_graph *g, const ir_node *anchor, int queries)
@@ -249,7 +234,7 @@ static gpu_kernel *build(const gpu_scheduler *s, int queries)
     gpu_begin_if(c, has_keys);
     walk_keys(c, &a, &place, &result);
     gpu_end_if(c, has_keys);
-    normalize(c, &a, &result, has_keys);
+    normalize(c, &a, &result);
 
     c->shared_bytes = (int)max_i64(c->shared_bytes, a.tile_start + sums_bytes(&result));
     sums_spill(c, &result, a.query_memory);

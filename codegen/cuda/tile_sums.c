@@ -2,6 +2,7 @@
 #include "codegen/cuda/tile.h"
 
 #include "codegen/math.h"
+#include "codegen/softmax.h"
 
 /* A fragment is what one thread of a warp holds of a matrix. The PTX manual gives their layouts. */
 enum {
@@ -261,10 +262,7 @@ void sums_scale_rows(gpu_kernel *c, const tile_sums *sums, kir_value scales, boo
         kir_value scale = kir_gather(k, WEIR_F32, first, places, KIR_NO_VALUE, false);
         for (int column = 0; column < sums->counts[1]; column++) {
             kir_value variable = *variable_at(sums, row, column);
-            kir_value scaled = kir_binary(k, IR_MUL, kir_get(k, variable), scale);
-            if (zero_clears)
-                scaled = kir_select(k, kir_with(k, IR_EQ, scale, 0), scale, scaled);
-            kir_set(k, variable, scaled);
+            kir_set(k, variable, softmax_apply_scale(k, kir_get(k, variable), scale, zero_clears));
         }
     }
 }
