@@ -261,7 +261,8 @@ kir_value kir_sum_each(kir_builder *k, kir_value *rows, int count)
         for (int i = 0; i < distance; i++) {
             kir_value a = rows[i], b = rows[i + distance];
             kir_value low = emit(k, KIR_EXCHANGE_LOW, type, distance, a, b, 0);
-            rows[i] = kir_binary(k, IR_ADD, low, emit(k, KIR_EXCHANGE_HIGH, type, distance, a, b, 0));
+            rows[i] =
+                kir_binary(k, IR_ADD, low, emit(k, KIR_EXCHANGE_HIGH, type, distance, a, b, 0));
         }
     }
     return rows[0];

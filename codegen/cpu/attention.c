@@ -59,7 +59,8 @@ static void finish_scores(cpu_kernel *c, const expr *key, void *context)
     at = ir_position_reshaped(l->g, parts->first_product, parts->scores, &at);
     kir_value scores = lower_value_at(l, parts->scores, &at);
     if (l->lanes.mask)
-        scores = kir_select(k, l->lanes.mask, scores, kir_number(k, kir_vector(WEIR_F32, 1), -INFINITY));
+        scores =
+            kir_select(k, l->lanes.mask, scores, kir_number(k, kir_vector(WEIR_F32, 1), -INFINITY));
     if (scores != product_value)
         access_row(l, w, key, scores);
     /* This may pass over a NaN, which shows in its weight anyway. */
@@ -278,7 +279,6 @@ void cpu_schedule_attention(cpu_kernel *c)
     expr_pool *p = g->exprs;
     attention a = {.scoring = product_describe_anchor(c, l->group->attention.first_product)};
     a.mixing = product_describe(c);
-    a.mixing.run_stride = ir_size(g, 1);
     if (!expr_is_constant(a.scoring.n)) { /* there may be few keys */
         int64_t narrow = max_i64(2 * (int64_t)a.scoring.vector.lanes, NARROWEST_PANEL);
         a.scoring.width = min_i64(a.scoring.width, narrow);
@@ -305,6 +305,7 @@ void cpu_schedule_attention(cpu_kernel *c)
         kir_else(k);
         const expr *block_tiles = schedule_blocks(a, heights, block_rows);
         kir_end(k);
-        l->task.tile_count = expr_if_zero(p, expr_offset(p, queries, -1), single_tiles, block_tiles);
+        l->task.tile_count =
+            expr_if_zero(p, expr_offset(p, queries, -1), single_tiles, block_tiles);
     }
 }

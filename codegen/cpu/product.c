@@ -39,7 +39,9 @@ static void describe_matmul(product *s)
     s->n = anchor->dims[rank - 1];
     s->runs = 1;
     s->run_length = anchor->inputs[0]->dims[rank - 1];
-    s->run_stride = product_stride(s, anchor->inputs[0], rank - 1);
+    bool has_rows_in_scratch = l->group->kind == GROUP_ATTENTION && anchor == l->group->anchor;
+    s->run_stride =
+        has_rows_in_scratch ? ir_size(l->g, 1) : product_stride(s, anchor->inputs[0], rank - 1);
 }
 
 kir_value product_zeros(const product *s, int64_t count)

@@ -24,8 +24,8 @@ static void add_term(const row_walk *walk, int i, const expr *term)
     lowering *l = &s->c->l;
     kir_builder *k = &l->k;
     const ir_node *matrix = s->anchor->inputs[1];
-    kir_value left =
-        lower_load(l, s->anchor->dtype, walk->row, expr_mul(l->g->exprs, term, s->run_stride), false);
+    kir_value left = lower_load(l, s->anchor->dtype, walk->row,
+                                expr_mul(l->g->exprs, term, s->run_stride), false);
     ir_position at = product_position(s, matrix, walk->batch, term, walk->columns[i]);
     kir_value right = lower_value_at(l, matrix, &at), total = kir_get(k, walk->totals[i]);
     kir_value next = kir_fma(k, left, right, total);

@@ -153,8 +153,7 @@ static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_grou
 {
     int axes = most_axes(group);
     cpu_kernel *best = build(a, g, group, target, (loop_choice){axes, LANES_ALONG});
-    if (group->anchor ||
-        (!group_has_member(group, IR_REDUCE) && !is_irregular(&best->l.k.kernel)))
+    if (group->anchor || (!group_has_member(group, IR_REDUCE) && !is_irregular(&best->l.k.kernel)))
         return best;
 
     double least = estimate_cost(best);

@@ -133,9 +133,7 @@ static void multiply(const register_tile *t, const prefetcher *ahead)
     if (t->resumes) {
         kir_if(k, t->resumes);
         for (int i = 0; i < count; i++)
-            kir_set(k, sums[i],
-                    kir_load(k, s->vector, place_of_sum(t, i), KIR_NO_VALUE,
-                             false));
+            kir_set(k, sums[i], kir_load(k, s->vector, place_of_sum(t, i), KIR_NO_VALUE, false));
         kir_end(k);
     }
 

@@ -1,6 +1,7 @@
 /* Matrix products and convolutions in each tile, layout and type. The elements are small whole
  * numbers, so a sum of products in any order is exact. */
-#include "tests/cuda/kernel_check.h"
+#include "tests/codegen/kernel_check.h"
+#include "tests/cuda/fixture.h"
 
 static const char *const types[] = {"f32", "f16", "tf32"};
 
@@ -22,7 +23,7 @@ TEST(each_layout_of_the_factors_is_exact)
         {"an empty sum", PLAIN, "m=9 k=0 n=9", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        CHECK_KERNELS(cases, types[i], 0);
+        CHECK_ON_GPU(cases, types[i], 0);
 }
 
 /* A tile is chosen by how many there would be, so these are wide and shallow. */
@@ -36,7 +37,7 @@ TEST(each_tile_is_exact)
         {"32 by 32", LAYER(136, 32, 4352), "m=3000", "matmul"},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        CHECK_KERNELS(cases, types[i], 0);
+        CHECK_ON_GPU(cases, types[i], 0);
 }
 
 TEST(thin_products_are_exact)
@@ -48,8 +49,8 @@ TEST(thin_products_are_exact)
         {"one column", "input a: $T[m, 130], b: $T[130, 1] output y = matmul(a, b)", "m=33",
          "matmul"},
     };
-    CHECK_KERNELS(cases, "f32", 0);
-    CHECK_KERNELS(cases, "bf16", 0);
+    CHECK_ON_GPU(cases, "f32", 0);
+    CHECK_ON_GPU(cases, "bf16", 0);
 }
 
 TEST(other_types_are_exact)
@@ -60,7 +61,7 @@ TEST(other_types_are_exact)
     };
     static const char *const others[] = {"bf16", "f64", "i32", "i64", "i8"};
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        CHECK_KERNELS(cases, others[i], 0);
+        CHECK_ON_GPU(cases, others[i], 0);
 }
 
 #define IMAGE(channels) "input x: $T[n, h, v, " #channels "]"
@@ -90,7 +91,7 @@ TEST(convolutions_are_exact)
          "n=1 h=5 v=6", "conv"},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        CHECK_KERNELS(cases, types[i], 0);
+        CHECK_ON_GPU(cases, types[i], 0);
 }
 
 TEST(tf32_rounds_only_when_asked)
@@ -99,9 +100,9 @@ TEST(tf32_rounds_only_when_asked)
         {"factors of 13 bits",
          "input a: $T[16, 8], b: $T[8, 16] output y = matmul(copy(add(a, 4097)), b)", "", NULL},
     };
-    CHECK_KERNELS(cases, "f32", 0);
-    CHECK_KERNELS(cases, "tf32", 0x1p-10);
-    assert_int_equal(check_kernels(cases, 1, "tf32", 0), 1);
+    CHECK_ON_GPU(cases, "f32", 0);
+    CHECK_ON_GPU(cases, "tf32", 0x1p-10);
+    assert_int_equal(check_kernels("cuda", cases, 1, "tf32", 0), 1);
 }
 
 int main(void)

@@ -1,5 +1,6 @@
 /* Maps, reductions, scans and scatters at sizes that reach each of their GPU schedules. */
-#include "tests/cuda/kernel_check.h"
+#include "tests/codegen/kernel_check.h"
+#include "tests/cuda/fixture.h"
 #include "tests/cuda/runtime_samples.h"
 
 #include <stdlib.h>
@@ -18,7 +19,7 @@ TEST(maps_put_every_element_in_place)
     };
     static const char *const types[] = {"f32", "f16", "i8", "f64"};
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        CHECK_KERNELS(cases, types[i], 0);
+        CHECK_ON_GPU(cases, types[i], 0);
 }
 
 TEST(narrow_types_move_as_bytes)
@@ -28,8 +29,8 @@ TEST(narrow_types_move_as_bytes)
          "input x: f32[n, 8] output y = cast(copy(transpose(cast(x, $T), [1, 0])), f32)", "n=40",
          NULL},
     };
-    CHECK_KERNELS(cases, "f8e4m3fn", 0);
-    CHECK_KERNELS(cases, "i4", 0);
+    CHECK_ON_GPU(cases, "f8e4m3fn", 0);
+    CHECK_ON_GPU(cases, "i4", 0);
 }
 
 #define REDUCE(op, axes) "input x: $T[a, b, c] output y = reduce(x, " op ", [" axes "])"
@@ -46,8 +47,8 @@ TEST(reductions_count_each_term_once)
         {"axes that are apart", REDUCE("min", "0, 2"), "a=9 b=5 c=12", "reduce"},
         {"no terms", REDUCE("max", "2"), "a=3 b=2 c=0", NULL},
     };
-    CHECK_KERNELS(cases, "f32", 0);
-    CHECK_KERNELS(cases, "i64", 0);
+    CHECK_ON_GPU(cases, "f32", 0);
+    CHECK_ON_GPU(cases, "i64", 0);
 }
 
 TEST(a_long_reduction_with_few_results_is_shared_among_blocks)
@@ -59,8 +60,8 @@ TEST(a_long_reduction_with_few_results_is_shared_among_blocks)
          "reduce reduce"},
         {"of columns", "input x: $T[9000, 12] output y = reduce(x, add, [0])", "", "reduce reduce"},
     };
-    CHECK_KERNELS(cases, "f16", 0);
-    CHECK_KERNELS(cases, "i32", 0);
+    CHECK_ON_GPU(cases, "f16", 0);
+    CHECK_ON_GPU(cases, "i32", 0);
 }
 
 /* One running total in f32 for each thread would be off by more. */
@@ -70,7 +71,7 @@ TEST(long_sums_keep_their_small_terms)
         {"tenths", "input x: $T[n, m] output y = reduce(max(min(x, 0.1), 0.1), add, [0])",
          "n=400000 m=2", NULL},
     };
-    CHECK_KERNELS(cases, "f32", 1e-5);
+    CHECK_ON_GPU(cases, "f32", 1e-5);
 }
 
 #define CENTRED                                                                             \
@@ -89,8 +90,8 @@ TEST(rows_see_their_own_reductions)
          "output y = xor(p, broadcast(reshape(reduce(p, min, [1]), [n, 1]), [n, m]))",
          "n=3 m=1600", "rows"},
     };
-    CHECK_KERNELS(cases, "f32", 0);
-    CHECK_KERNELS(cases, "bf16", 0);
+    CHECK_ON_GPU(cases, "f32", 0);
+    CHECK_ON_GPU(cases, "bf16", 0);
 }
 
 TEST(scans_carry_across_warps_and_pieces)
@@ -101,8 +102,8 @@ TEST(scans_carry_across_warps_and_pieces)
         {"long lines", "input x: $T[n, m] output y = cumulate(x, add, 1)", "n=3 m=777", "cumulate"},
         {"columns", "input x: $T[n, m] output y = cumulate(x, max, 0)", "n=300 m=3", "cumulate"},
     };
-    CHECK_KERNELS(cases, "f16", 0);
-    CHECK_KERNELS(cases, "i64", 0);
+    CHECK_ON_GPU(cases, "f16", 0);
+    CHECK_ON_GPU(cases, "i64", 0);
 }
 
 #define SCATTER(op, places)                                   \
@@ -118,7 +119,7 @@ TEST(scatters_apply_their_updates_in_order)
         {"the last update wins", SCATTER("copy", "100"), "n=1 m=300", "map scatter"},
         {"places that share a claim", SCATTER("add", "9000"), "n=1 m=1000", "map scatter"},
     };
-    CHECK_KERNELS(cases, "f32", 0);
+    CHECK_ON_GPU(cases, "f32", 0);
 }
 
 #define SORT(keys, descending, count)                                                          \
@@ -134,8 +135,8 @@ TEST(sorting_is_stable_and_stays_on_the_gpu)
         {"as the run decides", SORT("x", "flag", "n"), "r=2 n=64", ""},
         {"one element", SORT("x", "flag", "n"), "r=2 n=1", ""},
     };
-    CHECK_KERNELS(cases, "f32", 0);
-    assert_int_equal(check_kernels(cases + 2, 1, "i64", 0), 0);
+    CHECK_ON_GPU(cases, "f32", 0);
+    assert_int_equal(check_kernels("cuda", cases + 2, 1, "i64", 0), 0);
 }
 
 /* The tensor between has 2^34 elements, and is never stored. */
@@ -166,7 +167,7 @@ TEST(buffers_pass_32_bits)
     };
     if (!getenv("WEIR_TEST_FULL"))
         skip();
-    CHECK_KERNELS(cases, "f16", 0);
+    CHECK_ON_GPU(cases, "f16", 0);
 }
 
 int main(void)

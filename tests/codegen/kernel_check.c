@@ -1,13 +1,14 @@
 /* Makes a case's inputs, runs it, and compares its outputs and the kinds of its kernels. */
-#include "tests/cuda/kernel_check.h"
+#include "tests/codegen/kernel_check.h"
 
+#include "codegen/options.h"
 #include "ir/eval.h"
 #include "ir/eval/scalar.h"
 #include "runtime/profile.h"
+#include "tests/codegen/host_targets.h"
 #include "tests/ir/parse_graph.h"
 
 #include <math.h>
-#include <weir/compile.h>
 
 enum { MAX_TENSORS = 8, MAX_TEXT = 4096 };
 
@@ -15,6 +16,7 @@ typedef struct {
     const kernel_case *wanted;
     bool allows_tf32;
     double tolerance;
+    const cpu_target *cpu; /* NULL for a GPU */
     ir_graph *g;
     weir_tensor *inputs[MAX_TENSORS], *expected[MAX_TENSORS];
 } trial;
@@ -80,7 +82,7 @@ static weir_status compare_kinds(const trial *t, weir_program *program)
     ASSERT_OK(profile_call(NULL, program, t->inputs, t->g->inputs.count, rows));
     char kinds[MAX_TEXT] = " ", *end = kinds;
     const char *ignored =
-        strstr(t->wanted->kernels, "map") ? "upload download" : "upload download map";
+        strstr(t->wanted->kernels, "map") ? "upload download" : "upload download map transpose";
     for (size_t i = 0; i < profile_row_count(program); i++)
         if (rows[i].calls && rows[i].bytes && !strstr(ignored, rows[i].kernel))
             end = stpcpy(stpcpy(end, " "), rows[i].kernel);
@@ -94,7 +96,9 @@ static weir_program *compile(const trial *t, bool is_fixed)
 {
     weir_options *options;
     ASSERT_OK(weir_options_create(&options));
-    ASSERT_OK(weir_options_set_device(options, "cuda"));
+    ASSERT_OK(weir_options_set_device(options, t->cpu ? "cpu" : "cuda"));
+    if (t->cpu)
+        options->targets = (target_list){.items = {*t->cpu}, .count = 1};
     ASSERT_OK(weir_options_set_precision(options, t->allows_tf32 ? "tf32" : "f32"));
     for (size_t i = 0; is_fixed && i < t->g->inputs.count; i++) {
         const ir_node *input = t->g->inputs.items[i];
@@ -124,7 +128,8 @@ static weir_status run(const trial *t, bool is_fixed)
     return status;
 }
 
-static int check_case(const kernel_case *wanted, const char *type, double tolerance)
+static int check_case(const char *device, const kernel_case *wanted, const char *type,
+                      double tolerance)
 {
     trial t = {wanted, strcmp(type, "tf32") == 0, .tolerance = tolerance};
     t.g = parse_for_type(wanted->text, t.allows_tf32 ? "f32" : type);
@@ -133,14 +138,20 @@ static int check_case(const kernel_case *wanted, const char *type, double tolera
         t.inputs[i] = make_input(&t, t.g->inputs.items[i], &seed);
     ASSERT_OK(ir_evaluate(t.g, t.inputs, t.g->inputs.count, t.expected));
 
+    cpu_target targets[MAX_HOST_TARGETS];
+    bool is_cpu = strcmp(device, "cpu") == 0;
     int failures = 0;
-    for (int is_fixed = !wanted->sizes[0]; is_fixed < 2; is_fixed++) {
-        weir_status status = run(&t, is_fixed);
-        if (status)
-            print_error("%s, in %s with %s sizes: %s\n", wanted->why, type,
-                        is_fixed ? "fixed" : "symbolic", weir_status_message(status));
-        failures += status != NULL;
-        weir_status_free(status);
+    for (size_t i = 0, count = is_cpu ? host_targets(targets) : 1; i < count; i++) {
+        t.cpu = is_cpu ? &targets[i] : NULL;
+        for (int is_fixed = !wanted->sizes[0]; is_fixed < 2; is_fixed++) {
+            weir_status status = run(&t, is_fixed);
+            if (status)
+                print_error("%s, in %s on %s with %s sizes: %s\n", wanted->why, type,
+                            is_cpu ? t.cpu->name : device, is_fixed ? "fixed" : "symbolic",
+                            weir_status_message(status));
+            failures += status != NULL;
+            weir_status_free(status);
+        }
     }
     for (size_t i = 0; i < MAX_TENSORS; i++) {
         weir_tensor_release(t.inputs[i]);
@@ -150,10 +161,11 @@ static int check_case(const kernel_case *wanted, const char *type, double tolera
     return failures;
 }
 
-int check_kernels(const kernel_case *cases, size_t count, const char *type, double tolerance)
+int check_kernels(const char *device, const kernel_case *cases, size_t count, const char *type,
+                  double tolerance)
 {
     int failures = 0;
     for (size_t i = 0; i < count; i++)
-        failures += check_case(&cases[i], type, tolerance);
+        failures += check_case(device, &cases[i], type, tolerance);
     return failures;
 }
