@@ -34,7 +34,8 @@ static bool run_compiler(const char *optimization, const char *source, const cha
         "-march=native", "-mno-avx512f", "-fcf-protection=none",
 #endif
         "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing",
-        "-fno-asynchronous-unwind-tables", "-Wno-overflow", "-Werror=implicit-function-declaration",
+        "-fno-asynchronous-unwind-tables", "-Wno-overflow", "-Wno-tautological-compare",
+        "-Werror=implicit-function-declaration",
         "-fno-sanitize-recover=all",
 #if HAS_ADDRESS_SANITIZER
         "-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow", "-g1",

@@ -70,7 +70,7 @@ UNARY(lgamma) UNARY(tgamma)
 BINARY(fmin) BINARY(fmax) BINARY(fmod) BINARY(remainder) BINARY(pow) BINARY(atan2) BINARY(hypot)
 BINARY(copysign)
 f64 fma(f64, f64, f64);
-f32 fmaf(f32, f32, f32);
+#define fmaf __builtin_fmaf
 #define isnan(x) __builtin_isnan(x)
 #define isinf(x) __builtin_isinf(x)
 #define signbit(x) __builtin_signbit(x)
