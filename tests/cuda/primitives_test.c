@@ -5,6 +5,8 @@
 #include "tests/cuda/stand_in/guarded.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <unistd.h>
 
 enum { WORDS = 1024, SHARED_BYTES = 4096 };
 
@@ -260,8 +262,24 @@ TEST(what_a_gpu_forbids_is_a_violation)
     assert_true(are_sums_right());
 }
 
-int main(void)
+/* The report ends the process, so this program is started again with an argument. */
+TEST(a_read_past_the_end_is_reported_by_address_sanitizer)
 {
+    if (!HAS_ADDRESS_SANITIZER || has_real_gpu())
+        skip();
+    char command[64], report[4096] = "";
+    snprintf(command, sizeof command, "/proc/%d/exe stray 2>&1", getpid());
+    FILE *child = popen(command, "r"); // NOLINT(cert-env33-c)
+    assert_true(child && fread(report, 1, sizeof report - 1, child));
+    pclose(child);
+    assert_non_null(strstr(report, "AddressSanitizer"));
+    assert_non_null(strstr(report, "READ of size 4"));
+}
+
+int main(int argc, __attribute__((unused)) char **argv)
+{
+    if (argc > 1)
+        return bare_set_up(NULL) || run("out[0] = in[1024];", 1, 1);
     const struct CMUnitTest tests[] = {
         CUDA_TEST(every_thread_of_every_block_runs_once),
         CUDA_TEST(numbers_are_narrowed_as_documented),
@@ -273,6 +291,7 @@ int main(void)
         CUDA_TEST(memory_starts_as_poison_in_each_block),
         CUDA_TEST(the_seed_decides_the_order_of_threads),
         CUDA_TEST(what_a_gpu_forbids_is_a_violation),
+        CUDA_TEST(a_read_past_the_end_is_reported_by_address_sanitizer),
     };
     return cmocka_run_group_tests(tests, bare_set_up, NULL);
 }
