@@ -35,7 +35,8 @@ static void put_targets(buffer *out, const target_list *targets)
     for (const cpu_target *t = targets->items; t < targets->items + targets->count; t++) {
         put_text(out, t->name);
         put_text(out, t->tune);
-        const int64_t tuning[] = {t->tile_rows, t->tile_vectors, t->l2_bytes};
+        const int64_t tuning[] = {t->tile_rows, t->tile_vectors, t->l2_bytes,
+                                  (int64_t)t->extensions, t->allows_bf16};
         put_bytes(out, tuning, sizeof tuning);
     }
 }

@@ -1,6 +1,7 @@
 /* The driver: takes a graph through every pass, to an executable. */
 #include "codegen/compile.h"
 
+#include "codegen/cpu/dots.h"
 #include "codegen/cuda/modules.h"
 #include "codegen/embed/embed.h"
 #include "codegen/image.h"
@@ -79,7 +80,7 @@ static weir_status prepare_graph(compilation *c)
     c->g = ir_clone(c->arena, c->source, &sizes);
     TRY(check_pass(c->g, "fixing sizes"));
     const cpu_target *cpu = c->target.cpu;
-    layout_options layout = {cpu ? cpu->vector_bytes : 0, cpu ? cpu->tile_vectors : 0, !cpu};
+    layout_options layout = cpu ? cpu_layout(cpu) : (layout_options){.is_for_gpu = true};
     c->g = optimize(c->g, &layout);
     TRY(check_pass(c->g, "optimizing"));
     isolate(c->g);
@@ -111,6 +112,8 @@ static weir_status compile_variant(compilation *c, compiled_variant *out_variant
     if (c->target.cuda)
         return generate_modules(out_variant->tables, &compiler, c->target.cuda, s.kernels.items,
                                 s.kernels.count, &how);
+    for (size_t i = 0; i < s.kernels.count; i++)
+        out_variant->extensions |= cpu_extensions_used(c->target.cpu, &s.kernels.items[i]);
     return generate_machine_code(c->arena, c->target.cpu, s.kernels.items, s.kernels.count, &how,
                                  &out_variant->code);
 }

@@ -78,6 +78,15 @@ static kir_value saturate(kir_builder *k, kir_value x, weir_dtype to)
 {
     kir_type from = kir_type_of(k, x), type = kir_vector(to, from.lanes);
 
+    /* A narrow type's limits are exact, and max gives an unsigned one's 0 for NaN. */
+    if (!k->is_for_gpu && width_of(to) <= 16) {
+        kir_value clamped = kir_with(k, IR_MAX, x, (double)lowest_bits(to));
+        clamped = kir_with(k, IR_MIN, clamped, (double)highest_bits(to));
+        if (dtype_is_signed_integer(to))
+            clamped = kir_select(k, kir_binary(k, IR_EQ, x, x), clamped, kir_number(k, from, 0));
+        return kir_convert(k, kir_convert(k, clamped, WEIR_I32), to);
+    }
+
     /* The lowest integer and the one past the highest are exact in any float type. */
     kir_value above = kir_number(k, from, ldexp(1, width_of(to) - dtype_is_signed_integer(to)));
     kir_value raised = kir_with(k, IR_MAX, x, (double)lowest_bits(to));

@@ -99,11 +99,12 @@ weir_status weir_options_set_precision(weir_options *options, const char *precis
 {
     if (!options || !precision)
         return missing(options ? "precision" : "options");
-    bool is_tf32 = strcmp(precision, "tf32") == 0;
-    if (!is_tf32 && strcmp(precision, "f32") != 0)
-        return status_new(WEIR_INVALID_ARGUMENT, "unknown precision \"%.100s\": use f32 or tf32",
-                          precision);
+    bool is_tf32 = strcmp(precision, "tf32") == 0, is_bf16 = strcmp(precision, "bf16") == 0;
+    if (!is_tf32 && !is_bf16 && strcmp(precision, "f32") != 0)
+        return status_new(WEIR_INVALID_ARGUMENT,
+                          "unknown precision \"%.100s\": use f32, tf32 or bf16", precision);
     options->allows_tf32 = is_tf32;
+    options->allows_bf16 = is_bf16;
     return NULL;
 }
 
@@ -169,6 +170,8 @@ weir_status options_targets(const weir_options *options, target_list *out_target
     else if (!list->count && (!has_gpu || options->device == DEVICE_CPU))
         list->items[list->count++] = target_native();
     list->cuda.allows_tf32 = options->allows_tf32;
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].allows_bf16 = options->allows_bf16;
     return list->has_present_gpus ? target_list_add_gpus(list) : NULL;
 }
 

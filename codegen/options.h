@@ -19,7 +19,7 @@ struct weir_options {
     target_list targets;            /* empty until they are set */
     char name[MAX_WORD_LENGTH + 1]; /* empty until it is set */
     int device;                     /* see runtime/devices.h */
-    bool allows_tf32;
+    bool allows_tf32, allows_bf16;
     int thread_count;
     bool has_cache_setting;
     char *cache_folder; /* with a setting, NULL means no cache */

@@ -17,11 +17,11 @@ enum { V3 = FORMAT_FEATURE_X86_64_V3, V4 = V3 | FORMAT_FEATURE_X86_64_V4 };
 /* Best first. The cache is that of a typical CPU of the level. Targets whose tiles are equally
  * wide pack weights alike, and so share them in a file. With a sixth row, NEON's tile spills. */
 static const cpu_target targets[MAX_TARGETS] = {
-    /* name, tune, arch, features, vector bytes and registers, tile rows and vectors, L2 */
-    {"x86-64-v4", "generic", FORMAT_ARCH_X86_64, V4, 64, 32, 6, 4, 1024 * KIB},
-    {"x86-64-v3", "generic", FORMAT_ARCH_X86_64, V3, 32, 16, 6, 2, 512 * KIB},
-    {"x86-64", "generic", FORMAT_ARCH_X86_64, 0, 16, 16, 2, 4, 256 * KIB},
-    {"aarch64", "generic", FORMAT_ARCH_AARCH64, 0, 16, 32, 5, 4, 1024 * KIB},
+    /* name, tune, arch, features, vector bytes and registers, tile rows and vectors, L2, extras */
+    {"x86-64-v4", "generic", FORMAT_ARCH_X86_64, V4, 64, 32, 6, 4, 1024 * KIB, 0, false},
+    {"x86-64-v3", "generic", FORMAT_ARCH_X86_64, V3, 32, 16, 6, 2, 512 * KIB, 0, false},
+    {"x86-64", "generic", FORMAT_ARCH_X86_64, 0, 16, 16, 2, 4, 256 * KIB, 0, false},
+    {"aarch64", "generic", FORMAT_ARCH_AARCH64, 0, 16, 32, 5, 4, 1024 * KIB, 0, false},
 };
 
 /* Virtual machines report no cache, or an absurd one. */
@@ -44,10 +44,19 @@ cpu_target target_native(void)
 {
     cpu_target target = targets[native_row()];
     target.tune = llvm_host_cpu();
+    target.extensions = host_extensions();
 #ifdef _SC_LEVEL2_CACHE_SIZE
     target.l2_bytes = plausible_or(sysconf(_SC_LEVEL2_CACHE_SIZE), target.l2_bytes);
 #endif
     return target;
+}
+
+uint64_t target_dot_extension(const cpu_target *target, weir_dtype factors)
+{
+    bool is_wide = target->features & FORMAT_FEATURE_X86_64_V4;
+    if (factors == WEIR_BF16)
+        return is_wide ? target->extensions & FORMAT_FEATURE_AVX512_BF16 : 0;
+    return target->extensions & (is_wide ? FORMAT_FEATURE_AVX512_VNNI : FORMAT_FEATURE_AVX_VNNI);
 }
 
 static bool is_word(const char *text, size_t length, const char *word)

@@ -14,7 +14,12 @@ typedef struct cpu_target {
     int vector_registers;
     int tile_rows, tile_vectors; /* the register tile of a matrix product */
     int64_t l2_bytes;            /* for one core */
+    uint64_t extensions;         /* more bits, which a variant needs only if its code uses them */
+    bool allows_bf16;            /* for the factors of f32 products */
 } cpu_target;
+
+/* The extension that KIR_DOT takes for these factors, or 0 if the target has none for them. */
+uint64_t target_dot_extension(const cpu_target *target, weir_dtype factors);
 
 enum { MAX_TARGETS = 4, MAX_ARCHITECTURES = 16, OLDEST_ARCHITECTURE = 80 };
 

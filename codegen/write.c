@@ -70,6 +70,7 @@ static void write_index(const layout *l, uint64_t body_size, void *bytes)
     for (size_t i = 0; i < l->count; i++) {
         rows[i] = target_describe(l->variants[i].target);
         rows[i].features |= has_calls(&l->variants[i]) ? FORMAT_FEATURE_CALLS : 0;
+        rows[i].features |= l->variants[i].extensions;
         l->directory[i][FORMAT_CONSTANTS] =
             (format_table){l->weights_offset, body_size - l->weights_offset};
         memcpy(directory + i * l->table_count, l->directory[i], l->table_count * sizeof *directory);

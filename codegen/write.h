@@ -10,7 +10,8 @@
 typedef struct compiled_variant {
     any_target target;
     tables *tables;
-    code_image code; /* of a CPU; a GPU's is in the tables already */
+    code_image code;     /* of a CPU; a GPU's is in the tables already */
+    uint64_t extensions; /* those of a CPU that its code uses */
 } compiled_variant;
 
 /* Completes the tables, computes the constants and seals the result, which does not depend on the

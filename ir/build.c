@@ -162,7 +162,7 @@ void build_add_attributes(buffer *key, const ir_node *node)
         break;
     case IR_MATMUL:
     case IR_CONV:
-        add_numbers(key, node->product.panel, node->product.groups, 0);
+        add_numbers(key, node->product.panel, node->product.groups, node->product.widens);
         for (int i = 0; node->op == IR_CONV && i < node->rank - 2; i++) {
             const ir_conv_axis *axis = &node->product.axes[i];
             add_numbers(key, axis->stride, axis->dilation, axis->input_dilation);

@@ -11,10 +11,26 @@ static bool fail_product(ir_graph *g, const char *action, const ir_node *const *
     return false;
 }
 
-static bool accepts_factors(ir_graph *g, const char *action, const ir_node *const *inputs)
+static bool can_widen(weir_dtype left, weir_dtype right)
+{
+    if (left == WEIR_U8)
+        return right == WEIR_I8 || right == WEIR_I16;
+    return left == right && (left == WEIR_I16 || left == WEIR_BF16);
+}
+
+static weir_dtype result_dtype(const ir_node *left, bool widens)
+{
+    return !widens ? left->dtype : dtype_is_float(left->dtype) ? WEIR_F32 : WEIR_I32;
+}
+
+static bool accepts_factors(ir_graph *g, const char *action, const ir_node *const *inputs,
+                            bool widens)
 {
     if (!build_accepts(g, inputs, 2))
         return false;
+    if (widens)
+        return can_widen(inputs[0]->dtype, inputs[1]->dtype) ||
+               fail_product(g, action, inputs, "no dot product takes these types");
     if (inputs[0]->dtype != inputs[1]->dtype)
         return fail_product(g, action, inputs, "their element types differ");
     if (dtype_is_narrow(inputs[0]->dtype))
@@ -25,11 +41,12 @@ static bool accepts_factors(ir_graph *g, const char *action, const ir_node *cons
 }
 
 /* The width of a packed operand's panels, or 0 after a failure. */
-static int64_t panel_width(ir_graph *g, const char *action, const ir_node *const *inputs)
+static int64_t panel_width(ir_graph *g, const char *action, const ir_node *const *inputs,
+                           int64_t step)
 {
     const expr *width = inputs[1]->dims[inputs[1]->rank - 1];
-    if (expr_is_constant(width) && width->value > 0)
-        return width->value;
+    if (expr_is_constant(width) && width->value > 0 && width->value % step == 0)
+        return width->value / step;
     fail_product(g, action, inputs, "panels must have a fixed, positive width");
     return 0;
 }
@@ -37,57 +54,65 @@ static int64_t panel_width(ir_graph *g, const char *action, const ir_node *const
 /* ---- Matrix products ---------------------------------------------------------------------- */
 
 /* `n` is NULL unless `b` is packed. */
-static const ir_node *matmul(ir_graph *g, const ir_node *a, const ir_node *b, const expr *n)
+static const ir_node *matmul(ir_graph *g, const ir_node *a, const ir_node *b, const expr *n,
+                             bool widens)
 {
     const ir_node *inputs[] = {a, b};
-    if (!accepts_factors(g, "multiply", inputs))
+    if (!accepts_factors(g, "multiply", inputs, widens))
         return build_poison(g);
     if (a->rank < 2 || b->rank != a->rank + (n != NULL)) {
         fail_product(g, "multiply", inputs, "they must be matrices with as many batch axes");
         return build_poison(g);
     }
-    int64_t panel = n ? panel_width(g, "multiply", inputs) : 0;
+    int64_t step = n && widens ? ir_dot_step(b->dtype) : 1;
+    int64_t panel = n ? panel_width(g, "multiply", inputs, step) : 0;
     if (n && (!panel || !build_accepts_dims(g, 1, &n)))
         return build_poison(g);
 
     const expr *k = a->dims[a->rank - 1], *dims[WEIR_MAX_RANK], *b_dims[WEIR_MAX_RANK];
-    if (k != b->dims[b->rank - 2])
-        ir_require(g, IR_EQUAL, k, b->dims[b->rank - 2],
+    const expr *depth = expr_scale(g->exprs, b->dims[b->rank - 2], step);
+    if (k != depth)
+        ir_require(g, IR_EQUAL, k, depth,
                    "cannot multiply %s by %s: inner sizes {a} and {b} differ", ir_type_text(g, a),
                    ir_type_text(g, b));
     for (int axis = 0; axis < a->rank - 1; axis++)
         dims[axis] = b_dims[axis] = a->dims[axis];
     if (n)
         b_dims[b->rank - 3] = expr_ceil_div(g->exprs, n, ir_size(g, panel));
-    b_dims[b->rank - 2] = k;
+    b_dims[b->rank - 2] = expr_div(g->exprs, k, ir_size(g, step));
     b_dims[b->rank - 1] = b->dims[b->rank - 1];
     dims[a->rank - 1] = n ? n : b->dims[b->rank - 1];
     inputs[1] = build_conform(g, b, b_dims, "multiply", a);
     return build_node(g, (ir_node){.op = IR_MATMUL,
-                                   .dtype = a->dtype,
+                                   .dtype = result_dtype(a, widens),
                                    .rank = a->rank,
                                    .dims = dims,
                                    .input_count = 2,
                                    .inputs = inputs,
-                                   .product = {.panel = panel}});
+                                   .product = {.panel = panel, .widens = widens}});
 }
 
 const ir_node *ir_matmul(ir_graph *g, const ir_node *a, const ir_node *b)
 {
-    return matmul(g, a, b, NULL);
+    return matmul(g, a, b, NULL, false);
 }
 
 const ir_node *ir_matmul_packed(ir_graph *g, const ir_node *a, const ir_node *panels, const expr *n)
 {
-    return matmul(g, a, panels, n);
+    return matmul(g, a, panels, n, false);
+}
+
+const ir_node *ir_matmul_widening(ir_graph *g, const ir_node *a, const ir_node *b, const expr *n)
+{
+    return matmul(g, a, b, n, true);
 }
 
 /* ---- Convolutions ------------------------------------------------------------------------- */
 
 static bool accepts_conv(ir_graph *g, const ir_node *const *inputs, int64_t groups,
-                         const expr *packed_filters)
+                         const expr *packed_filters, bool widens)
 {
-    if (!accepts_factors(g, "convolve", inputs))
+    if (!accepts_factors(g, "convolve", inputs, widens))
         return false;
     const ir_node *x = inputs[0], *w = inputs[1];
     if (x->rank < 3 || w->rank != x->rank + (packed_filters ? 2 : 0))
@@ -107,7 +132,7 @@ static bool accepts_conv(ir_graph *g, const ir_node *const *inputs, int64_t grou
                                          filters->value, groups));
     if (!packed_filters)
         return true;
-    int64_t panel = panel_width(g, "convolve", inputs);
+    int64_t panel = panel_width(g, "convolve", inputs, widens ? ir_dot_step(w->dtype) : 1);
     if (panel && (w->dims[0]->value != groups ||
                   w->dims[1]->value != ceil_div(filters->value / groups, panel)))
         return fail_product(g, "convolve", inputs, "the panels do not hold the filters");
@@ -151,12 +176,14 @@ static const ir_node *align_channels(ir_graph *g, const ir_node *x, const expr *
 
 /* `packed_filters` is NULL unless `w` is packed. */
 static const ir_node *conv(ir_graph *g, const ir_node *x, const ir_node *w,
-                           const ir_conv_axis *axes, int64_t groups, const expr *packed_filters)
+                           const ir_conv_axis *axes, int64_t groups, const expr *packed_filters,
+                           bool widens)
 {
     const ir_node *inputs[] = {x, w};
-    if (!accepts_conv(g, inputs, groups, packed_filters))
+    if (!accepts_conv(g, inputs, groups, packed_filters, widens))
         return build_poison(g);
-    inputs[0] = align_channels(g, x, expr_scale(g->exprs, w->dims[w->rank - 2], groups));
+    int64_t step = packed_filters && widens ? ir_dot_step(w->dtype) : 1;
+    inputs[0] = align_channels(g, x, expr_scale(g->exprs, w->dims[w->rank - 2], groups * step));
 
     const expr *dims[WEIR_MAX_RANK] = {x->dims[0]}, *last = w->dims[w->rank - 1];
     ir_conv_axis slides[IR_MAX_SPATIAL];
@@ -166,23 +193,30 @@ static const ir_node *conv(ir_graph *g, const ir_node *x, const ir_node *w,
         dims[i + 1] = conv_output_size(g, x->dims[i + 1], &slides[i], i);
     }
     dims[x->rank - 1] = packed_filters ? packed_filters : last;
+    int64_t panel = packed_filters ? last->value / step : 0;
     return build_node(g, (ir_node){.op = IR_CONV,
-                                   .dtype = x->dtype,
+                                   .dtype = result_dtype(x, widens),
                                    .rank = x->rank,
                                    .dims = dims,
                                    .input_count = 2,
                                    .inputs = inputs,
-                                   .product = {packed_filters ? last->value : 0, groups, slides}});
+                                   .product = {panel, groups, slides, widens}});
 }
 
 const ir_node *ir_conv(ir_graph *g, const ir_node *x, const ir_node *weights,
                        const ir_conv_axis *axes, int64_t groups)
 {
-    return conv(g, x, weights, axes, groups, NULL);
+    return conv(g, x, weights, axes, groups, NULL, false);
 }
 
 const ir_node *ir_conv_packed(ir_graph *g, const ir_node *x, const ir_node *panels,
                               const ir_conv_axis *axes, int64_t groups, const expr *filters)
 {
-    return conv(g, x, panels, axes, groups, filters);
+    return conv(g, x, panels, axes, groups, filters, false);
+}
+
+const ir_node *ir_conv_widening(ir_graph *g, const ir_node *x, const ir_node *weights,
+                                const ir_conv_axis *axes, int64_t groups, const expr *filters)
+{
+    return conv(g, x, weights, axes, groups, filters, true);
 }

@@ -108,6 +108,7 @@ struct ir_node {
             int64_t panel;            /* 0 unless the right operand is packed */
             int64_t groups;           /* conv */
             const ir_conv_axis *axes; /* conv: rank - 2 of them */
+            bool widens;              /* see ir_matmul_widening */
         } product;                    /* matmul, conv */
         struct {
             const ir_region *regions[2]; /* if: by the condition's value; loop: the body alone */
@@ -376,6 +377,26 @@ const ir_node *ir_matmul_packed(ir_graph *g, const ir_node *a, const ir_node *pa
                                 const expr *n);
 const ir_node *ir_conv_packed(ir_graph *g, const ir_node *x, const ir_node *panels,
                               const ir_conv_axis *axes, int64_t groups, const expr *filters);
+
+/* Products for a CPU's dot instructions, which only passes make: u8 by i8, and u8 or i16 by i16,
+ * give i32, and bf16 by bf16 gives f32. The last argument is NULL unless the right operand is
+ * packed. Then each column of a panel has 4 bytes of neighbours along the depth together, so that
+ * its last two axes are [depth / step, panel * step], and the left operand is as narrow. */
+const ir_node *ir_matmul_widening(ir_graph *g, const ir_node *a, const ir_node *b, const expr *n);
+const ir_node *ir_conv_widening(ir_graph *g, const ir_node *x, const ir_node *weights,
+                                const ir_conv_axis *axes, int64_t groups, const expr *filters);
+
+static inline int64_t ir_dot_step(weir_dtype dtype)
+{
+    return 4 / (int64_t)dtype_size(dtype);
+}
+
+/* How many elements along the depth lie together in an anchor's right operand. */
+static inline int64_t ir_depth_step(const ir_node *anchor)
+{
+    return anchor->product.widens && anchor->product.panel ? ir_dot_step(anchor->inputs[1]->dtype)
+                                                           : 1;
+}
 
 /* ---- Structure ---------------------------------------------------------------------------- */
 

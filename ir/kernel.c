@@ -178,6 +178,14 @@ kir_value kir_fma(kir_builder *k, kir_value a, kir_value b, kir_value c)
     return emit(k, KIR_FMA, kir_type_of(k, a), 0, a, b, c);
 }
 
+kir_value kir_dot(kir_builder *k, weir_dtype factors, kir_value a, kir_value b, kir_value c)
+{
+    int lanes = lanes_of(k, c);
+    a = kir_splat(k, a, lanes);
+    b = kir_splat(k, b, lanes);
+    return emit(k, KIR_DOT, kir_type_of(k, c), factors, a, b, c);
+}
+
 kir_value kir_libm(kir_builder *k, ir_op op, kir_value a, kir_value b)
 {
     int lanes = most_lanes(k, a, b, 0);

@@ -36,7 +36,11 @@ typedef enum kir_op {
      * rem is for integers; an integer div or rem that traps and a shift past the width are
      * undefined; and float min and max are a < b ? a : b and a > b ? a : b. */
     KIR_ARITHMETIC,
-    KIR_FMA,     /* a * b + c in floats, fused where the target can */
+    KIR_FMA, /* a * b + c in floats, fused where the target can */
+    /* On a CPU: c + the sum of products of the elements in each 32-bit lane of a and of b. Those of
+     * b have the dtype in `immediate`, which is i8, i16 or bf16, as do those of a, but u8 for i8.
+     */
+    KIR_DOT,
     KIR_LIBM,    /* the C library's function for the ir_op in `immediate`, lane by lane */
     KIR_SELECT,  /* a ? b : c, where a is a scalar or has their lanes */
     KIR_CONVERT, /* as a C cast, from bool but never to it; out of range is any value */
@@ -140,6 +144,7 @@ kir_value kir_lane(kir_builder *k, kir_type type);
 kir_value kir_unary(kir_builder *k, ir_op op, kir_value x);
 kir_value kir_binary(kir_builder *k, ir_op op, kir_value a, kir_value b);
 kir_value kir_fma(kir_builder *k, kir_value a, kir_value b, kir_value c); /* integers too */
+kir_value kir_dot(kir_builder *k, weir_dtype factors, kir_value a, kir_value b, kir_value c);
 kir_value kir_libm(kir_builder *k, ir_op op, kir_value a, kir_value b);
 kir_value kir_select(kir_builder *k, kir_value condition, kir_value then, kir_value otherwise);
 kir_value kir_not(kir_builder *k, kir_value condition);

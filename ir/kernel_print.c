@@ -20,6 +20,7 @@ static const op_text op_texts[] = {
     [KIR_LANE] = {"lane", NULL},
     [KIR_ARITHMETIC] = {NULL, NULL},
     [KIR_FMA] = {"fma", NULL},
+    [KIR_DOT] = {"dot", "factors"},
     [KIR_LIBM] = {NULL, NULL},
     [KIR_SELECT] = {"select", NULL},
     [KIR_CONVERT] = {"convert", NULL},

@@ -237,7 +237,8 @@ static void request_factors(fuser *f, const ir_node *anchor, fusion_group *group
 {
     const ir_node *left = anchor->inputs[0], *right = anchor->inputs[1];
     demand d = {.order = REPEATEDLY, .group = group, .addressed = true};
-    if (anchor->op == IR_CONV || left->constant || !has_strided_rows(f->g, left))
+    if (anchor->op == IR_CONV || anchor->product.widens || left->constant ||
+        !has_strided_rows(f->g, left))
         store(f, left);
     if (anchor->op == IR_CONV || anchor->product.panel)
         store(f, right);

@@ -13,6 +13,10 @@ ir_graph *pass_sink_transposes(const ir_graph *source);
  */
 ir_graph *pass_pack_weights(const ir_graph *source, const layout_options *layout);
 
+/* Whether a matmul with this right operand gets panels, and whether a convolution does without. */
+bool layout_packs_matmul(const ir_node *right);
+bool layout_is_depthwise(const ir_node *weights, const ir_conv_axis *axes, int64_t groups);
+
 /* On a GPU, a convolution with fewer filters in a group is not worth tiling. */
 enum { LAYOUT_FEWEST_TILED_FILTERS = 8 };
 

@@ -4,6 +4,7 @@
 #include "passes/constants.h"
 #include "passes/layout.h"
 #include "passes/merge_sort.h"
+#include "passes/narrow_products.h"
 #include "passes/simplify.h"
 #include "passes/split.h"
 
@@ -25,6 +26,8 @@ ir_graph *optimize(ir_graph *g, const layout_options *layout)
         g = advance(g, pass_simplify(g));
     if (!ir_failed(g))
         g = advance(g, pass_sink_transposes(g));
+    if (!ir_failed(g) && layout->has_pair_dots)
+        g = advance(g, pass_narrow_products(g, layout));
     if (!ir_failed(g) && layout->is_for_gpu)
         g = advance(g, pass_split_reductions(g));
     if (!ir_failed(g) && layout->is_for_gpu)

@@ -7,8 +7,11 @@
 /* What layout needs to know of the target. */
 typedef struct layout_options {
     int vector_bytes;
-    int panel_vectors; /* the most vectors across a register tile */
-    bool is_for_gpu;   /* then neither of those matters */
+    int panel_vectors;   /* the most vectors across a register tile */
+    bool is_for_gpu;     /* then neither of those matters */
+    bool has_pair_dots;  /* i16 by i16; see ir_matmul_widening */
+    bool has_byte_dots;  /* u8 by i8, too */
+    bool rounds_to_bf16; /* the factors of f32 products with constant weights */
 } layout_options;
 
 /* Simplifies, chooses layouts and packs weights. Frees `g`; an error sticks to the result. */

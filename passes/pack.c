@@ -2,6 +2,7 @@
  * weights it happens once, when the executable is written. */
 #include "passes/layout.h"
 
+#include "ir/nn.h"
 #include "ir/position.h"
 #include "ir/rewrite.h"
 
@@ -108,19 +109,53 @@ static const ir_node *out_of_panels(ir_rewriter *r, const ir_node *anchor, const
     return ir_reshape(g, x, anchor->rank, dims);
 }
 
-static bool is_repeated(const ir_node *x)
+bool layout_packs_matmul(const ir_node *right)
 {
+    const ir_node *x = right;
     while (ir_is_view(x) && x->op != IR_BROADCAST)
         x = x->inputs[0];
-    return x->op == IR_BROADCAST;
+    return right->constant && x->op != IR_BROADCAST && right->rank < WEIR_MAX_RANK;
+}
+
+/* Pads each of `groups` parts of an axis with zeros, to a multiple of `step`. */
+static const ir_node *pad_depth(ir_graph *g, const ir_node *x, int axis, int64_t groups,
+                                int64_t step)
+{
+    int64_t depth = x->dims[axis]->value / groups;
+    if (depth % step == 0)
+        return x;
+    const ir_node *fill = ir_scalar(g, x->dtype, 0);
+    const expr *zero = ir_size(g, 0), *missing = ir_size(g, step - depth % step);
+    if (groups == 1)
+        return nn_pad_axis(g, x, axis, fill, zero, missing);
+    x = nn_reshape_axes(g, x, axis, 1, (const expr *[]){ir_size(g, groups), ir_size(g, depth)}, 2);
+    return nn_merge_axes(g, nn_pad_axis(g, x, axis + 1, fill, zero, missing), axis, 2);
+}
+
+/* [..., depth, n] => [..., depth / step, n * step], for a dot instruction. */
+static const ir_node *interleave(ir_graph *g, const ir_node *x)
+{
+    int axis = x->rank - 2;
+    int64_t step = ir_dot_step(x->dtype);
+    x = pad_depth(g, x, axis, 1, step);
+    if (ir_failed(g))
+        return x;
+    const expr *split[] = {ir_size(g, x->dims[axis]->value / step), ir_size(g, step)};
+    x = nn_move_axis(g, nn_reshape_axes(g, x, axis, 1, split, 2), axis + 1, axis + 2);
+    return nn_merge_axes(g, x, axis + 1, 2);
 }
 
 static const ir_node *pack_matmul(ir_graph *g, const layout_options *layout, const ir_node *a,
-                                  const ir_node *b)
+                                  const ir_node *b, bool widens)
 {
-    if (!b->constant || is_repeated(b) || b->rank == WEIR_MAX_RANK)
-        return ir_matmul(g, a, b);
     const expr *n = b->dims[b->rank - 1];
+    if (widens) {
+        int64_t step = ir_dot_step(b->dtype), width = layout_panel_width(layout, WEIR_I32, n);
+        return ir_matmul_widening(g, pad_depth(g, a, a->rank - 1, 1, step),
+                                  into_panels(g, interleave(g, b), b->rank - 2, width * step), n);
+    }
+    if (!layout_packs_matmul(b))
+        return ir_matmul(g, a, b);
     int64_t width = layout_panel_width(layout, b->dtype, n);
     return ir_matmul_packed(g, a, into_panels(g, b, b->rank - 2, width), n);
 }
@@ -134,7 +169,7 @@ static bool is_pointwise(const ir_conv_axis *axes, int count)
     return true;
 }
 
-static bool is_depthwise(const ir_node *weights, const ir_conv_axis *axes, int64_t groups)
+bool layout_is_depthwise(const ir_node *weights, const ir_conv_axis *axes, int64_t groups)
 {
     int spatial = weights->rank - 2;
     const ir_conv_axis *last = &axes[spatial - 1];
@@ -191,21 +226,29 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
         axes[i].high = ir_mapped_expr(r, axes[i].high);
     }
 
-    if (is_depthwise(weights, axes, groups))
-        return ir_conv(g, x, weights, axes, groups);
+    bool widens = conv->product.widens;
+    if (layout_is_depthwise(weights, axes, groups))
+        return widens ? ir_conv_widening(g, x, weights, axes, groups, NULL)
+                      : ir_conv(g, x, weights, axes, groups);
     if (groups == 1 && is_pointwise(axes, spatial)) {
         const expr *pixels[] = {expr_product(g->exprs, x->dims, spatial + 1), channels};
         return pack_matmul(g, layout, ir_reshape(g, x, 2, pixels),
-                           ir_reshape(g, weights, 2, weights->dims + spatial));
+                           ir_reshape(g, weights, 2, weights->dims + spatial), widens);
     }
     if (layout->is_for_gpu &&
         (!weights->constant || filters->value / groups < LAYOUT_FEWEST_TILED_FILTERS))
         return ir_conv(g, x, weights, axes, groups);
     if (!layout->is_for_gpu && groups == 1 && channels->value < FEW_CHANNELS)
         x = pad_explicitly(g, x, axes);
-    int64_t width = layout_panel_width(layout, x->dtype, ir_size(g, filters->value / groups));
-    return ir_conv_packed(g, x, into_panels(g, split_groups(g, weights, groups), 1, width), axes,
-                          groups, filters);
+    int64_t width = layout_panel_width(layout, widens ? WEIR_I32 : x->dtype,
+                                       ir_size(g, filters->value / groups));
+    weights = split_groups(g, weights, groups);
+    if (!widens)
+        return ir_conv_packed(g, x, into_panels(g, weights, 1, width), axes, groups, filters);
+    int64_t step = ir_dot_step(weights->dtype);
+    return ir_conv_widening(g, pad_depth(g, x, x->rank - 1, groups, step),
+                            into_panels(g, interleave(g, weights), 1, width * step), axes, groups,
+                            filters);
 }
 
 static const ir_node *pack_anchor(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)
@@ -215,11 +258,13 @@ static const ir_node *pack_anchor(ir_rewriter *r, const ir_node *node, const ir_
     ir_graph *g = r->g;
     const layout_options *layout = r->context;
     weir_dtype dtype = dtype_is_half(node->dtype) && !layout->is_for_gpu ? WEIR_F32 : node->dtype;
-    const ir_node *left = ir_cast(g, inputs[0], dtype), *right = ir_cast(g, inputs[1], dtype);
+    bool widens = node->product.widens;
+    const ir_node *left = widens ? inputs[0] : ir_cast(g, inputs[0], dtype);
+    const ir_node *right = widens ? inputs[1] : ir_cast(g, inputs[1], dtype);
     if (node->product.panel)
         right = out_of_panels(r, node, right);
-    const ir_node *result =
-        node->op == IR_CONV ? pack_conv(r, node, left, right) : pack_matmul(g, layout, left, right);
+    const ir_node *result = node->op == IR_CONV ? pack_conv(r, node, left, right)
+                                                : pack_matmul(g, layout, left, right, widens);
 
     const expr *dims[WEIR_MAX_RANK];
     for (int axis = 0; axis < node->rank; axis++)

@@ -14,8 +14,8 @@ enum {
 
 static bool is_plain_3x3(const ir_node *conv)
 {
-    if (conv->op != IR_CONV || conv->dtype != WEIR_F32 || conv->rank != 4 || !conv->product.panel ||
-        conv->product.groups != 1)
+    if (conv->op != IR_CONV || conv->inputs[0]->dtype != WEIR_F32 || conv->rank != 4 ||
+        !conv->product.panel || conv->product.groups != 1)
         return false;
     for (int axis = 0; axis < 2; axis++) {
         const ir_conv_axis *slide = &conv->product.axes[axis];

@@ -11,10 +11,10 @@ typedef struct {
 } cpuid_leaf;
 
 /* Zeros for a leaf that the CPU lacks. */
-static cpuid_leaf read_leaf(unsigned number)
+static cpuid_leaf read_leaf(unsigned number, unsigned part)
 {
     cpuid_leaf leaf = {0};
-    __get_cpuid_count(number, 0, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+    __get_cpuid_count(number, part, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
     return leaf;
 }
 
@@ -26,7 +26,8 @@ static bool has_all(unsigned bits, unsigned wanted)
 uint64_t host_features(void)
 {
     enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe0 };
-    cpuid_leaf basic = read_leaf(1), structured = read_leaf(7), extended = read_leaf(0x80000001);
+    cpuid_leaf basic = read_leaf(1, 0), structured = read_leaf(7, 0),
+               extended = read_leaf(0x80000001, 0);
     if (!has_all(basic.ecx, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT |
                                 bit_CMPXCHG16B | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE |
                                 bit_OSXSAVE) ||
@@ -45,6 +46,19 @@ uint64_t host_features(void)
     return FORMAT_FEATURE_X86_64_V3 | (has_v4 ? FORMAT_FEATURE_X86_64_V4 : 0);
 }
 
+uint64_t host_extensions(void)
+{
+    uint64_t levels = host_features(), found = 0;
+    cpuid_leaf first = read_leaf(7, 0), second = first.eax ? read_leaf(7, 1) : (cpuid_leaf){0};
+    if (levels && second.eax & bit_AVXVNNI)
+        found |= FORMAT_FEATURE_AVX_VNNI;
+    if (levels & FORMAT_FEATURE_X86_64_V4 && first.ecx & bit_AVX512VNNI)
+        found |= FORMAT_FEATURE_AVX512_VNNI;
+    if (levels & FORMAT_FEATURE_X86_64_V4 && second.eax & bit_AVX512BF16)
+        found |= FORMAT_FEATURE_AVX512_BF16;
+    return found;
+}
+
 format_arch host_arch(void)
 {
     return FORMAT_ARCH_X86_64;
@@ -54,6 +68,11 @@ format_arch host_arch(void)
 
 /* NEON is part of the baseline. */
 uint64_t host_features(void)
+{
+    return 0;
+}
+
+uint64_t host_extensions(void)
 {
     return 0;
 }
@@ -75,11 +94,22 @@ static const char *find_lack(const format_variant *variant, uint64_t features)
         return missing ? "a newer Weir" : "a GPU";
     if (variant->arch != host_arch())
         return "a CPU of another architecture";
-    if (missing & ~(uint64_t)(FORMAT_FEATURE_X86_64_V3 | FORMAT_FEATURE_X86_64_V4))
-        return "a newer Weir";
-    if (missing & FORMAT_FEATURE_X86_64_V4)
-        return "AVX-512";
-    return missing ? "AVX2" : NULL;
+
+    static const struct {
+        uint64_t bit;
+        const char *name;
+    } known[] = {
+        {FORMAT_FEATURE_X86_64_V4, "AVX-512"},        {FORMAT_FEATURE_X86_64_V3, "AVX2"},
+        {FORMAT_FEATURE_AVX512_VNNI, "AVX-512 VNNI"}, {FORMAT_FEATURE_AVX_VNNI, "AVX-VNNI"},
+        {FORMAT_FEATURE_AVX512_BF16, "AVX-512 BF16"},
+    };
+    const char *first = NULL;
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (!first && missing & known[i].bit)
+            first = known[i].name;
+        missing &= ~known[i].bit;
+    }
+    return missing ? "a newer Weir" : first;
 }
 
 static const char *best_target(uint64_t features)
@@ -97,7 +127,9 @@ weir_status host_choose_variant(const format_variant *variants, size_t count, si
     char reasons[512] = "";
     size_t length = 0;
     for (size_t i = 0; i < count; i++) {
-        const char *lack = find_lack(&variants[i], features);
+        /* Each question to a virtual CPU takes microseconds. */
+        bool needs_more = variants[i].features & ~(features | FORMAT_FEATURE_CALLS);
+        const char *lack = find_lack(&variants[i], features | (needs_more ? host_extensions() : 0));
         if (!lack) {
             *out_index = i;
             return NULL;

@@ -35,6 +35,9 @@ enum {
     FORMAT_FEATURE_X86_64_V3 = 1 << 0, /* the x86-64 psABI's levels */
     FORMAT_FEATURE_X86_64_V4 = 1 << 1,
     FORMAT_FEATURE_CALLS = 1 << 2, /* steps of the kind FORMAT_STEP_CALL */
+    FORMAT_FEATURE_AVX512_VNNI = 1 << 3,
+    FORMAT_FEATURE_AVX_VNNI = 1 << 4,
+    FORMAT_FEATURE_AVX512_BF16 = 1 << 5,
 };
 
 /* A table that a file does not list is empty, and one that a loader does not know is ignored. */

@@ -19,6 +19,9 @@ format_arch host_arch(void);
 /* The FORMAT_FEATURE_ bits that this CPU and operating system can run. */
 uint64_t host_features(void);
 
+/* Likewise the bits for single instructions, which few programs use and that one leaves out. */
+uint64_t host_extensions(void);
+
 /* Finds the first that this machine runs, or says what each one needs. */
 weir_status host_choose_variant(const format_variant *variants, size_t count, size_t *out_index);
 

@@ -2,6 +2,7 @@
  *
  * A tile is one line of the output along the last spatial axis. Pixels whose taps are all inside
  * the line go in blocks, and the few at its ends go one by one, testing each tap. */
+#include "codegen/cpu/dots.h"
 #include "codegen/cpu/taps.h"
 
 enum {
@@ -31,9 +32,10 @@ static void list_line(cpu_kernel *c, const conv_tap *tap, void *context)
     kir_value weights = lower_buffer(l, ir_storage(d->conv->inputs[1]));
     kir_value count = kir_get(k, d->line_count),
               entry = kir_advance(k, d->table, count, ENTRY_BYTES);
-    int64_t weight_bytes = d->slide->taps * d->channels * d->element_bytes;
-    kir_store(k, entry, kir_advance(k, x, lower_index(l, tap->offset), d->element_bytes),
-              KIR_NO_VALUE);
+    int64_t input_bytes = (int64_t)dtype_size(d->conv->inputs[0]->dtype);
+    int64_t weight_bytes =
+        d->slide->taps * d->channels * (int64_t)dtype_size(d->conv->inputs[1]->dtype);
+    kir_store(k, entry, kir_advance(k, x, lower_index(l, tap->offset), input_bytes), KIR_NO_VALUE);
     kir_value line = kir_advance(k, weights, lower_index(l, tap->number), weight_bytes);
     kir_store(k, kir_offset(k, entry, KIR_POINTER_BYTES), line, KIR_NO_VALUE);
 
@@ -42,12 +44,16 @@ static void list_line(cpu_kernel *c, const conv_tap *tap, void *context)
     kir_set(k, d->line_count, kir_binary(k, IR_ADD, count, added));
 }
 
-static kir_value load_channels(lowering *l, const depthwise *d, kir_value memory, const expr *pixel,
-                               const expr *channel)
+static kir_value load_channels(lowering *l, const depthwise *d, int operand, kir_value memory,
+                               const expr *pixel, const expr *channel)
 {
     const expr *offset =
         expr_add(l->g->exprs, expr_scale(l->g->exprs, pixel, d->channels), channel);
-    return lower_load(l, d->conv->dtype, memory, offset, true);
+    /* Widened with zeros, a weight cancels the upper half of its lane in a dot product. */
+    weir_dtype dtype =
+        d->conv->product.widens && operand ? WEIR_U16 : d->conv->inputs[operand]->dtype;
+    kir_value loaded = lower_load(l, dtype, memory, offset, true);
+    return d->conv->product.widens ? kir_convert(&l->k, loaded, WEIR_I32) : loaded;
 }
 
 /* Goes by input pixel, so that each is loaded once and only the weights stay in registers. */
@@ -78,9 +84,9 @@ static void add_line(lowering *l, const depthwise *d, kir_value entry, const exp
                           : KIR_NO_VALUE;
         if (inside)
             kir_if(k, inside);
-        kir_value weight = load_channels(l, d, weights, ir_size(l->g, next_tap[i]++), channel);
-        kir_value x = load_channels(l, d, line, column, channel);
-        kir_set(k, sums[i], kir_fma(k, x, weight, kir_get(k, sums[i])));
+        kir_value weight = load_channels(l, d, 1, weights, ir_size(l->g, next_tap[i]++), channel);
+        kir_value x = load_channels(l, d, 0, line, column, channel);
+        kir_set(k, sums[i], cpu_multiply_add(k, d->conv, x, weight, kir_get(k, sums[i])));
         if (inside)
             kir_end(k);
     }

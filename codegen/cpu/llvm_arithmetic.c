@@ -157,3 +157,54 @@ LLVMValueRef llvm_print_convert(const printer *p, const kir_instruction *in)
     LLVMOpcode opcode = dtype_is_signed_integer(to) ? LLVMFPToSI : LLVMFPToUI;
     return LLVMBuildFreeze(p->builder, LLVMBuildCast(p->builder, opcode, x, type, ""), "");
 }
+
+/* Calls the x86 intrinsic for vectors of this size. LLVM's releases differ in what they take the
+ * lanes of its operands to be. */
+static LLVMValueRef call_x86(const printer *p, const char *name, LLVMValueRef *operands,
+                             unsigned count)
+{
+    LLVMValueRef function = intrinsic(p, name, NULL, 0);
+    for (unsigned i = 0; i < count; i++)
+        operands[i] =
+            LLVMBuildBitCast(p->builder, operands[i], LLVMTypeOf(LLVMGetParam(function, i)), "");
+    return call(p, function, operands);
+}
+
+/* The products of the i16 at one end of each lane, for vectors that no instruction takes. */
+static LLVMValueRef multiply_halves(const printer *p, const kir_instruction *in, int shift)
+{
+    LLVMBuilderRef b = p->builder;
+    LLVMValueRef factors[] = {p->values[in->a], p->values[in->b]};
+    for (int i = 0; i < 2; i++) {
+        factors[i] = LLVMBuildShl(b, factors[i], repeat(integer(p, 32, shift), in->type.lanes), "");
+        factors[i] = LLVMBuildAShr(b, factors[i], repeat(integer(p, 32, 16), in->type.lanes), "");
+    }
+    return LLVMBuildMul(b, factors[0], factors[1], "");
+}
+
+LLVMValueRef llvm_print_dot(const printer *p, const kir_instruction *in)
+{
+    LLVMValueRef x = p->values[in->a], y = p->values[in->b], sums = p->values[in->c];
+    weir_dtype factors = (weir_dtype)in->immediate;
+    int bits = 32 * in->type.lanes;
+    if (target_dot_extension(p->target, factors)) {
+        const char *stem = factors == WEIR_BF16 ? "bf16.dpbf16ps"
+                           : factors == WEIR_I8 ? ".vpdpbusd"
+                                                : ".vpdpwssd";
+        char name[48];
+        snprintf(name, sizeof name, "llvm.x86.avx512%s.%d", stem, bits);
+        return call_x86(p, name, (LLVMValueRef[]){sums, x, y}, 3);
+    }
+
+    assert(factors == WEIR_I16 && p->target->arch == FORMAT_ARCH_X86_64);
+    uint64_t features = p->target->features;
+    const char *name = bits == 128               ? "llvm.x86.sse2.pmadd.wd"
+                       : bits == 256 && features ? "llvm.x86.avx2.pmadd.wd"
+                       : bits == 512 && features & FORMAT_FEATURE_X86_64_V4
+                           ? "llvm.x86.avx512.pmaddw.d.512"
+                           : NULL;
+    LLVMValueRef pairs =
+        name ? call_x86(p, name, (LLVMValueRef[]){x, y}, 2)
+             : LLVMBuildAdd(p->builder, multiply_halves(p, in, 0), multiply_halves(p, in, 16), "");
+    return LLVMBuildAdd(p->builder, sums, pairs, "");
+}

@@ -1,10 +1,12 @@
 /* Maps each kernel instruction to LLVM IR. */
 #include "codegen/cpu/llvm_print.h"
 
+#include "codegen/cpu/dots.h"
 #include "codegen/cpu/llvm_printer.h"
 
 #include <assert.h>
 #include <llvm-c/DebugInfo.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -299,6 +301,8 @@ static LLVMValueRef print_instruction(printer *p, kir_value position)
         return llvm_print_arithmetic(p, in);
     case KIR_FMA:
         return apply(p, "llvm.fmuladd", a, b, c);
+    case KIR_DOT:
+        return llvm_print_dot(p, in);
     case KIR_LIBM:
         return llvm_print_libm(p, in);
     case KIR_SELECT:
@@ -358,7 +362,7 @@ const char *llvm_cpu_name(const cpu_target *target)
     return target->arch == FORMAT_ARCH_AARCH64 ? "generic" : target->name;
 }
 
-static void declare_kernel(printer *p, const cpu_target *target)
+static void declare_kernel(printer *p, const cpu_target *target, uint64_t extensions)
 {
     LLVMTypeRef pointer = element_type(p, KIR_POINTER), i64 = integer_type(p, 64);
     LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, i64, i64, pointer};
@@ -367,7 +371,13 @@ static void declare_kernel(printer *p, const cpu_target *target)
     LLVMSetAlignment(p->function, 64);
     mark_function(p, p->function, "nounwind");
 
+    char features[64];
+    snprintf(features, sizeof features, "%cavx512vnni,%cavxvnni,%cavx512bf16",
+             extensions & FORMAT_FEATURE_AVX512_VNNI ? '+' : '-',
+             extensions & FORMAT_FEATURE_AVX_VNNI ? '+' : '-',
+             extensions & FORMAT_FEATURE_AVX512_BF16 ? '+' : '-');
     const char *const settings[][2] = {
+        {"target-features", extensions ? features : ""},
         {"target-cpu", llvm_cpu_name(target)},
         {"tune-cpu", target->tune},
         /* Tuning for Intel would otherwise split each 512-bit vector in two. */
@@ -406,13 +416,14 @@ bool llvm_print(LLVMModuleRef module, const cpu_target *target, const kir_kernel
         .context = LLVMGetModuleContext(module),
         .module = module,
         .has_rounding = target->arch != FORMAT_ARCH_X86_64 || target->features,
+        .target = target,
         .code = kernel->code.items,
         .values = (LLVMValueRef *)calloc(kernel->code.count, sizeof(LLVMValueRef)),
         .blocks = calloc(kernel->code.count, sizeof(open_block)),
     };
     bool allocated = p.values && p.blocks;
     if (allocated) {
-        declare_kernel(&p, target);
+        declare_kernel(&p, target, cpu_extensions_used(target, kernel));
         print_body(&p, kernel->code.count);
     }
     free((void *)p.values);

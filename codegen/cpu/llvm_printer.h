@@ -2,6 +2,7 @@
 #ifndef WEIR_CODEGEN_CPU_LLVM_PRINTER_H
 #define WEIR_CODEGEN_CPU_LLVM_PRINTER_H
 
+#include "codegen/target.h"
 #include "ir/kernel.h"
 
 #include <llvm-c/Core.h>
@@ -23,6 +24,7 @@ typedef struct printer {
     LLVMBuilderRef builder;
     LLVMBuilderRef entry; /* for what is valid throughout the kernel */
     bool has_rounding;    /* whether floor and round are instructions */
+    const cpu_target *target;
     const kir_instruction *code;
     LLVMValueRef *values; /* by position; that of KIR_NO_VALUE is NULL */
     open_block *blocks;
@@ -114,6 +116,7 @@ static inline LLVMValueRef apply(const printer *p, const char *name, LLVMValueRe
 
 LLVMValueRef llvm_print_libm(const printer *p, const kir_instruction *in);
 LLVMValueRef llvm_print_arithmetic(const printer *p, const kir_instruction *in);
+LLVMValueRef llvm_print_dot(const printer *p, const kir_instruction *in);
 LLVMValueRef llvm_print_convert(const printer *p, const kir_instruction *in);
 
 #endif

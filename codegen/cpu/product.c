@@ -1,6 +1,7 @@
 /* Where a matrix product's operands come from and its results go. */
 #include "codegen/cpu/product.h"
 
+#include "codegen/cpu/dots.h"
 #include "codegen/cpu/taps.h"
 #include "passes/layout.h"
 
@@ -42,6 +43,8 @@ static void describe_matmul(product *s)
     bool has_rows_in_scratch = l->group->kind == GROUP_ATTENTION && anchor == l->group->anchor;
     s->run_stride =
         has_rows_in_scratch ? ir_size(l->g, 1) : product_stride(s, anchor->inputs[0], rank - 1);
+    if (anchor->product.widens)
+        s->run_length = anchor->inputs[1]->dims[rank - 1];
 }
 
 kir_value product_zeros(const product *s, int64_t count)
@@ -98,7 +101,7 @@ product product_describe_anchor(cpu_kernel *c, const ir_node *anchor)
     else
         describe_matmul(&s);
 
-    layout_options layout = {c->target->vector_bytes, c->target->tile_vectors, false};
+    layout_options layout = cpu_layout(c->target);
     s.width = anchor->product.panel ? anchor->product.panel
                                     : layout_panel_width(&layout, anchor->dtype, s.n);
     s.panels = expr_ceil_div(c->l.g->exprs, s.n, ir_size(c->l.g, s.width));
@@ -106,6 +109,11 @@ product product_describe_anchor(cpu_kernel *c, const ir_node *anchor)
 }
 
 /* ---- The left operand --------------------------------------------------------------------- */
+
+static int64_t left_bytes(const product *s)
+{
+    return (int64_t)dtype_size(s->anchor->inputs[0]->dtype);
+}
 
 typedef struct {
     const product *s;
@@ -121,7 +129,7 @@ static void locate_run(cpu_kernel *c, const conv_tap *tap, void *context)
     kir_builder *k = &l->k;
     kir_value offset = lower_index(l, expr_add(l->g->exprs, tap->offset, locator->start));
     kir_value run =
-        kir_advance(k, lower_buffer(l, ir_storage(s->anchor->inputs[0])), offset, s->element_bytes);
+        kir_advance(k, lower_buffer(l, ir_storage(s->anchor->inputs[0])), offset, left_bytes(s));
     if (tap->is_inside)
         run = kir_select(k, tap->is_inside, run, s->zeros);
     kir_value entry = lower_address(l, locator->entries, tap->number, KIR_POINTER_BYTES);
@@ -136,14 +144,14 @@ void product_locate_row(const product *s, const expr *batch, const expr *row, ki
     if (anchor->op == IR_MATMUL) {
         ir_position at = product_position(s, left, batch, row, ir_size(l->g, 0));
         kir_value memory = lower_buffer(l, lower_resolve_view(l, left, &at));
-        kir_store(&l->k, entries, lower_address(l, memory, at.flat, s->element_bytes),
-                  KIR_NO_VALUE);
+        kir_store(&l->k, entries, lower_address(l, memory, at.flat, left_bytes(s)), KIR_NO_VALUE);
         return;
     }
 
     const expr *pixel[WEIR_MAX_RANK];
     lower_split_index(&s->c->l, row, anchor->dims, anchor->rank - 1, pixel);
-    row_locator locator = {s, expr_mul(p, batch, s->run_length), entries};
+    const expr *channels = expr_scale(p, s->run_length, ir_depth_step(anchor));
+    row_locator locator = {s, expr_mul(p, batch, channels), entries};
     if (s->tap_axes < anchor->rank - 2) {
         const ir_conv_axis *last = &anchor->product.axes[s->tap_axes];
         const expr *column =

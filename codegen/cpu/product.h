@@ -2,7 +2,9 @@
  *
  * A row of the left operand is a few runs of evenly spaced elements, found through a table of
  * addresses. A matmul has one run. A convolution has one for each tap, which points at an input
- * pixel or at zeros, so there is no im2col buffer. The right operand is read in panels. */
+ * pixel or at zeros, so there is no im2col buffer. The right operand is read in panels.
+ *
+ * To a widening product, the 4 bytes that one lane of a dot instruction takes are one element. */
 #ifndef WEIR_CODEGEN_CPU_PRODUCT_H
 #define WEIR_CODEGEN_CPU_PRODUCT_H
 

@@ -1,6 +1,7 @@
 /* Picks a group's schedule. Where there are several, builds each and keeps the cheapest. */
 #include "codegen/cpu/schedule.h"
 
+#include "codegen/cpu/dots.h"
 #include "codegen/cpu/loops.h"
 #include "passes/estimate.h"
 
@@ -97,8 +98,8 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_
             return (schedule){"winograd", cpu_schedule_winograd};
         /* Layout packs the weights of every other convolution. */
         if (group->anchor->op == IR_CONV && !group->anchor->product.panel)
-            return (schedule){"depthwise", cpu_schedule_depthwise};
-        return (schedule){ir_op_name(group->anchor->op), cpu_schedule_product};
+            return (schedule){cpu_product_name(group->anchor), cpu_schedule_depthwise};
+        return (schedule){cpu_product_name(group->anchor), cpu_schedule_product};
     default:
         if (choice.lanes == LANES_ACROSS)
             return (schedule){"transpose", cpu_schedule_squares};

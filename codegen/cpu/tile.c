@@ -1,6 +1,8 @@
 /* The inner loops of every matrix product. */
 #include "codegen/cpu/tile.h"
 
+#include "codegen/cpu/dots.h"
+
 enum {
     MAX_ROWS = 8, /* each takes a general register */
     MAX_SUMS = 32,
@@ -54,7 +56,7 @@ static void multiply_steps(const register_tile *t, const kir_value *runs, const 
                 kir_load(k, kir_vector(s->vector.dtype, 1), address, KIR_NO_VALUE, false);
             for (int i = 0; i < across; i++) {
                 kir_value sum = sums[row * across + i];
-                kir_set(k, sum, kir_fma(k, left, right[i], kir_get(k, sum)));
+                kir_set(k, sum, cpu_multiply_add(k, s->anchor, left, right[i], kir_get(k, sum)));
             }
         }
     }

@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-/* total + the sum of products along one axis of each operand. */
+/* total + the sum of products along one axis of each operand. See ir_depth_step for `step`. */
 static scalar add_dot(scalar total, const array *a, const int64_t *a_index, int a_axis,
-                      const array *b, const int64_t *b_index, int b_axis)
+                      const array *b, const int64_t *b_index, int b_axis, int64_t step)
 {
     const char *left = array_at(a, a_index), *right = array_at(b, b_index);
     int64_t left_step = a->strides[a_axis], right_step = b->strides[b_axis];
@@ -20,9 +20,10 @@ static scalar add_dot(scalar total, const array *a, const int64_t *a_index, int 
         }
         return total;
     }
-    for (int64_t k = 0; k < b->dims[b_axis]; k++) {
+    for (int64_t k = 0; k < b->dims[b_axis] * step; k++) {
+        const char *factor = right + k / step * right_step + k % step * b->strides[b->rank - 1];
         scalar product = scalar_apply(IR_MUL, dtype, scalar_load(dtype, left + k * left_step),
-                                      scalar_load(dtype, right + k * right_step));
+                                      scalar_load(b->dtype, factor));
         total = scalar_apply(IR_ADD, dtype, total, product);
     }
     return total;
@@ -54,8 +55,8 @@ void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
 {
     const array *a = &inputs[0], *b = &inputs[1];
     int row = out->rank - 2, column = out->rank - 1;
-    int64_t panel = node->product.panel, index[WEIR_MAX_RANK] = {0};
-    bool has_strips = !panel && out->dtype == WEIR_F32 && b->strides[column] == sizeof(float) &&
+    int64_t panel = node->product.panel, step = ir_depth_step(node), index[WEIR_MAX_RANK] = {0};
+    bool has_strips = !panel && a->dtype == WEIR_F32 && b->strides[column] == sizeof(float) &&
                       out->strides[column] == sizeof(float);
     do {
         int64_t in_a[WEIR_MAX_RANK], in_b[WEIR_MAX_RANK] = {0};
@@ -63,7 +64,7 @@ void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
         in_a[column] = 0;
         memcpy(in_b, index, (size_t)row * sizeof *index);
         in_b[row] = panel ? index[column] / panel : 0;
-        in_b[b->rank - 1] = panel ? index[column] % panel : index[column];
+        in_b[b->rank - 1] = panel ? index[column] % panel * step : index[column];
 
         if (has_strips && out->dims[column] - index[column] >= STRIP) {
             store_strip(a, in_a, b, in_b, array_at(out, index));
@@ -72,7 +73,7 @@ void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
         }
         scalar zero = scalar_identity(IR_ADD, out->dtype);
         scalar_store(out->dtype, array_at(out, index),
-                     add_dot(zero, a, in_a, column, b, in_b, b->rank - 2));
+                     add_dot(zero, a, in_a, column, b, in_b, b->rank - 2, step));
     } while (next_index(index, out->dims, out->rank));
 }
 
@@ -101,8 +102,9 @@ static scalar convolve_at(const ir_node *node, const array *inputs, const int64_
     int last = x->rank - 1, depth = weights->rank - 2;
     int64_t panel = node->product.panel, filter = index[last], group = filter / group_filters;
     int64_t in_x[WEIR_MAX_RANK] = {index[0]}, in_weights[WEIR_MAX_RANK] = {0};
-    in_x[last] = group * weights->dims[depth];
-    in_weights[depth + 1] = panel ? filter % group_filters % panel : filter;
+    int64_t step = ir_depth_step(node);
+    in_x[last] = group * weights->dims[depth] * step;
+    in_weights[depth + 1] = panel ? filter % group_filters % panel * step : filter;
     if (panel) {
         in_weights[0] = group;
         in_weights[1] = filter % group_filters / panel;
@@ -112,7 +114,7 @@ static scalar convolve_at(const ir_node *node, const array *inputs, const int64_
     int64_t *tap = in_weights + first_tap;
     do {
         if (locate_tap(node, x, lows, index, tap, in_x))
-            total = add_dot(total, x, in_x, last, weights, in_weights, depth);
+            total = add_dot(total, x, in_x, last, weights, in_weights, depth, step);
     } while (next_index(tap, weights->dims + first_tap, x->rank - 2));
     return total;
 }

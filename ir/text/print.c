@@ -351,6 +351,8 @@ static void put_attributes(printer *p, const ir_node *node)
             put_conv_options(p, node);
         if (node->product.panel)
             buffer_printf(&p->line, ", packed = %s", size_text(p, node->dims[rank - 1]));
+        if (node->product.widens)
+            buffer_printf(&p->line, ", widens");
         break;
     default:
         break;

@@ -1,4 +1,5 @@
 /* What keeps a compile's work in proportion to its graph, counted rather than timed. */
+#include "codegen/cpu/dots.h"
 #include "codegen/kernels.h"
 #include "ir/rewrite.h"
 #include "passes/isolate.h"
@@ -36,8 +37,8 @@ static weir_status count(void *context)
     census *c = context;
     cpu_target targets[MAX_HOST_TARGETS];
     host_targets(targets);
-    ir_graph *g = optimize(ir_clone(c->arena, c->source, NULL),
-                           &(layout_options){targets->vector_bytes, targets->tile_vectors, false});
+    layout_options layout = cpu_layout(targets);
+    ir_graph *g = optimize(ir_clone(c->arena, c->source, NULL), &layout);
     isolate(g);
     TRY(status_copy(g->error));
     c->longest_constant = longest_constant(c->arena, g);

@@ -260,6 +260,7 @@ TEST(native_is_the_best_level_of_the_host)
 {
     cpu_target native = named_target("native");
     assert_int_equal(native.features, host_features());
+    assert_int_equal(native.extensions, host_extensions());
     assert_int_equal(named_target(native.name).features, native.features);
     assert_true(native.l2_bytes >= 65536);
 }

@@ -1,5 +1,7 @@
 """Small networks, as ONNX Runtime's quantiser leaves them, against it with its optimiser off."""
 
+import copy
+
 import numpy as np
 import onnx.parser
 import onnxruntime
@@ -61,6 +63,30 @@ def quantized(tmp_path, model, inputs, form, activations, weights, per_channel):
     return onnx.load(target)
 
 
+def plain_session(model):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def is_decided_by_rounding(model, x):
+    """Whether a product that ONNX Runtime sums in f32 is within its error of half a level."""
+    constants = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
+    sums = {n.output[0] for n in model.graph.node if n.op_type in ("Conv", "Gemm", "MatMul")}
+    scales = {
+        n.input[0]: constants[n.input[1]]
+        for n in model.graph.node
+        if n.op_type == "QuantizeLinear" and n.input[0] in sums
+        if constants[n.input[2]].itemsize == 1
+    }
+    probe = copy.deepcopy(model)
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in scales)
+    values = plain_session(probe).run(None, {"x": x})[1:]
+    levels = [v.astype(float) / s for v, s in zip(values, scales.values(), strict=True)]
+    return any(np.abs(v % 1 - 0.5).min() < 2e-5 for v in levels)
+
+
 @pytest.mark.parametrize("network", [CNN, TRANSFORMER], ids=["cnn", "transformer"])
 @pytest.mark.parametrize(
     ("form", "activations", "weights", "per_channel"),
@@ -86,10 +112,10 @@ def test_it_gives_the_same_levels(tmp_path, network, form, activations, weights,
     model = quantized(tmp_path, model, inputs, form, activations, weights, per_channel)
     assert any("QuantizeLinear" in node.op_type for node in model.graph.node)
 
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    for x in inputs:
+        while form == QDQ and is_decided_by_rounding(model, x):
+            x[...] = random.standard_normal(x.shape, np.float32)
+    session = plain_session(model)
     save_folder(tmp_path / "test", model, [([x], session.run(None, {"x": x})) for x in inputs])
     # Far below a level of 8 bits, and a few of 16, where sums in another order do round apart.
     assert not failures([tmp_path / "test"], "--scale-tol", "2e-4")

@@ -1,4 +1,5 @@
 /* The targets that import a model, and take its graph through all that comes before LLVM. */
+#include "codegen/cpu/dots.h"
 #include "codegen/kernels.h"
 #include "ir/eval.h"
 #include "ir/rewrite.h"
@@ -58,7 +59,8 @@ static weir_status run_passes(void *context)
     TRY(target_find("x86-64-v3", &target));
     ir_graph *g = ir_clone(t->arena, t->graph, NULL);
     TRY(ir_verify(g));
-    g = optimize(g, &(layout_options){target.vector_bytes, target.tile_vectors, false});
+    layout_options layout = cpu_layout(&target);
+    g = optimize(g, &layout);
     TRY(status_copy(g->error));
     isolate(g);
     TRY(ir_verify(g));

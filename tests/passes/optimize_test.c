@@ -8,8 +8,10 @@
 #include "tests/ir/parse_graph.h"
 #include "tests/ir/random_graph.h"
 
-static const layout_options layouts[] = {
-    {16, 2, false}, {32, 2, false}, {64, 4, false}, {.is_for_gpu = true}};
+static const layout_options layouts[] = {{.vector_bytes = 16, .panel_vectors = 2},
+                                         {.vector_bytes = 32, .panel_vectors = 2},
+                                         {.vector_bytes = 64, .panel_vectors = 4},
+                                         {.is_for_gpu = true}};
 
 TEST(random_graphs_keep_their_values)
 {

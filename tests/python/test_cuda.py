@@ -56,7 +56,7 @@ def test_the_command(gpus):
     for model, flag, value, words in [
         ("m.txt", "--device", "gpu", '"gpu" is not a device'),
         ("m.txt", "--device", "cuda:63", "there is no cuda:63"),
-        ("m.txt", "--precision", "f8", "use f32 or tf32"),
+        ("m.txt", "--precision", "f8", "use f32, tf32 or bf16"),
         ("m.weir", "--precision", "tf32", "already compiled"),
     ]:
         done = command("run", model, "--input", "x=x.npy", flag, value)

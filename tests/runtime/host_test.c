@@ -88,6 +88,12 @@ TEST(features_agree_with_the_c_compiler)
 #ifdef __x86_64__
     uint64_t expected = (__builtin_cpu_supports("x86-64-v3") ? FORMAT_FEATURE_X86_64_V3 : 0) |
                         (__builtin_cpu_supports("x86-64-v4") ? FORMAT_FEATURE_X86_64_V4 : 0);
+    uint64_t extensions = host_extensions();
+    assert_int_equal(!(extensions & FORMAT_FEATURE_AVX512_VNNI),
+                     !__builtin_cpu_supports("avx512vnni"));
+    assert_int_equal(!(extensions & FORMAT_FEATURE_AVX_VNNI), !__builtin_cpu_supports("avxvnni"));
+    assert_int_equal(!(extensions & FORMAT_FEATURE_AVX512_BF16),
+                     !__builtin_cpu_supports("avx512bf16"));
 #else
     uint64_t expected = 0;
 #endif

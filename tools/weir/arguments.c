@@ -102,7 +102,7 @@ static const flag flags[] = {
     {"--target", NULL, "A,B,...", WITH_MODELS, TEXT, FIELD(target),
      "native (the default), x86-64[-v3|-v4], aarch64, cuda, sm_80, sm_90..."},
     {"--precision", NULL, "NAME", WITH_MODELS, TEXT, FIELD(precision),
-     "f32 (the default), or tf32 for a GPU's tensor cores"},
+     "f32 (the default), tf32 for a GPU, or bf16 for a CPU"},
     {"--threads", NULL, "N", WITH_MODELS, INTEGER, FIELD(threads),
      "threads to use (default: all that the process may)", 1, 1024},
     {"--no-cache", NULL, NULL, WITH_MODELS, SWITCH, FIELD(no_cache),

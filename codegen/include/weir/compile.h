@@ -28,7 +28,8 @@ WEIR_API weir_status weir_options_set_target(weir_options *options, const char *
 WEIR_API weir_status weir_options_set_device(weir_options *options, const char *device);
 
 /* "f32", the default, never trades accuracy for speed. "tf32" lets a GPU round the f32 factors of
- * matrix products and convolutions to 11 bits, for its tensor cores. */
+ * matrix products and convolutions to 11 bits, for its tensor cores. "bf16" lets a CPU with AVX-512
+ * BF16 round the factors of those with constant weights to 8 bits, for the target "native". */
 WEIR_API weir_status weir_options_set_precision(weir_options *options, const char *precision);
 
 /* The prefix of the C identifiers that weir_compile_to_file gives a model: a letter, then letters,

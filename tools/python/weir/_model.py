@@ -334,7 +334,8 @@ def compile(
     device: "cpu", "cuda" or "cuda:N". On a GPU, results stay there if any input is on a GPU.
     target: the instruction sets, such as "sm_90,x86-64-v3,aarch64". This machine must run one of
         them. The default is that of the device.
-    precision: "tf32" lets a GPU's tensor cores round the factors of float32 products.
+    precision: "tf32" lets a GPU's tensor cores round the factors of float32 products, and
+        "bf16" lets a CPU with AVX-512 BF16 do so.
     threads: how many compute in a run; 0 is one for each CPU. Equal counts share one pool.
     cache: whether to use the user's cache of compiled programs, or another folder to use.
     pins: values to compile in, by the input's name.
