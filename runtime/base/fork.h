@@ -9,6 +9,9 @@ extern __attribute__((visibility("hidden"))) uint32_t fork_generation;
 
 /* Heads a function that registers fork handlers. It runs as the library is loaded, since a handler
  * that is registered during another thread's fork is left out of that fork. */
-#define AT_LOAD __attribute__((constructor(101)))
+#define AT_LOAD __attribute__((constructor(102)))
+
+/* A fork prepares in the reverse order, so this suits what is entered under the others' locks. */
+#define FIRST_AT_LOAD __attribute__((constructor(101)))
 
 #endif

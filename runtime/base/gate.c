@@ -5,13 +5,21 @@
 
 static const int64_t CLOSER = (int64_t)1 << 32;
 
+enum { LONGEST_SLEEP_NS = 1000000000 };
+
 void gate_enter(gate *g)
 {
-    for (;;) {
+    gate_enter_within(g, INT64_MAX);
+}
+
+void gate_enter_within(gate *g, int64_t nanoseconds)
+{
+    for (int64_t start = host_nanoseconds();;) {
         uint32_t count = sync_event_count(&g->changed);
         uint64_t state = sync_load(&g->state);
-        if (state >= (uint64_t)CLOSER)
-            sync_event_wait(&g->changed, count);
+        int64_t left = nanoseconds - (host_nanoseconds() - start);
+        if (state >= (uint64_t)CLOSER && left > 0)
+            sync_event_wait_for(&g->changed, count, min_i64(left, LONGEST_SLEEP_NS));
         else if (sync_replace(&g->state, state, state + 1))
             return;
     }
@@ -26,7 +34,6 @@ void gate_leave(gate *g)
 
 void gate_close(gate *g, uint32_t own, int64_t nanoseconds)
 {
-    enum { LONGEST_SLEEP_NS = 1000000000 };
     sync_add(&g->state, CLOSER);
     for (int64_t start = host_nanoseconds();;) {
         uint32_t count = sync_event_count(&g->changed);

@@ -13,6 +13,8 @@ typedef struct gate {
 
 /* Waits while the gate is closed. */
 void gate_enter(gate *g);
+/* The same, but after `nanoseconds` it enters anyway. */
+void gate_enter_within(gate *g, int64_t nanoseconds);
 void gate_leave(gate *g);
 
 /* Lets no more threads in, and waits for those inside to leave, but for at most `nanoseconds`.

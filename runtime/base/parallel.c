@@ -2,7 +2,7 @@
 #include "runtime/base/parallel.h"
 
 #include "runtime/base/fork.h"
-#include "runtime/base/sync.h"
+#include "runtime/base/gate.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -20,13 +20,41 @@ typedef struct {
     weir_status status;
 } helper;
 
+/* When glibc reuses a stack, it frees the last owner's thread-local blocks, and only then forgets
+ * them. The child of a fork in between would free them again. Each side's patience is limited,
+ * since the host's own fork handlers may want a lock that the starting thread holds. */
+enum { PATIENCE_NS = 1000000000 };
+static gate start_gate;
+
+static void close_gate(void)
+{
+    gate_close(&start_gate, 0, PATIENCE_NS);
+}
+
+static void open_gate(void)
+{
+    gate_open(&start_gate);
+}
+
+static void reset_gate(void)
+{
+    gate_reset(&start_gate, 0);
+}
+
+FIRST_AT_LOAD static void add_fork_handlers(void)
+{
+    pthread_atfork(close_gate, open_gate, reset_gate);
+}
+
 /* The thread inherits a full mask. */
 bool thread_start(pthread_t *out_thread, void *(*body)(void *argument), void *argument)
 {
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
+    gate_enter_within(&start_gate, PATIENCE_NS);
     bool has_started = pthread_create(out_thread, NULL, body, argument) == 0;
+    gate_leave(&start_gate);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     return has_started;
 }

@@ -1,6 +1,7 @@
 /* A fork at any moment leaves the parent undisturbed, and a child that can run, compile and exit.
  */
 #include "codegen/compiler_gate.h"
+#include "runtime/base/parallel.h"
 #include "tests/runtime/folder.h"
 #include "tests/runtime/threads.h"
 #include "tests/system/load.h"
@@ -94,6 +95,42 @@ TEST(forks_wait_for_a_thread_that_is_in_llvm)
 {
     assert_int_equal(threads_run(3, dwell_or_fork, NULL), 0);
 }
+
+#if WEIR_SANITIZED /* Only these builds can delay a thread between its atomic steps. */
+static pthread_t started;
+
+static void dwell_once_started(void)
+{
+    if (!started)
+        return;
+    sync_interruption = NULL;
+    sync_add(&stage, 1);
+    usleep(50000);
+    sync_add(&stage, 1);
+}
+
+static void *await_the_fork(__attribute__((unused)) void *nothing)
+{
+    await_at_least(&stage, 3);
+    return NULL;
+}
+
+static int start_or_fork(void *context, int number)
+{
+    if (number > 0) {
+        int mistakes = dwell_or_fork(context, number);
+        sync_add(&stage, 1);
+        return mistakes;
+    }
+    sync_interruption = dwell_once_started;
+    return !thread_start(&started, await_the_fork, NULL) || pthread_join(started, NULL) != 0;
+}
+
+TEST(a_fork_waits_for_a_thread_that_is_starting_another)
+{
+    assert_int_equal(threads_run(2, start_or_fork, NULL), 0);
+}
+#endif
 
 static weir_options *options_with(void (*report)(void *, const char *, size_t, size_t),
                                   void *context)
@@ -222,6 +259,9 @@ int main(void)
         FORK_TEST(a_fork_may_come_while_llvm_starts),
         FORK_TEST(a_child_compiles_without_the_loaders_lock),
         FORK_TEST(forks_wait_for_a_thread_that_is_in_llvm),
+#if WEIR_SANITIZED
+        FORK_TEST(a_fork_waits_for_a_thread_that_is_starting_another),
+#endif
         FORK_TEST(a_fork_does_not_wait_for_a_progress_report),
         FORK_TEST(a_progress_report_may_fork_and_both_sides_finish_the_compile),
         FORK_TEST(forks_under_load_neither_hang_nor_go_wrong),
