@@ -100,6 +100,7 @@ static void make_key(scheduler *s, const fusion_group *group)
     add_reference(s, group->attention.first_product);
     add_reference(s, group->attention.scores);
     add_expr(key, group->row_size);
+    add_expr(key, group_iteration(group));
 }
 
 /* ---- Scheduling --------------------------------------------------------------------------- */

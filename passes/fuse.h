@@ -53,6 +53,12 @@ static inline bool group_has_member(const fusion_group *group, ir_op op)
     return false;
 }
 
+/* The counter of the loop whose body has this anchor group, if there is one. */
+static inline const expr *group_iteration(const fusion_group *group)
+{
+    return group->anchor && group->region ? group->region->iteration : NULL;
+}
+
 /* The first axis of a row of a row group's value; -1 if rows are not whole axes of it. */
 static inline int group_first_row_axis(const ir_graph *g, const fusion_group *group)
 {

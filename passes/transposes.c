@@ -194,6 +194,61 @@ static const ir_node *sink_below_reshape(ir_rewriter *r, const ir_node *node,
     return ir_transpose(g, ir_reshape(g, transpose->inputs[0], node->rank, inner_dims), perm);
 }
 
+/* A reshape that merges the axes before a convolution's spatial ones into its channels, as after a
+ * channel shuffle, can do so with the channels still last: [n, a, b, h, w] => [n, h, w, a * b]. */
+static const ir_node *merge_channels_last(ir_rewriter *r, const ir_node *node,
+                                          const ir_node *transpose)
+{
+    ir_graph *g = r->g;
+    int spatial = node->rank - 2, merged = transpose->rank - 1 - spatial;
+    if (spatial < 1 || merged < 2 || transpose->perm[0] != 0)
+        return NULL;
+    const expr *dims[WEIR_MAX_RANK] = {ir_mapped_expr(r, node->dims[0])};
+    int inner[WEIR_MAX_RANK] = {0}, outer[WEIR_MAX_RANK] = {0, spatial + 1};
+    for (int i = 1; i <= spatial; i++) {
+        dims[i] = ir_mapped_expr(r, node->dims[i + 1]);
+        inner[i] = outer[i + 1] = i;
+        if (transpose->perm[merged + i] != i || transpose->dims[merged + i] != dims[i])
+            return NULL;
+    }
+    for (int i = 1; i <= merged; i++)
+        inner[spatial + i] = transpose->perm[i];
+    dims[spatial + 1] = ir_mapped_expr(r, node->dims[1]);
+    if (transpose->dims[0] != dims[0] ||
+        expr_product(g->exprs, transpose->dims + 1, merged) != dims[spatial + 1])
+        return NULL;
+    const ir_node *x = ir_transpose(g, transpose->inputs[0], inner);
+    return ir_transpose(g, ir_reshape(g, x, node->rank, dims), outer);
+}
+
+/* conv(pad(x, 0)) => conv(x) with more padding, now that no transpose lies between. */
+static const ir_node *absorb_padding(ir_rewriter *r, const ir_node *conv,
+                                     const ir_node *const *inputs)
+{
+    ir_graph *g = r->g;
+    const ir_node *transpose = ir_producer(inputs[0], IR_TRANSPOSE);
+    const ir_node *pad = ir_producer(transpose ? transpose->inputs[0] : inputs[0], IR_PAD);
+    if (!pad || conv->product.panel || !ir_is_splat(pad->inputs[1], 0))
+        return NULL;
+    ir_conv_axis axes[IR_MAX_SPATIAL] = {0};
+    for (int axis = 0; axis < conv->rank; axis++) {
+        int from = transpose ? transpose->perm[axis] : axis;
+        const expr *low = pad->pad.low[from], *high = pad->pad.high[from];
+        bool is_spatial = axis > 0 && axis < conv->rank - 1;
+        if ((!is_spatial || conv->product.axes[axis - 1].input_dilation != 1) &&
+            (!expr_is(low, 0) || !expr_is(high, 0)))
+            return NULL;
+        if (!is_spatial)
+            continue;
+        ir_conv_axis *slide = &axes[axis - 1];
+        *slide = conv->product.axes[axis - 1];
+        slide->low = expr_add(g->exprs, ir_mapped_expr(r, slide->low), low);
+        slide->high = expr_add(g->exprs, ir_mapped_expr(r, slide->high), high);
+    }
+    const ir_node *x = transpose ? ir_transpose(g, pad->inputs[0], transpose->perm) : pad->inputs[0];
+    return ir_conv(g, x, inputs[1], axes, conv->product.groups);
+}
+
 static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
                                       const ir_node *const *inputs)
 {
@@ -203,16 +258,19 @@ static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
     switch (node->op) {
     case IR_TRANSPOSE:
         return permute(r->g, inputs[0], node->perm);
-    case IR_RESHAPE:
-        return transpose ? sink_below_reshape(r, node, transpose) : NULL;
+    case IR_RESHAPE: {
+        const ir_node *sunk = transpose ? sink_below_reshape(r, node, transpose) : NULL;
+        return transpose && !sunk ? merge_channels_last(r, node, transpose) : sunk;
+    }
     case IR_WINDOW:
         return transpose ? sink_below_window(r->g, node, transpose) : NULL;
     case IR_REDUCE:
         return transpose ? sink_below_reduce(r->g, node, transpose) : NULL;
+    case IR_CONV:
+        return absorb_padding(r, node, inputs);
     case IR_BROADCAST: /* it takes its users' order instead */
     case IR_SCATTER:
     case IR_MATMUL:
-    case IR_CONV:
     case IR_CALL:
         return NULL;
     default:

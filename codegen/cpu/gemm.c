@@ -14,6 +14,21 @@ enum {
 
 /* ---- One row: as fast as the weights can be read ------------------------------------------ */
 
+/* In a loop, every other pass goes backward, and so starts with the weights that are still in cache. */
+static const expr *for_tiles_to_and_fro(cpu_kernel *c, const expr *count)
+{
+    lowering *l = &c->l;
+    kir_builder *k = &l->k;
+    const expr *tile = cpu_for_tiles(c, count), *pass = group_iteration(l->group);
+    if (!pass)
+        return tile;
+    kir_value forward = lower_index(l, tile), first = kir_argument(k, KIR_FIRST_TILE, 0);
+    kir_value last = kir_with(k, IR_SUB, kir_argument(k, KIR_END_TILE, 0), 1);
+    kir_value backward = kir_binary(k, IR_SUB, kir_binary(k, IR_ADD, first, last), forward);
+    kir_value is_even = kir_with(k, IR_EQ, kir_with(k, IR_AND, lower_index(l, pass), 1), 0);
+    return lower_symbol(l, kir_select(k, is_even, forward, backward), count);
+}
+
 static const expr *schedule_single_row(const product *s)
 {
     cpu_kernel *c = s->c;
@@ -29,7 +44,7 @@ static const expr *schedule_single_row(const product *s)
     const expr *zero = ir_size(g, 0), *indices[2];
     const expr *dims[] = {s->batches, expr_ceil_div(p, s->panels, ir_size(g, t.panel_count))};
     const expr *count = expr_product(p, dims, 2);
-    lower_split_index(&c->l, cpu_for_tiles(c, count), dims, 2, indices);
+    lower_split_index(&c->l, for_tiles_to_and_fro(c, count), dims, 2, indices);
     const expr *batch = indices[0], *first = expr_scale(p, indices[1], t.panel_count);
     product_locate_row(s, batch, zero, t.entries);
     for (int i = 0; i < t.panel_count; i++)
