@@ -91,6 +91,10 @@ kir_value lower_load(lowering *l, weir_dtype dtype, kir_value memory, const expr
                      bool read_only);
 void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset, kir_value x);
 
+/* For lower_load: of a type in memory, at an expanded offset. KIR_NO_VALUE if it needs a gather. */
+kir_value lower_load_pattern(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset,
+                             bool read_only);
+
 /* Follows views down to a buffer, which it returns, and moves *at to the same element of it. */
 const ir_node *lower_resolve_view(lowering *l, const ir_node *node, ir_position *at);
 

@@ -81,9 +81,12 @@ static kir_value load_lanes(lowering *l, const access *a, bool read_only)
 {
     kir_builder *k = &l->k;
     kir_type scalar = kir_vector(a->dtype, 1), vector = kir_vector(a->dtype, l->lanes.count);
-    if (!a->stride || a->stride->low < 0 || a->stride->high > 1)
-        return kir_gather(k, a->dtype, a->memory, lower_index(l, a->offset), l->lanes.mask,
-                          read_only);
+    if (!a->stride || a->stride->low < 0 || a->stride->high > 1) {
+        kir_value loaded = lower_load_pattern(l, a->dtype, a->memory, a->offset, read_only);
+        return loaded ? loaded
+                      : kir_gather(k, a->dtype, a->memory, lower_index(l, a->offset), l->lanes.mask,
+                                   read_only);
+    }
     if (expr_is(a->stride, 0))
         return kir_load(k, scalar, a->first_lane, KIR_NO_VALUE, read_only);
     if (expr_is(a->stride, 1))

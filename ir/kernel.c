@@ -248,6 +248,27 @@ kir_value kir_any(kir_builder *k, kir_value condition)
     return emit(k, KIR_ANY, kir_vector(WEIR_BOOL, 1), 0, condition, 0, 0);
 }
 
+kir_value kir_permute(kir_builder *k, kir_value x, const int *sources)
+{
+    assert(lanes_of(k, x) <= KIR_MOST_PERMUTED);
+    uint64_t pattern = 0;
+    for (int lane = 0; lane < lanes_of(k, x); lane++)
+        pattern |= (uint64_t)sources[lane] << 4 * lane;
+    return emit(k, KIR_PERMUTE, kir_type_of(k, x), (int64_t)pattern, x, 0, 0);
+}
+
+kir_value kir_chosen_lanes(kir_builder *k, uint32_t bits, int lanes)
+{
+    kir_type type = kir_vector(WEIR_U32, lanes);
+    kir_value all = kir_bits(k, type, bits), own = kir_binary(k, IR_SHR, all, kir_lane(k, type));
+    return kir_with(k, IR_EQ, kir_with(k, IR_AND, own, 1), 1);
+}
+
+kir_value kir_blend(kir_builder *k, uint32_t bits, kir_value x, kir_value otherwise)
+{
+    return otherwise ? kir_select(k, kir_chosen_lanes(k, bits, lanes_of(k, x)), x, otherwise) : x;
+}
+
 void kir_transpose(kir_builder *k, kir_value *rows, int count)
 {
     kir_type type = kir_type_of(k, rows[0]);

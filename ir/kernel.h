@@ -55,6 +55,7 @@ typedef enum kir_op {
      * i & d ? b[i - d] : a[i], and of the high half i & d ? b[i] : a[i + d]. */
     KIR_EXCHANGE_LOW,
     KIR_EXCHANGE_HIGH,
+    KIR_PERMUTE, /* lane i is the lane of a that bits 4i to 4i + 3 of `immediate` name */
 
     /* Memory is aligned to its element alone. A mask may be KIR_NO_VALUE; lanes that it turns off
      * are not touched, and load as zero. A load's `immediate` is 1 if the kernel never writes what
@@ -160,6 +161,16 @@ kir_value kir_bitcast(kir_builder *k, kir_value x, weir_dtype dtype);
 kir_value kir_splat(kir_builder *k, kir_value x, int lanes);
 kir_value kir_extract(kir_builder *k, kir_value x, int first, int lanes);
 kir_value kir_any(kir_builder *k, kir_value condition);
+
+/* Lane i is lane sources[i] of x. */
+enum { KIR_MOST_PERMUTED = 16 };
+kir_value kir_permute(kir_builder *k, kir_value x, const int *sources);
+
+/* The bools that are true where `bits` has a 1. */
+kir_value kir_chosen_lanes(kir_builder *k, uint32_t bits, int lanes);
+
+/* x in the chosen lanes, and `otherwise` in the rest; all of x if that is KIR_NO_VALUE. */
+kir_value kir_blend(kir_builder *k, uint32_t bits, kir_value x, kir_value otherwise);
 
 /* Transposes `count` vectors of `count` lanes in place. */
 void kir_transpose(kir_builder *k, kir_value *rows, int count);

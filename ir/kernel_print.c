@@ -32,6 +32,7 @@ static const op_text op_texts[] = {
     [KIR_ANY] = {"any", NULL},
     [KIR_EXCHANGE_LOW] = {"exchange_low", "distance"},
     [KIR_EXCHANGE_HIGH] = {"exchange_high", "distance"},
+    [KIR_PERMUTE] = {"permute", "pattern"},
     [KIR_ADVANCE] = {"advance", "bytes"},
     [KIR_LOAD] = {"load", "read_only"},
     [KIR_GATHER] = {"gather", "read_only"},

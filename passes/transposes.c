@@ -221,31 +221,47 @@ static const ir_node *merge_channels_last(ir_rewriter *r, const ir_node *node,
     return ir_transpose(g, ir_reshape(g, x, node->rank, dims), outer);
 }
 
-/* conv(pad(x, 0)) => conv(x) with more padding, now that no transpose lies between. */
+/* Adds a pad's zeros to those of a convolution, if they all lie along its spatial axes. */
+static bool take_padding(ir_graph *g, const ir_node *pad, const ir_node *transpose,
+                         ir_conv_axis *axes)
+{
+    if (pad->op != IR_PAD || !ir_is_splat(pad->inputs[1], 0))
+        return false;
+    ir_conv_axis wider[IR_MAX_SPATIAL];
+    memcpy(wider, axes, sizeof wider);
+    for (int axis = 0; axis < pad->rank; axis++) {
+        int from = transpose ? transpose->perm[axis] : axis;
+        if (expr_is(pad->pad.low[from], 0) && expr_is(pad->pad.high[from], 0))
+            continue;
+        if (axis == 0 || axis == pad->rank - 1 || wider[axis - 1].input_dilation != 1)
+            return false;
+        wider[axis - 1].low = expr_add(g->exprs, wider[axis - 1].low, pad->pad.low[from]);
+        wider[axis - 1].high = expr_add(g->exprs, wider[axis - 1].high, pad->pad.high[from]);
+    }
+    memcpy(axes, wider, sizeof wider);
+    return true;
+}
+
+/* conv(pad(x, 0)) => conv(x) with more padding, now that at most one transpose lies between. */
 static const ir_node *absorb_padding(ir_rewriter *r, const ir_node *conv,
                                      const ir_node *const *inputs)
 {
     ir_graph *g = r->g;
-    const ir_node *transpose = ir_producer(inputs[0], IR_TRANSPOSE);
-    const ir_node *pad = ir_producer(transpose ? transpose->inputs[0] : inputs[0], IR_PAD);
-    if (!pad || conv->product.panel || !ir_is_splat(pad->inputs[1], 0))
+    if (conv->product.panel)
         return NULL;
     ir_conv_axis axes[IR_MAX_SPATIAL] = {0};
-    for (int axis = 0; axis < conv->rank; axis++) {
-        int from = transpose ? transpose->perm[axis] : axis;
-        const expr *low = pad->pad.low[from], *high = pad->pad.high[from];
-        bool is_spatial = axis > 0 && axis < conv->rank - 1;
-        if ((!is_spatial || conv->product.axes[axis - 1].input_dilation != 1) &&
-            (!expr_is(low, 0) || !expr_is(high, 0)))
-            return NULL;
-        if (!is_spatial)
-            continue;
-        ir_conv_axis *slide = &axes[axis - 1];
-        *slide = conv->product.axes[axis - 1];
-        slide->low = expr_add(g->exprs, ir_mapped_expr(r, slide->low), low);
-        slide->high = expr_add(g->exprs, ir_mapped_expr(r, slide->high), high);
+    for (int i = 0; i < conv->rank - 2; i++) {
+        axes[i] = conv->product.axes[i];
+        axes[i].low = ir_mapped_expr(r, axes[i].low);
+        axes[i].high = ir_mapped_expr(r, axes[i].high);
     }
-    const ir_node *x = transpose ? ir_transpose(g, pad->inputs[0], transpose->perm) : pad->inputs[0];
+    const ir_node *transpose = ir_producer(inputs[0], IR_TRANSPOSE);
+    const ir_node *padded = transpose ? transpose->inputs[0] : inputs[0], *x = padded;
+    while (take_padding(g, x, transpose, axes))
+        x = x->inputs[0];
+    if (x == padded)
+        return NULL;
+    x = transpose ? ir_transpose(g, x, transpose->perm) : x;
     return ir_conv(g, x, inputs[1], axes, conv->product.groups);
 }
 

@@ -65,6 +65,14 @@ static LLVMValueRef print_splat(const printer *p, const kir_instruction *in)
                    repeat(zero, in->type.lanes));
 }
 
+static LLVMValueRef print_permute(const printer *p, const kir_instruction *in)
+{
+    LLVMValueRef lanes[MAX_LANES];
+    for (int i = 0; i < in->type.lanes; i++)
+        lanes[i] = integer(p, 32, (int64_t)((uint64_t)in->immediate >> 4 * i & 15));
+    return shuffle(p, p->values[in->a], NULL, LLVMConstVector(lanes, in->type.lanes));
+}
+
 static LLVMValueRef print_exchange(const printer *p, const kir_instruction *in)
 {
     int64_t count = in->type.lanes, distance = in->immediate;
@@ -320,6 +328,8 @@ static LLVMValueRef print_instruction(printer *p, kir_value position)
     case KIR_EXCHANGE_LOW:
     case KIR_EXCHANGE_HIGH:
         return print_exchange(p, in);
+    case KIR_PERMUTE:
+        return print_permute(p, in);
     case KIR_ADVANCE:
         return element_address(p->builder, integer_type(p, 8), a,
                                LLVMBuildMul(p->builder, b, integer(p, 64, in->immediate), ""));

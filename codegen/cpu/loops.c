@@ -80,6 +80,8 @@ int cpu_lanes_for(const cpu_kernel *c, const expr *extent)
 {
     int native = c->target->vector_bytes / (int)sizeof(float);
     int lanes = (int)min_i64((int64_t)native * registers_at_once(c->l.group), MAX_LANES);
+    if (c->choice.lanes == LANES_NARROW)
+        lanes = native;
     if (!expr_is_constant(extent))
         return (int)min_i64(lanes, max_i64(native, 16));
     while (lanes > native && extent->value % lanes && extent->value < 8 * (int64_t)lanes)

@@ -9,8 +9,10 @@ enum { CPU_CACHE_LINE = 64 };
 
 typedef enum lane_use {
     LANES_ALONG,  /* the last axes of the result */
+    LANES_NARROW, /* the same, one register at a time, which can be permuted */
     LANES_INSIDE, /* one result at a time, which leaves the lanes to any reduction */
     LANES_ACROSS, /* the axis before those, until the store */
+    LANES_DEALT,  /* the axis before a very short last one */
 } lane_use;
 
 /* One way to run a map or row group. Each is built, and the cheapest is kept. */
@@ -86,6 +88,8 @@ kir_value cpu_reduce(lowering *l, const ir_node *node, const ir_position *at);
 
 void cpu_schedule_map(cpu_kernel *c);
 void cpu_schedule_squares(cpu_kernel *c);
+bool cpu_can_interleave(const fusion_group *group);
+void cpu_schedule_interleave(cpu_kernel *c);
 void cpu_schedule_serial(cpu_kernel *c);
 void cpu_schedule_rows(cpu_kernel *c);
 void cpu_schedule_product(cpu_kernel *c);

@@ -44,6 +44,7 @@ static double cost_of(const cpu_kernel *c, const kir_instruction *instruction)
     case KIR_EXTRACT:
     case KIR_EXCHANGE_LOW:
     case KIR_EXCHANGE_HIGH:
+    case KIR_PERMUTE:
     case KIR_ANY:
     case KIR_IF:
         return registers;
@@ -101,6 +102,8 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_
             return (schedule){cpu_product_name(group->anchor), cpu_schedule_depthwise};
         return (schedule){cpu_product_name(group->anchor), cpu_schedule_product};
     default:
+        if (choice.lanes == LANES_DEALT)
+            return (schedule){"transpose", cpu_schedule_interleave};
         if (choice.lanes == LANES_ACROSS)
             return (schedule){"transpose", cpu_schedule_squares};
         return (schedule){group_has_member(group, IR_REDUCE) ? "reduce" : "map", cpu_schedule_map};
@@ -121,6 +124,14 @@ static int most_axes(const fusion_group *group)
     return most;
 }
 
+static bool has_instruction(const kir_kernel *kernel, kir_op op)
+{
+    for (size_t i = 0; i < kernel->code.count; i++)
+        if (kernel->code.items[i].op == op)
+            return true;
+    return false;
+}
+
 /* A vector map with none of these walks all its memory in order, so nothing can beat it. */
 static bool is_irregular(const kir_kernel *kernel)
 {
@@ -129,10 +140,11 @@ static bool is_irregular(const kir_kernel *kernel)
         bool divides = instruction->op == KIR_ARITHMETIC &&
                        !dtype_is_float(instruction->type.dtype) &&
                        (instruction->immediate == IR_DIV || instruction->immediate == IR_REM);
-        if (divides || instruction->op == KIR_GATHER || instruction->op == KIR_EXTRACT)
+        if (divides)
             return true;
     }
-    return false;
+    return has_instruction(kernel, KIR_GATHER) || has_instruction(kernel, KIR_EXTRACT) ||
+           has_instruction(kernel, KIR_PERMUTE);
 }
 
 static cpu_kernel *build(arena *a, const ir_graph *g, const fusion_group *group,
@@ -158,11 +170,16 @@ static cpu_kernel *build_cheapest(arena *a, const ir_graph *g, const fusion_grou
         return best;
 
     double least = estimate_cost(best);
-    lane_use last = group->kind == GROUP_ROW   ? LANES_ALONG
-                    : group->kind == GROUP_MAP ? LANES_ACROSS
-                                               : LANES_INSIDE;
-    for (lane_use lanes = LANES_ALONG; lanes <= last; lanes++) {
-        for (int merged = axes - (lanes != LANES_INSIDE); merged >= 1; merged--) {
+    bool is_map = group->kind == GROUP_MAP;
+    const int most_merged[] = {
+        [LANES_ALONG] = axes - 1,
+        [LANES_NARROW] = has_instruction(&best->l.k.kernel, KIR_GATHER) ? (int)min_i64(axes, 2) : 0,
+        [LANES_INSIDE] = group->kind == GROUP_ROW ? 0 : axes,
+        [LANES_ACROSS] = is_map ? axes - 1 : 0,
+        [LANES_DEALT] = is_map && cpu_can_interleave(group),
+    };
+    for (lane_use lanes = LANES_ALONG; lanes <= LANES_DEALT; lanes++) {
+        for (int merged = most_merged[lanes]; merged >= 1; merged--) {
             cpu_kernel *other = build(a, g, group, target, (loop_choice){merged, lanes});
             double cost = estimate_cost(other);
             arena_free(cost < least ? best->l.k.arena : other->l.k.arena);
