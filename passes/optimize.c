@@ -5,6 +5,7 @@
 #include "passes/layout.h"
 #include "passes/merge_sort.h"
 #include "passes/narrow_products.h"
+#include "passes/shrink.h"
 #include "passes/simplify.h"
 #include "passes/split.h"
 
@@ -24,6 +25,8 @@ ir_graph *optimize(ir_graph *g, const layout_options *layout)
 {
     if (!ir_failed(g))
         g = advance(g, pass_simplify(g));
+    if (!ir_failed(g))
+        g = advance(g, pass_shrink_to_slices(g));
     if (!ir_failed(g))
         g = advance(g, pass_sink_transposes(g));
     if (!ir_failed(g) && layout->has_pair_dots)
