@@ -2,7 +2,7 @@
  *
  * This is the only place where code generation knows what an op means. Schedules build loops
  * around it. Lanes live in the index: a unit stride gives a vector load, a stride of zero a scalar,
- * and anything else a gather. */
+ * and anything else a permutation or a gather. */
 #ifndef WEIR_CODEGEN_LOWER_H
 #define WEIR_CODEGEN_LOWER_H
 

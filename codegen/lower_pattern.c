@@ -11,7 +11,8 @@ static const expr *split_pattern(lowering *l, const expr *offset, int64_t *out_s
     const expr *by_lane = offset->kind == EXPR_SUM ? ir_size(l->g, 0) : offset;
     for (int i = 0; offset->kind == EXPR_SUM && i < offset->count; i++)
         if (lower_is_varying(l, offset->operands[i]))
-            by_lane = expr_add(p, by_lane, expr_scale(p, offset->operands[i], offset->coefficients[i]));
+            by_lane =
+                expr_add(p, by_lane, expr_scale(p, offset->operands[i], offset->coefficients[i]));
 
     map values = {0};
     int64_t *lane = ARENA_NEW(l->k.arena, int64_t);
@@ -76,7 +77,8 @@ kir_value lower_load_pattern(lowering *l, weir_dtype dtype, kir_value memory, co
         kir_value mask = kir_chosen_lanes(k, w->used, lanes);
         if (l->lanes.mask)
             mask = kir_both(k, mask, kir_permute(k, l->lanes.mask, w->users));
-        kir_value address = lower_address(l, memory, expr_offset(l->g->exprs, base, w->start), size);
+        kir_value address =
+            lower_address(l, memory, expr_offset(l->g->exprs, base, w->start), size);
         kir_value loaded = kir_load(k, kir_vector(dtype, lanes), address, mask, read_only);
         result = kir_blend(k, w->takers, kir_permute(k, loaded, w->sources), result);
     }

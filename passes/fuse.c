@@ -322,6 +322,14 @@ static bool concat_fuses(const fuser *f, const ir_node *node)
     return node->input_count <= MAX_FUSED_PIECES;
 }
 
+/* A row group would gather such a value, where a kernel of its own turns whole squares. */
+static bool moves_last_axis(const ir_node *node)
+{
+    int last = node->rank - 1;
+    return node->op == IR_TRANSPOSE && node->perm[last] != last && !node->constant &&
+           !expr_is(node->dims[last], 1) && !expr_is(node->inputs[0]->dims[last], 1);
+}
+
 static bool can_absorb(const fuser *f, const ir_node *node)
 {
     const node_state *state = state_of(f, node);
@@ -332,7 +340,7 @@ static bool can_absorb(const fuser *f, const ir_node *node)
     if (state->ends_epilogue || d->depth >= MAX_DEPTH || d->reorderings > MAX_REORDERINGS)
         return false;
     if (ir_is_view(node) || node->op == IR_PAD)
-        return true;
+        return !(d->group->kind == GROUP_ROW && d->order == IN_ORDER && moves_last_axis(node));
     if (d->order == REPEATEDLY || d->group->region != node->region ||
         d->group->members.count >= MAX_MEMBERS)
         return false;

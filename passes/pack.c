@@ -178,6 +178,18 @@ bool layout_is_depthwise(const ir_node *weights, const ir_conv_axis *axes, int64
            last->taps <= MAX_DEPTHWISE_TAPS;
 }
 
+/* Whether a vector holds several whole groups, each with as many filters as channels. */
+static bool has_narrow_groups(const layout_options *layout, const ir_node *weights,
+                              const ir_conv_axis *axes, int64_t groups)
+{
+    int spatial = weights->rank - 2;
+    const ir_conv_axis *last = &axes[spatial - 1];
+    int64_t size = weights->dims[spatial]->value, lanes = layout->vector_bytes / sizeof(float);
+    return weights->dtype == WEIR_F32 && groups > 1 && size > 1 && size < lanes &&
+           lanes % size == 0 && expr_is(weights->dims[spatial + 1], groups * size) &&
+           last->input_dilation == 1 && last->taps * size <= MAX_DEPTHWISE_TAPS;
+}
+
 /* With few channels, a run of one tap is too short to pay for finding it. Once the padding is in
  * the input, a whole line of taps is one run. */
 static const ir_node *pad_explicitly(ir_graph *g, const ir_node *x, ir_conv_axis *axes)
@@ -227,7 +239,8 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
     }
 
     bool widens = conv->product.widens;
-    if (layout_is_depthwise(weights, axes, groups))
+    if (layout_is_depthwise(weights, axes, groups) ||
+        has_narrow_groups(layout, weights, axes, groups))
         return widens ? ir_conv_widening(g, x, weights, axes, groups, NULL)
                       : ir_conv(g, x, weights, axes, groups);
     if (groups == 1 && is_pointwise(axes, spatial)) {

@@ -1,4 +1,5 @@
-/* A walk from the outputs back finds what part of each node is needed, and a copy builds just that. */
+/* A walk from the outputs back finds what part of each node is needed, and a copy builds just that.
+ */
 #include "passes/shrink.h"
 
 #include "ir/rewrite.h"
@@ -7,8 +8,8 @@
 
 enum { THIN = 4 }; /* a slice counts if it may take no more than one part in this many */
 
-/* Elements [start, start + length) of the middle axis of [outer, period, inner]. Being flat, it is the
- * same on both sides of a reshape. */
+/* Elements [start, start + length) of the middle axis of [outer, period, inner]. Being flat, it is
+ * the same on both sides of a reshape. */
 typedef struct part {
     const expr *period, *start, *length, *inner;
 } part;
@@ -49,8 +50,8 @@ static bool is_thin_slice(const ir_graph *g, const ir_node *node, part *out_part
         const expr *start = node->slice.starts[axis], *length = node->dims[axis];
         if (length == x->dims[axis] && expr_is(start, 0) && node->slice.steps[axis] == 1)
             continue;
-        bool is_fixed = expr_is_constant(start) ||
-                        expr_is_constant(expr_sub(g->exprs, x->dims[axis], start));
+        bool is_fixed =
+            expr_is_constant(start) || expr_is_constant(expr_sub(g->exprs, x->dims[axis], start));
         if (count++ || axis == node->rank - 1 || !is_fixed || node->slice.steps[axis] != 1 ||
             !expr_is_constant(length) || length->value < 1 ||
             length->value > x->dims[axis]->high / THIN)
@@ -99,7 +100,9 @@ static bool part_of_operand(const ir_graph *g, const ir_node *node, int operand,
 
 static bool can_shrink(const ir_graph *g, const ir_node *node, part wanted)
 {
-    int axis = node->constant || ir_element_count(g, node)->high <= 0 || !node->input_count ? -1 : axis_of(g, node, wanted);
+    int axis = node->constant || ir_element_count(g, node)->high <= 0 || !node->input_count
+                   ? -1
+                   : axis_of(g, node, wanted);
     if (axis >= 0 && node->op == IR_RESHAPE)
         return axis_of(g, node->inputs[0], wanted) >= 0;
     return axis >= 0 && axis_in_operand(node, axis, 0) != CANNOT;
@@ -121,8 +124,9 @@ static bool find_needs(const ir_graph *g, const bool *live, need *needs)
             bool is_part = own->shrinks ? part_of_operand(g, node, i, &wanted)
                                         : is_thin_slice(g, node, &wanted);
             need *theirs = &needs[node->inputs[i]->id];
-            bool agrees = theirs->extent == NOTHING ||
-                          (theirs->extent == PART && !memcmp(&theirs->wanted, &wanted, sizeof wanted));
+            bool agrees =
+                theirs->extent == NOTHING ||
+                (theirs->extent == PART && !memcmp(&theirs->wanted, &wanted, sizeof wanted));
             theirs->extent =
                 is_part && agrees && node->inputs[i]->region == node->region ? PART : WHOLE;
             theirs->wanted = wanted;
@@ -137,9 +141,10 @@ static void small_dims(const ir_graph *g, const ir_node *node, part wanted, cons
 {
     int axis = axis_of(g, node, wanted);
     for (int i = 0; i < node->rank; i++)
-        out_dims[i] = i != axis ? node->dims[i]
-                                : expr_mul(g->exprs, expr_div(g->exprs, node->dims[i], wanted.period),
-                                           wanted.length);
+        out_dims[i] = i != axis
+                          ? node->dims[i]
+                          : expr_mul(g->exprs, expr_div(g->exprs, node->dims[i], wanted.period),
+                                     wanted.length);
 }
 
 /* `node` is of the source, and `whole` is its copy. */

@@ -1,5 +1,5 @@
-/* Computes only the rows that are wanted. A classifier reads one token of its last layer, so most of
- * that layer is work for nothing. */
+/* Computes only the rows that are wanted. A classifier reads one token of its last layer, so most
+ * of that layer is work for nothing. */
 #ifndef WEIR_PASSES_SHRINK_H
 #define WEIR_PASSES_SHRINK_H
 

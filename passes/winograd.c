@@ -29,8 +29,8 @@ static bool is_plain_3x3(const ir_node *conv)
     return true;
 }
 
-/* That of the patch which pays, or 0. The batch has no say, so that an image's result does not depend
- * on its company. */
+/* That of the patch which pays, or 0. The batch has no say, so that an image's result does not
+ * depend on its company. */
 static int choose_side(const ir_node *conv)
 {
     const expr *height = conv->dims[1], *width = conv->dims[2];

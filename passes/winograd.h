@@ -2,8 +2,9 @@
  *
  * In F(4x4, 3x3), a 6x6 patch of input gives 4x4 outputs with 36 products in place of 144, by
  * evaluating input and filter as polynomials at six points along each axis: 0, +-WINOGRAD_NEAR,
- * +-WINOGRAD_FAR and infinity. These round less than the usual +-1 and +-2, and are exact in binary.
- * F(2x2, 3x3) has 16 products in place of 36, at 0, +-1 and infinity, and under half the weights. */
+ * +-WINOGRAD_FAR and infinity. These round less than the usual +-1 and +-2, and are exact in
+ * binary. F(2x2, 3x3) has 16 products in place of 36, at 0, +-1 and infinity, and under half the
+ * weights. */
 #ifndef WEIR_PASSES_WINOGRAD_H
 #define WEIR_PASSES_WINOGRAD_H
 

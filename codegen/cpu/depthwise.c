@@ -1,7 +1,9 @@
 /* Depthwise convolution: channels in the lanes, and a few neighbouring pixels sharing their loads.
+ * Groups narrower than a vector go the same way, each channel of a group in turn being spread over
+ * that group's lanes.
  *
- * A tile is one line of the output along the last spatial axis. Pixels whose taps are all inside
- * the line go in blocks, and the few at its ends go one by one, testing each tap. */
+ * A tile is one line of the output along the last spatial axis, taken in blocks of pixels. A block
+ * at either end reads zeros where it meets the padding. */
 #include "codegen/cpu/dots.h"
 #include "codegen/cpu/taps.h"
 
@@ -16,11 +18,14 @@ typedef struct {
     const ir_node *conv;
     const ir_conv_axis *slide; /* along the line */
     int64_t channels, element_bytes;
+    int group_size;
     const expr *pixel[WEIR_MAX_RANK]; /* the line's first */
     kir_value table, line_count;      /* the input lines that are not padding; a variable */
     const expr *column;               /* the first pixel being computed */
     int block;                        /* how many are */
-    bool tests_taps;
+    kir_value zeros;                  /* one pixel of them */
+    kir_value is_inner;               /* whether the block's taps are all inside the line */
+    bool has_inner, has_ends;         /* whether that may be true, and false */
 } depthwise;
 
 static void list_line(cpu_kernel *c, const conv_tap *tap, void *context)
@@ -33,8 +38,8 @@ static void list_line(cpu_kernel *c, const conv_tap *tap, void *context)
     kir_value count = kir_get(k, d->line_count),
               entry = kir_advance(k, d->table, count, ENTRY_BYTES);
     int64_t input_bytes = (int64_t)dtype_size(d->conv->inputs[0]->dtype);
-    int64_t weight_bytes =
-        d->slide->taps * d->channels * (int64_t)dtype_size(d->conv->inputs[1]->dtype);
+    int64_t weight_bytes = d->slide->taps * d->group_size * d->channels *
+                           (int64_t)dtype_size(d->conv->inputs[1]->dtype);
     kir_store(k, entry, kir_advance(k, x, lower_index(l, tap->offset), input_bytes), KIR_NO_VALUE);
     kir_value line = kir_advance(k, weights, lower_index(l, tap->number), weight_bytes);
     kir_store(k, kir_offset(k, entry, KIR_POINTER_BYTES), line, KIR_NO_VALUE);
@@ -56,15 +61,36 @@ static kir_value load_channels(lowering *l, const depthwise *d, int operand, kir
     return d->conv->product.widens ? kir_convert(&l->k, loaded, WEIR_I32) : loaded;
 }
 
+static kir_value load_pixel(lowering *l, const depthwise *d, kir_value line, const expr *column,
+                            const expr *channel, bool may_be_padding)
+{
+    const ir_node *x = d->conv->inputs[0];
+    kir_value inside =
+        may_be_padding ? lower_within(l, column, x->dims[x->rank - 2]) : KIR_NO_VALUE;
+    if (!inside)
+        return load_channels(l, d, 0, line, column, channel);
+    kir_value pixel = lower_address(l, line, column, d->channels * (int64_t)dtype_size(x->dtype));
+    return load_channels(l, d, 0, kir_select(&l->k, inside, pixel, d->zeros), ir_size(l->g, 0),
+                         channel);
+}
+
+static kir_value spread_over_groups(kir_builder *k, const depthwise *d, kir_value x, int member)
+{
+    if (d->group_size == 1)
+        return x;
+    int sources[KIR_MOST_PERMUTED];
+    for (int lane = 0; lane < KIR_MOST_PERMUTED; lane++)
+        sources[lane] = lane / d->group_size * d->group_size + member;
+    return kir_permute(k, x, sources);
+}
+
 /* Goes by input pixel, so that each is loaded once and only the weights stay in registers. */
-static void add_line(lowering *l, const depthwise *d, kir_value entry, const expr *channel,
-                     const kir_value *sums)
+static void add_line(lowering *l, const depthwise *d, const kir_value pointers[2], int member,
+                     const expr *channel, const kir_value *sums, bool is_at_end)
 {
     kir_builder *k = &l->k;
     expr_pool *p = l->g->exprs;
     const ir_conv_axis *slide = d->slide;
-    kir_value line = kir_load_pointer(k, entry);
-    kir_value weights = kir_load_pointer(k, kir_offset(k, entry, KIR_POINTER_BYTES));
     const expr *first = expr_sub(p, expr_scale(p, d->column, slide->stride), slide->low);
 
     int64_t next_tap[MAX_BLOCK] = {0};
@@ -78,18 +104,26 @@ static void add_line(lowering *l, const depthwise *d, kir_value entry, const exp
                 step = other_step;
             }
         }
-        const expr *column = expr_offset(p, first, step);
-        kir_value inside =
-            d->tests_taps ? lower_within(l, column, d->conv->inputs[0]->dims[d->conv->rank - 2])
-                          : KIR_NO_VALUE;
-        if (inside)
-            kir_if(k, inside);
-        kir_value weight = load_channels(l, d, 1, weights, ir_size(l->g, next_tap[i]++), channel);
-        kir_value x = load_channels(l, d, 0, line, column, channel);
+        const expr *row = ir_size(l->g, next_tap[i]++ * d->group_size + member);
+        kir_value weight = load_channels(l, d, 1, pointers[1], row, channel);
+        kir_value x =
+            load_pixel(l, d, pointers[0], expr_offset(p, first, step), channel, is_at_end);
+        x = spread_over_groups(k, d, x, member);
         kir_set(k, sums[i], cpu_multiply_add(k, d->conv, x, weight, kir_get(k, sums[i])));
-        if (inside)
-            kir_end(k);
     }
+}
+
+static void add_lines(lowering *l, const depthwise *d, const expr *channel, const kir_value *sums,
+                      bool is_at_end)
+{
+    kir_builder *k = &l->k;
+    kir_value zero = kir_i64(k, 0), line = kir_for(k, zero, kir_get(k, d->line_count), 1);
+    kir_value entry = kir_advance(k, d->table, line, ENTRY_BYTES);
+    kir_value pointers[2] = {kir_load_pointer(k, entry)};
+    pointers[1] = kir_load_pointer(k, kir_offset(k, entry, KIR_POINTER_BYTES));
+    for (int member = 0; member < d->group_size; member++)
+        add_line(l, d, pointers, member, channel, sums, is_at_end);
+    kir_end(k);
 }
 
 static void compute_pixels(cpu_kernel *c, const expr *channel, void *context)
@@ -103,33 +137,73 @@ static void compute_pixels(cpu_kernel *c, const expr *channel, void *context)
     kir_value sums[MAX_BLOCK] = {0};
     for (int i = 0; i < d->block; i++)
         sums[i] = kir_variable(k, kir_bits(k, kir_vector(conv->dtype, l->lanes.count), 0));
-    kir_value zero = kir_i64(k, 0), line = kir_for(k, zero, kir_get(k, d->line_count), 1);
-    add_line(l, d, kir_advance(k, d->table, line, ENTRY_BYTES), channel, sums);
-    kir_end(k);
+    bool has_both = d->has_inner && d->has_ends;
+    if (has_both)
+        kir_if(k, d->is_inner);
+    add_lines(l, d, channel, sums, !d->has_inner);
+    if (has_both) {
+        kir_else(k);
+        add_lines(l, d, channel, sums, true);
+        kir_end(k);
+    }
 
     depthwise here = *d;
     here.pixel[conv->rank - 1] = channel;
     for (int i = 0; i < d->block; i++) {
-        here.pixel[conv->rank - 2] = expr_offset(g->exprs, d->column, i);
+        const expr *column = expr_offset(g->exprs, d->column, i),
+                   *length = conv->dims[conv->rank - 2];
+        kir_value exists = length->low < d->block ? lower_within(l, column, length) : KIR_NO_VALUE;
+        if (exists)
+            kir_if(k, exists);
+        here.pixel[conv->rank - 2] = exists ? lower_named(l, column, length) : column;
         lower_pin(l, conv, kir_get(k, sums[i]));
         ir_position at =
             ir_position_from_flat(g, l->group->value, ir_position_at(g, conv, here.pixel).flat);
         lower_result_at(l, &at);
+        if (exists)
+            kir_end(k);
     }
 }
 
 /* The block that covers `count` pixels with the least work, the last block overlapping. */
-static int choose_block(const cpu_kernel *c, const ir_conv_axis *slide, const expr *count)
+static int choose_block(const cpu_kernel *c, const depthwise *d, const expr *count)
 {
-    if (!expr_is_constant(count) || count->value < MIN_BLOCK)
-        return expr_is_constant(count) ? (int)max_i64(count->value, 1) : MIN_BLOCK;
-    int64_t room = clamp_i64(c->target->vector_registers - slide->taps - 2, MIN_BLOCK, MAX_BLOCK);
+    /* With groups, the pixels that a block reads stay in registers too. */
+    int64_t each = d->group_size == 1 ? 1 : 1 + d->slide->stride;
+    int64_t room =
+        clamp_i64((c->target->vector_registers - d->slide->taps - 2) / each, MIN_BLOCK, MAX_BLOCK);
+    if (count->high <= room || !expr_is_constant(count))
+        return (int)clamp_i64(count->high, 1, room);
     int64_t best = MIN_BLOCK;
-    for (int64_t block = MIN_BLOCK; block <= min_i64(room, count->value); block++)
+    for (int64_t block = MIN_BLOCK; block <= room; block++)
         if (ceil_div(count->value, block) * (block + 1) <=
             ceil_div(count->value, best) * (best + 1))
             best = block;
     return (int)best;
+}
+
+/* Opens the loop over the line's blocks. */
+static void for_blocks(cpu_kernel *c, depthwise *d)
+{
+    lowering *l = &c->l;
+    kir_builder *k = &l->k;
+    expr_pool *p = l->g->exprs;
+    const ir_conv_axis *slide = d->slide;
+    int axis = d->conv->rank - 2;
+    const expr *length = d->conv->dims[axis], *zero = ir_size(l->g, 0);
+    d->block = choose_block(c, d, length);
+    const expr *last = expr_max(p, expr_offset(p, length, -d->block), zero);
+    kir_value start = kir_i64(k, 0), first = kir_for(k, start, lower_index(l, length), d->block);
+    first = kir_binary(k, IR_MIN, first, lower_index(l, last));
+    d->column = lower_symbol(l, first, expr_offset(p, last, 1));
+
+    /* An inner block starts at one of this many input pixels. */
+    int64_t span = (d->block - 1) * slide->stride + (slide->taps - 1) * slide->dilation;
+    const expr *starts = expr_max(p, expr_offset(p, d->conv->inputs[0]->dims[axis], -span), zero);
+    d->is_inner =
+        lower_within(l, expr_sub(p, expr_scale(p, d->column, slide->stride), slide->low), starts);
+    d->has_ends = d->is_inner;
+    d->has_inner = !d->has_ends || length->high > 2 * (int64_t)d->block;
 }
 
 void cpu_schedule_depthwise(cpu_kernel *c)
@@ -143,50 +217,26 @@ void cpu_schedule_depthwise(cpu_kernel *c)
     const ir_conv_axis *slide = &conv->product.axes[line_axis - 1];
     depthwise d = {.conv = conv,
                    .slide = slide,
-                   .channels = conv->product.groups,
+                   .channels = conv->dims[conv->rank - 1]->value,
                    .element_bytes = (int64_t)dtype_size(conv->dtype)};
+    d.group_size = (int)(d.channels / conv->product.groups);
     k->kernel.keeps_sizes = true; /* the distance between pixels is part of every address */
     d.table = lower_scratch(l, ir_size(g, cpu_tap_count(conv, line_axis - 1) * ENTRY_BYTES));
 
     int lanes = c->target->vector_bytes / (int)max_i64(d.element_bytes, sizeof(float));
     int64_t chunk_vectors = ceil_div(line_axis == 1 ? LONE_LINE_CHANNELS : d.channels, lanes);
-    const expr *channels = ir_size(g, d.channels), *zero = ir_size(g, 0), *dims[WEIR_MAX_RANK];
+    const expr *channels = ir_size(g, d.channels), *dims[WEIR_MAX_RANK];
     for (int axis = 0; axis < line_axis; axis++)
         dims[axis] = conv->dims[axis];
     dims[line_axis] = ir_size(g, ceil_div(d.channels, chunk_vectors * lanes));
-    lower_split_index(&c->l, cpu_for_tiles(c, expr_product(p, dims, line_axis + 1)), dims,
+    d.zeros = cpu_zeros(c, d.channels * (int64_t)dtype_size(conv->inputs[0]->dtype));
+    lower_split_index(l, cpu_for_tiles(c, expr_product(p, dims, line_axis + 1)), dims,
                       line_axis + 1, d.pixel);
     const expr *chunk = d.pixel[line_axis];
     d.line_count = kir_variable(k, kir_i64(k, 0));
     cpu_for_each_tap(c, conv, d.pixel, line_axis - 1, list_line, &d);
 
-    /* The `inner` pixels from `start` on have every tap inside. */
-    const expr *length = conv->dims[line_axis], *stride = ir_size(g, slide->stride);
-    const expr *start = expr_ceil_div(p, expr_max(p, slide->low, zero), stride);
-    const expr *slack = expr_offset(p, expr_add(p, conv->inputs[0]->dims[line_axis], slide->low),
-                                    -((slide->taps - 1) * slide->dilation + 1));
-    const expr *inner =
-        expr_sub(p, expr_min(p, expr_offset(p, expr_div(p, slack, stride), 1), length), start);
-    d.block = choose_block(c, slide, inner);
-    const expr *last_block = expr_offset(p, inner, -d.block);
-    inner = expr_if_negative(p, last_block, zero, inner);
-
-    kir_value first = kir_i64(k, 0);
-    if (!expr_is(inner, 0)) {
-        kir_value offset = kir_for(k, first, lower_index(l, inner), d.block);
-        offset = kir_binary(k, IR_MIN, offset, lower_index(l, last_block));
-        d.column = lower_symbol(l, kir_binary(k, IR_ADD, offset, lower_index(l, start)),
-                                expr_max(p, expr_offset(p, length, 1 - d.block), zero));
-        cpu_vector_chunk(c, channels, lanes, chunk, chunk_vectors, compute_pixels, &d);
-        kir_end(k);
-    }
-
-    kir_value edge = kir_for(k, first, lower_index(l, expr_sub(p, length, inner)), 1);
-    kir_value is_before = kir_binary(k, IR_LT, edge, lower_index(l, start));
-    kir_value skipped = kir_select(k, is_before, first, lower_index(l, inner));
-    d.column = lower_symbol(l, kir_binary(k, IR_ADD, edge, skipped), length);
-    d.block = 1;
-    d.tests_taps = true;
+    for_blocks(c, &d);
     cpu_vector_chunk(c, channels, lanes, chunk, chunk_vectors, compute_pixels, &d);
     kir_end(k);
     kir_end(k);

@@ -14,7 +14,8 @@ enum {
 
 /* ---- One row: as fast as the weights can be read ------------------------------------------ */
 
-/* In a loop, every other pass goes backward, and so starts with the weights that are still in cache. */
+/* In a loop, every other pass goes backward, and so starts with the weights that are still in
+ * cache. */
 static const expr *for_tiles_to_and_fro(cpu_kernel *c, const expr *count)
 {
     lowering *l = &c->l;
@@ -155,13 +156,8 @@ static place locate_block(const blocking *b, const expr *number)
                                expr_is(b->blocks, 1) ? b->blocks : s->m);
     at.rows = expr_min(p, b->block_rows, expr_sub(p, s->m, at.first_row));
     const expr *tall = ir_size(l->g, b->heights.tall);
-    const expr *i = cpu_for_range(
-        c, ir_size(l->g, 0), expr_mul(p, expr_ceil_div(p, at.rows, tall), tall), b->block_rows);
-    const expr *row = expr_min(p, expr_add(p, at.first_row, i), expr_offset(p, s->m, -1));
-    row = lower_named(&c->l, row, s->m);
-    product_locate_row(s, at.batch, row,
-                       lower_address(l, b->table, i, s->runs * KIR_POINTER_BYTES));
-    kir_end(&l->k);
+    product_locate_rows(s, at.batch, at.first_row, at.rows,
+                        expr_mul(p, expr_ceil_div(p, at.rows, tall), tall), b->table);
     return at;
 }
 

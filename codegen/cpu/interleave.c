@@ -29,7 +29,8 @@ static void deal_vectors(cpu_kernel *c, const expr *index, void *context)
     for (int way = 0; way < ways; way++) {
         axes[last] = ir_size(g, way);
         ir_position at = ir_position_at(g, node, axes);
-        values[way] = kir_splat(k, math_to_memory(k, node->dtype, lower_value_at(l, node, &at)), lanes);
+        values[way] =
+            kir_splat(k, math_to_memory(k, node->dtype, lower_value_at(l, node, &at)), lanes);
     }
 
     axes[last - 1] = expr_sub(g->exprs, lower_expand(l, index), l->lanes.lane);

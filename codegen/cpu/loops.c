@@ -53,6 +53,19 @@ const expr *cpu_for_tile_rows(cpu_kernel *c, const expr *rows, const expr *colum
     return row;
 }
 
+kir_value cpu_zeros(cpu_kernel *c, int64_t bytes)
+{
+    lowering *l = &c->l;
+    kir_builder *k = &l->k;
+    int step = c->target->vector_bytes;
+    const expr *size = ir_size(l->g, (int64_t)align_up((size_t)bytes, (size_t)step));
+    kir_value zeros = lower_scratch(l, size), first = kir_i64(k, 0);
+    kir_value place = kir_advance(k, zeros, kir_for(k, first, lower_index(l, size), step), 1);
+    kir_store(k, place, kir_bits(k, kir_vector(WEIR_I32, step / 4), 0), KIR_NO_VALUE);
+    kir_end(k);
+    return zeros;
+}
+
 void cpu_repeat(cpu_kernel *c, const expr *extent, index_body *body, void *context)
 {
     lowering *l = &c->l;

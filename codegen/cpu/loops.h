@@ -49,6 +49,9 @@ const expr *cpu_for_range(cpu_kernel *c, const expr *first, const expr *end, con
 const expr *cpu_for_tile_rows(cpu_kernel *c, const expr *rows, const expr *columns,
                               const expr **out_first, const expr **out_end);
 
+/* Fills scratch with at least this many bytes of zeros. */
+kir_value cpu_zeros(cpu_kernel *c, int64_t bytes);
+
 /* Runs `body` for each index below `extent`, in the current lanes. A short loop is unrolled. */
 void cpu_repeat(cpu_kernel *c, const expr *extent, index_body *body, void *context);
 

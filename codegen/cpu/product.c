@@ -47,20 +47,6 @@ static void describe_matmul(product *s)
         s->run_length = anchor->inputs[1]->dims[rank - 1];
 }
 
-kir_value product_zeros(const product *s, int64_t count)
-{
-    lowering *l = &s->c->l;
-    kir_builder *k = &l->k;
-    count = (int64_t)align_up((size_t)count, s->vector.lanes);
-    kir_value zeros = lower_scratch(l, ir_size(l->g, count * s->element_bytes)),
-              first = kir_i64(k, 0);
-    kir_value i = kir_for(k, first, kir_i64(k, count), s->vector.lanes);
-    kir_store(k, kir_advance(k, zeros, i, s->element_bytes), kir_bits(k, s->vector, 0),
-              KIR_NO_VALUE);
-    kir_end(k);
-    return zeros;
-}
-
 static bool reads_zeros(const ir_conv_axis *slide)
 {
     return slide->low->high > 0 || slide->high->high > 0 || slide->input_dilation > 1;
@@ -89,7 +75,7 @@ static void describe_conv(product *s)
 
     for (int axis = 0; axis < spatial && !s->zeros; axis++)
         if (reads_zeros(&conv->product.axes[axis]))
-            s->zeros = product_zeros(s, s->run_length->value);
+            s->zeros = cpu_zeros(s->c, s->run_length->value * s->element_bytes);
 }
 
 product product_describe_anchor(cpu_kernel *c, const ir_node *anchor)
@@ -136,20 +122,11 @@ static void locate_run(cpu_kernel *c, const conv_tap *tap, void *context)
     kir_store(k, entry, run, KIR_NO_VALUE);
 }
 
-void product_locate_row(const product *s, const expr *batch, const expr *row, kir_value entries)
+static void locate_pixel(const product *s, const expr *batch, const expr *const *pixel,
+                         kir_value entries)
 {
-    lowering *l = &s->c->l;
-    expr_pool *p = l->g->exprs;
+    expr_pool *p = s->c->l.g->exprs;
     const ir_node *anchor = s->anchor, *left = anchor->inputs[0];
-    if (anchor->op == IR_MATMUL) {
-        ir_position at = product_position(s, left, batch, row, ir_size(l->g, 0));
-        kir_value memory = lower_buffer(l, lower_resolve_view(l, left, &at));
-        kir_store(&l->k, entries, lower_address(l, memory, at.flat, left_bytes(s)), KIR_NO_VALUE);
-        return;
-    }
-
-    const expr *pixel[WEIR_MAX_RANK];
-    lower_split_index(&s->c->l, row, anchor->dims, anchor->rank - 1, pixel);
     const expr *channels = expr_scale(p, s->run_length, ir_depth_step(anchor));
     row_locator locator = {s, expr_mul(p, batch, channels), entries};
     if (s->tap_axes < anchor->rank - 2) {
@@ -159,6 +136,64 @@ void product_locate_row(const product *s, const expr *batch, const expr *row, ki
         locator.start = expr_mul(p, column, left->dims[left->rank - 1]);
     }
     cpu_for_each_tap(s->c, anchor, pixel, s->tap_axes, locate_run, &locator);
+}
+
+void product_locate_row(const product *s, const expr *batch, const expr *row, kir_value entries)
+{
+    lowering *l = &s->c->l;
+    const ir_node *anchor = s->anchor, *left = anchor->inputs[0];
+    if (anchor->op == IR_MATMUL) {
+        ir_position at = product_position(s, left, batch, row, ir_size(l->g, 0));
+        kir_value memory = lower_buffer(l, lower_resolve_view(l, left, &at));
+        kir_store(&l->k, entries, lower_address(l, memory, at.flat, left_bytes(s)), KIR_NO_VALUE);
+        return;
+    }
+    const expr *pixel[WEIR_MAX_RANK];
+    lower_split_index(l, row, anchor->dims, anchor->rank - 1, pixel);
+    locate_pixel(s, batch, pixel, entries);
+}
+
+/* A line of the image at a time, which takes the divisions out of the inner loop. */
+static void locate_lines(const product *s, const expr *batch, const expr *first, const expr *count,
+                         kir_value table)
+{
+    lowering *l = &s->c->l;
+    expr_pool *p = l->g->exprs;
+    const ir_node *conv = s->anchor;
+    int axis = conv->rank - 2;
+    const expr *width = conv->dims[axis], *end = expr_add(p, first, count), *pixel[WEIR_MAX_RANK];
+    const expr *line = cpu_for_range(s->c, expr_div(p, first, width), expr_ceil_div(p, end, width),
+                                     expr_product(p, conv->dims, axis));
+    lower_split_index(l, line, conv->dims, axis, pixel);
+    const expr *before = expr_mul(p, line, width);
+    pixel[axis] = cpu_for_range(s->c, expr_max(p, expr_sub(p, first, before), ir_size(l->g, 0)),
+                                expr_min(p, expr_sub(p, end, before), width), width);
+    const expr *i = expr_sub(p, expr_add(p, before, pixel[axis]), first);
+    locate_pixel(s, batch, pixel, lower_address(l, table, i, s->runs * KIR_POINTER_BYTES));
+    kir_end(&l->k);
+    kir_end(&l->k);
+}
+
+void product_locate_rows(const product *s, const expr *batch, const expr *first, const expr *count,
+                         const expr *padded_count, kir_value table)
+{
+    lowering *l = &s->c->l;
+    kir_builder *k = &l->k;
+    expr_pool *p = l->g->exprs;
+    if (s->anchor->op == IR_CONV) {
+        locate_lines(s, batch, first, count, table);
+    } else {
+        const expr *i = cpu_for_range(s->c, ir_size(l->g, 0), count, s->m);
+        product_locate_row(s, batch, lower_named(l, expr_add(p, first, i), s->m),
+                           lower_address(l, table, i, KIR_POINTER_BYTES));
+        kir_end(k);
+    }
+    kir_value start = lower_index(l, expr_scale(p, count, s->runs));
+    kir_value i = kir_for(k, start, lower_index(l, expr_scale(p, padded_count, s->runs)), 1);
+    kir_value entry = kir_advance(k, table, i, KIR_POINTER_BYTES);
+    kir_value above = kir_load_pointer(k, kir_offset(k, entry, -s->runs * KIR_POINTER_BYTES));
+    kir_store(k, entry, above, KIR_NO_VALUE);
+    kir_end(k);
 }
 
 /* ---- The right operand -------------------------------------------------------------------- */

@@ -49,11 +49,13 @@ ir_position product_position(const product *s, const ir_node *node, const expr *
 /* The distance in memory between neighbours along an axis of a view; NULL if it is uneven. */
 const expr *product_stride(const product *s, const ir_node *view, int axis);
 
-/* Fills scratch with `count` zeros. */
-kir_value product_zeros(const product *s, int64_t count);
-
 /* Writes the address of each run of one row to `entries`. */
 void product_locate_row(const product *s, const expr *batch, const expr *row, kir_value entries);
+
+/* The same for `count` rows from `first`, at least one, and then the last again up to
+ * `padded_count`. */
+void product_locate_rows(const product *s, const expr *batch, const expr *first, const expr *count,
+                         const expr *padded_count, kir_value table);
 
 /* The address of a panel, [k, width], of an operand that was packed beforehand. */
 kir_value product_packed_panel(const product *s, const expr *batch, const expr *panel);

@@ -16,7 +16,7 @@ enum {
 
 typedef struct {
     product s;
-    int in, out;         /* the sides of a patch */
+    int in, out; /* the sides of a patch */
     int64_t points;
     const expr *group;
     const expr *grid[3]; /* the patches: batch, down and across */
@@ -145,7 +145,8 @@ static void gather_patch(const winograd *w, const expr *number, kir_value patch)
     const expr *pixel[4] = {corner[0], NULL, NULL, expr_scale(p, w->group, w->channels)};
     pixel[2] = expr_add(p, expr_scale(p, corner[2], w->out), expr_sub(p, across, slides[1].low));
     for (int down = 0; down < w->in; down++) {
-        pixel[1] = expr_sub(p, expr_offset(p, expr_scale(p, corner[1], w->out), down), slides[0].low);
+        pixel[1] =
+            expr_sub(p, expr_offset(p, expr_scale(p, corner[1], w->out), down), slides[0].low);
         kir_value inside = lower_within(l, pixel[1], x->dims[1]);
         inside = kir_both(&l->k, inside, lower_within(l, pixel[2], x->dims[2]));
         kir_value address = lower_address(l, lower_buffer(l, ir_storage(x)),
@@ -285,7 +286,7 @@ static int64_t allocate(winograd *w, const expr *patches)
     w->table = lower_scratch(l, ir_size(l->g, most * KIR_POINTER_BYTES));
     w->pixels = lower_scratch(l, ir_size(l->g, (int64_t)w->out * w->out * product_row_bytes(s)));
     w->entries = lower_scratch(l, ir_size(l->g, s->runs * KIR_POINTER_BYTES));
-    w->zeros = s->zeros ? s->zeros : product_zeros(s, w->channels);
+    w->zeros = s->zeros ? s->zeros : cpu_zeros(s->c, w->channels * size);
     return most;
 }
 

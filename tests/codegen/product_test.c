@@ -147,6 +147,10 @@ static void convolutions_are_exact(void **state)
         {"depthwise, with overlapping blocks", 2, 5, 31, 19, 19, 19, 3, 1, 1, 1, 1, 1},
         {"depthwise, strided and dilated", 1, 13, 37, 32, 32, 32, 5, 2, 2, 1, 4, 3},
         {"depthwise, all edge", 1, 2, 3, 8, 8, 8, 7, 1, 1, 1, 3, 3},
+        {"depthwise, with inner blocks and no padding", 1, 3, 41, 16, 16, 16, 3, 1, 1, 1, 0, 0},
+        {"groups of 2, with a partial vector", 1, 4, 29, 22, 22, 11, 3, 1, 1, 1, 1, 1},
+        {"groups of 4, strided", 2, 5, 9, 32, 32, 8, 3, 2, 1, 1, 1, 1},
+        {"groups of 8", 1, 3, 5, 24, 24, 3, 3, 1, 1, 1, 1, 1},
         {"depthwise with a multiplier", 1, 6, 7, 5, 10, 5, 3, 1, 1, 1, 1, 1},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
@@ -171,15 +175,18 @@ static void winograd_is_close_and_confines_nan(void **state)
 {
     static const struct {
         const char *why;
-        int64_t batch, height, width, channels, filters, low, high;
+        int64_t batch, height, width, channels, filters, groups, low, high;
         float poison;
     } cases[] = {
-        {"whole patches", 1, 12, 12, 32, 32, 1, 1, 0},
-        {"tails everywhere, in several blocks and bundles", 2, 23, 26, 37, 83, 1, 1, 0},
-        {"no padding", 1, 13, 15, 32, 40, 0, 0, 0},
-        {"padded on one side and cropped on the other", 1, 13, 14, 33, 32, 2, -1, 0},
-        {"a NaN reaches only the outputs around it", 1, 14, 13, 32, 35, 1, 1, NAN},
-        {"an infinity stays one", 1, 14, 13, 32, 35, 0, 0, INFINITY},
+        {"whole patches", 1, 12, 12, 32, 32, 1, 1, 1, 0},
+        {"tails everywhere, in several blocks and bundles", 2, 23, 26, 37, 83, 1, 1, 1, 0},
+        {"no padding", 1, 13, 15, 32, 40, 1, 0, 0, 0},
+        {"padded on one side and cropped on the other", 1, 13, 14, 33, 32, 1, 2, -1, 0},
+        {"a NaN reaches only the outputs around it", 1, 14, 13, 32, 35, 1, 1, 1, NAN},
+        {"an infinity stays one", 1, 14, 13, 32, 35, 1, 0, 0, INFINITY},
+        {"groups", 2, 11, 13, 66, 70, 2, 1, 1, 0},
+        {"the small patch, with a NaN", 2, 7, 7, 33, 40, 1, 1, 1, NAN},
+        {"the small patch for a wide layer, in groups", 1, 6, 5, 96, 1400, 2, 1, 1, 0},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         __typeof__(cases[0]) c = cases[i / 2];
@@ -188,9 +195,11 @@ static void winograd_is_close_and_confines_nan(void **state)
         const ir_node *x =
             operand(&t, 4, (int64_t[]){c.batch, c.height, c.width, c.channels}, 7, false);
         ((float *)weir_tensor_data(t.inputs[0]))[(5 * c.width + 4) * c.channels + 7] = c.poison;
-        const ir_node *weights = operand(&t, 4, (int64_t[]){3, 3, c.channels, c.filters}, 0, true);
+        const ir_node *weights =
+            operand(&t, 4, (int64_t[]){3, 3, c.channels / c.groups, c.filters}, 0, true);
         ir_conv_axis axis = {3, 1, 1, 1, ir_size(t.g, c.low), ir_size(t.g, c.high)};
-        expect_evaluated(&t, ir_conv(t.g, x, weights, (ir_conv_axis[]){axis, axis}, 1), c.why);
+        expect_evaluated(&t, ir_conv(t.g, x, weights, (ir_conv_axis[]){axis, axis}, c.groups),
+                         c.why);
     }
 }
 

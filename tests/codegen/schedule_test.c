@@ -1,6 +1,7 @@
 /* Maps and reductions at sizes that the random graphs do not reach. */
 #include "ir/eval.h"
 #include "tests/codegen/host_targets.h"
+#include "tests/codegen/kernel_check.h"
 #include "tests/ir/parse_graph.h"
 
 #include <math.h>
@@ -70,11 +71,49 @@ TEST(long_sums_keep_their_small_terms)
         expect_close(texts[i], 2, (int64_t[]){200000, 9}, one_tenth, 5e-5f);
 }
 
+TEST(permuted_lanes_come_from_their_places)
+{
+    static const kernel_case cases[] = {
+        {"every other element",
+         "input x: $T[n, m] output y = neg(slice(x, [0, 1], [n, m / 2], [1, 2]))", "n=2 m=75",
+         NULL},
+        {"backward by three",
+         "input x: $T[n, 130] output y = neg(slice(x, [0, 129], [n, 44], [1, -3]))", "n=2", NULL},
+        {"a channel shuffle, sliced and padded",
+         "input x: $T[n, 2, 29] s = reshape(transpose(x, [0, 2, 1]), [n, 58]) "
+         "output y = pad(slice(s, [0, 29], [n, 29], [1, 1]), 7, [0, 3], [0, 2])",
+         "n=3", NULL},
+        {"each element twice",
+         "input x: $T[n, 27, 1] output y = neg(reshape(broadcast(x, [n, 27, 2]), [n, 54]))", "n=2",
+         NULL},
+        {"colours put last",
+         "input x: $T[n, 3, w] output y = pad(transpose(x, [0, 2, 1]), 7, [0, 3, 0], [0, 2, 0])",
+         "n=2 w=600", NULL},
+    };
+    CHECK_ON_CPU(cases, "f32", 0);
+    CHECK_ON_CPU(cases, "i64", 0);
+}
+
+/* The weights are walked backward in every other step. */
+TEST(a_product_in_a_loop_is_exact)
+{
+    static const kernel_case cases[] = {
+        {"three steps",
+         "input x: $T[1, 600]" WEIGHTS(
+             360000,
+             "600, 600") "y = loop i < 3 carry h = x { yield rem(matmul(h, w), 5) } output y",
+         "", NULL},
+    };
+    CHECK_ON_CPU(cases, "f32", 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(transposes_put_every_element_in_place),
         cmocka_unit_test(long_sums_keep_their_small_terms),
+        cmocka_unit_test(permuted_lanes_come_from_their_places),
+        cmocka_unit_test(a_product_in_a_loop_is_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

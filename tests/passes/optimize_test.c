@@ -116,6 +116,24 @@ TEST(patterns_become_the_fewest_kernels)
          "input x: f32[1, 50, 16] output y = conv(x, " WEIGHTS(
              1024, "[4, 16, 16]") ", input_dilation = [2], low = [2], high = [2])",
          "anchor: conv; anchor: conv"},
+        {"zeros around an image join the convolution's own",
+         "input x: f32[1, 9, 9, 16] p = pad(pad(x, 0, [0, 1, 0, 0], [0, 0, 0, 0]), 0, [0, 0, 0, "
+         "0], "
+         "[0, 0, 2, 0]) output y = conv(p, " WEIGHTS(2304, "[3, 3, 16, 16]") ")",
+         "anchor: conv"},
+        {"a shuffle keeps its channels last",
+         "input x: f32[n, h, w, 2, 8] s = reshape(transpose(x, [0, 4, 3, 1, 2]), [n, 16, h, w])"
+         "output y = transpose(neg(s), [0, 2, 3, 1])",
+         "map: transpose neg"},
+        {"one token's slice comes before the work for it",
+         "input x: f32[b, s, 8] p = reshape(matmul(reshape(x, [b * s, 8]), " WEIGHTS(
+             64,
+             "[8, 8]") "), [b, s, 8]) output y = slice(neg(p), [0, 0, 0], [b, 1, 8], [1, 1, 1])",
+         "anchor: slice matmul neg"},
+        {"rows are not gathered through a transpose",
+         "input x: f32[50, 8] size n = 2 size m = 200 t = reshape(transpose(x, [1, 0]), [n, m])"
+         "output y = sub(t, broadcast(reshape(reduce(mul(t, t), max, [1]), [n, 1]), [n, m]))",
+         "map: transpose; rows: mul reduce sub"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ir_graph *g = test_parse_graph("%s", cases[i].text);
