@@ -163,6 +163,9 @@ void build_add_attributes(buffer *key, const ir_node *node)
     case IR_MATMUL:
     case IR_CONV:
         add_numbers(key, node->product.panel, node->product.groups, node->product.widens);
+        if (node->product.codes.bits)
+            add_numbers(key, node->product.codes.bits, node->product.codes.block,
+                        node->product.codes.has_zeros);
         for (int i = 0; node->op == IR_CONV && i < node->rank - 2; i++) {
             const ir_conv_axis *axis = &node->product.axes[i];
             add_numbers(key, axis->stride, axis->dilation, axis->input_dilation);

@@ -107,6 +107,28 @@ const ir_node *ir_matmul_widening(ir_graph *g, const ir_node *a, const ir_node *
     return matmul(g, a, b, n, true);
 }
 
+const ir_node *ir_matmul_coded(ir_graph *g, const ir_node *a, const ir_node *panels, const expr *n,
+                               ir_codes codes)
+{
+    const ir_node *inputs[] = {a, panels};
+    if (!build_accepts(g, inputs, 2))
+        return build_poison(g);
+    if (a->dtype != WEIR_F32 || a->rank != 2 || panels->dtype != WEIR_I32 || panels->rank != 3 ||
+        expr_scale(g->exprs, a->dims[1], ir_words_in_block(codes)) !=
+            expr_scale(g->exprs, panels->dims[1], codes.block)) {
+        fail_product(g, "multiply", inputs, "the panels do not hold the blocks of codes");
+        return build_poison(g);
+    }
+    int64_t panel = panel_width(g, "multiply", inputs, 1);
+    return build_node(g, (ir_node){.op = IR_MATMUL,
+                                   .dtype = WEIR_F32,
+                                   .rank = 2,
+                                   .dims = (const expr *[]){a->dims[0], n},
+                                   .input_count = 2,
+                                   .inputs = inputs,
+                                   .product = {.panel = panel, .codes = codes}});
+}
+
 /* ---- Convolutions ------------------------------------------------------------------------- */
 
 static bool accepts_conv(ir_graph *g, const ir_node *const *inputs, int64_t groups,
@@ -200,7 +222,7 @@ static const ir_node *conv(ir_graph *g, const ir_node *x, const ir_node *w,
                                    .dims = dims,
                                    .input_count = 2,
                                    .inputs = inputs,
-                                   .product = {panel, groups, slides, widens}});
+                                   .product = {panel, groups, slides, widens, {0}}});
 }
 
 const ir_node *ir_conv(ir_graph *g, const ir_node *x, const ir_node *weights,

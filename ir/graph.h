@@ -52,6 +52,25 @@ typedef struct ir_conv_axis {
     const expr *low, *high; /* zeros added after input dilation; negative crops */
 } ir_conv_axis;
 
+/* Weights of a few bits. Down a column, each block of them is an f32 scale, perhaps an f32 zero
+ * point, and words of signed codes, the first in the low bits. A weight is (code - zero) * scale.
+ */
+typedef struct ir_codes {
+    int32_t block; /* how many weights it has: a whole number of words */
+    uint8_t bits;  /* 4 or 8; 0 if the weights are not coded */
+    bool has_zeros;
+} ir_codes;
+
+static inline int64_t ir_codes_in_word(ir_codes codes)
+{
+    return 32 / codes.bits;
+}
+
+static inline int64_t ir_words_in_block(ir_codes codes)
+{
+    return 1 + codes.has_zeros + codes.block / ir_codes_in_word(codes);
+}
+
 /* The function of a `call`: one of runtime/operators/builtin.h, or a custom operator. */
 typedef struct ir_callee {
     const char *domain, *name;
@@ -109,6 +128,7 @@ struct ir_node {
             int64_t groups;           /* conv */
             const ir_conv_axis *axes; /* conv: rank - 2 of them */
             bool widens;              /* see ir_matmul_widening */
+            ir_codes codes;           /* see ir_matmul_coded */
         } product;                    /* matmul, conv */
         struct {
             const ir_region *regions[2]; /* if: by the condition's value; loop: the body alone */
@@ -385,6 +405,10 @@ const ir_node *ir_conv_packed(ir_graph *g, const ir_node *x, const ir_node *pane
 const ir_node *ir_matmul_widening(ir_graph *g, const ir_node *a, const ir_node *b, const expr *n);
 const ir_node *ir_conv_widening(ir_graph *g, const ir_node *x, const ir_node *weights,
                                 const ir_conv_axis *axes, int64_t groups, const expr *filters);
+
+/* Also only for passes: f32[m, k] by i32[ceil(n / panel), words, panel], in whole blocks. */
+const ir_node *ir_matmul_coded(ir_graph *g, const ir_node *a, const ir_node *panels, const expr *n,
+                               ir_codes codes);
 
 static inline int64_t ir_dot_step(weir_dtype dtype)
 {

@@ -72,6 +72,8 @@ static const ir_node *rebuild_leaf(ir_graph *g, const ir_node *like)
 static const ir_node *rebuild_anchor(ir_graph *g, const ir_node *like, const ir_node *const *x)
 {
     const expr *columns = like->dims[like->rank - 1];
+    if (like->product.codes.bits)
+        return ir_matmul_coded(g, x[0], x[1], columns, like->product.codes);
     if (like->product.widens) {
         columns = like->product.panel ? columns : NULL;
         return like->op == IR_MATMUL ? ir_matmul_widening(g, x[0], x[1], columns)

@@ -13,6 +13,9 @@ ir_graph *pass_sink_transposes(const ir_graph *source);
  */
 ir_graph *pass_pack_weights(const ir_graph *source, const layout_options *layout);
 
+/* [outer..., inner..., n] => [outer..., ceil(n / width), inner..., width], padded with zeros. */
+const ir_node *layout_panels(ir_graph *g, const ir_node *x, int outer_rank, int64_t width);
+
 /* Whether a matmul with this right operand gets panels, and whether a convolution does without. */
 bool layout_packs_matmul(const ir_node *right);
 bool layout_is_depthwise(const ir_node *weights, const ir_conv_axis *axes, int64_t groups);

@@ -7,60 +7,89 @@
 #include "ir/position.h"
 #include "ir/rewrite.h"
 
-enum { MAX_STEPS = 16, HALF_RANGE = 128 };
+#include <math.h>
 
-typedef struct {
-    int64_t low, high;
-} range;
+enum { MAX_STEPS = 16, HALF_RANGE = 128 };
 
 static bool is_byte(weir_dtype dtype)
 {
     return dtype == WEIR_U8 || dtype == WEIR_I8;
 }
 
-static range range_of_type(weir_dtype dtype)
+static level_range range_of_type(weir_dtype dtype)
 {
-    return dtype == WEIR_U8 ? (range){0, UINT8_MAX} : (range){INT8_MIN, INT8_MAX};
+    return dtype == WEIR_U8 ? (level_range){0, UINT8_MAX} : (level_range){INT8_MIN, INT8_MAX};
 }
 
-static range range_of_constant(ir_graph *g, const ir_node *node)
+/* Whether each element of `node` is one element of its operand, with the same value. */
+static bool only_passes_on(const ir_node *node)
 {
-    range found = {INT32_MIN, INT32_MAX};
-    arena *scratch = arena_new(g->arena);
-    if (constant_is_affordable(scratch, node)) {
-        size_t count = (size_t)ir_element_count(g, node)->value;
-        int32_t *values = ARENA_ARRAY(scratch, int32_t, count);
-        ir_fail_with(g, ir_evaluate_constant(scratch, node, values));
-        found = (range){INT32_MAX, INT32_MIN};
-        for (size_t i = 0; i < count; i++)
-            found = (range){min_i64(found.low, values[i]), max_i64(found.high, values[i])};
-    }
-    arena_free(scratch);
-    return found;
+    return ir_is_view(node) ||
+           (node->op == IR_CAST && node->dtype == WEIR_I32 && is_byte(node->inputs[0]->dtype));
 }
 
-/* Of zero + offset. */
-static range range_of_zero(ir_graph *g, const quantized *parts)
+static level_range range_within(const ir_node *x, int steps)
+{
+    level_range any = range_of_type(x->dtype);
+    const void *element = x->input_count == 2 ? ir_splat_value(x->inputs[1]) : NULL;
+    int64_t c = element ? dtype_load_integer(x->dtype, element) : -1;
+    if (x->op == IR_AND && c >= 0)
+        return (level_range){0, c};
+    if (!steps || !x->input_count || !is_byte(x->inputs[0]->dtype))
+        return any;
+    level_range in = range_within(x->inputs[0], steps - 1);
+    if (x->op == IR_SUB && c >= 0 && in.low - c >= any.low)
+        return (level_range){in.low - c, in.high - c};
+    bool fills_bits = in.low == 0 && !(in.high & (in.high + 1));
+    bool keeps = ir_is_view(x) || (x->op == IR_XOR && fills_bits && c >= 0 && c <= in.high) ||
+                 (x->op == IR_BITCAST && in.low >= 0 && in.high <= INT8_MAX);
+    return keeps ? in : any;
+}
+
+level_range levels_range(const ir_node *levels)
+{
+    return range_within(levels, MAX_STEPS);
+}
+
+level_range levels_zero_range(ir_graph *g, const quantized *parts)
 {
     const ir_node *zero = parts->zero;
-    while (zero && ir_is_view(zero))
+    if (!zero)
+        return (level_range){parts->offset, parts->offset};
+    while (only_passes_on(zero))
         zero = zero->inputs[0];
-    range found = {0, 0};
-    if (zero && zero->constant)
-        found = range_of_constant(g, zero);
-    else if (zero && zero->op == IR_CAST && is_byte(zero->inputs[0]->dtype))
-        found = range_of_type(zero->inputs[0]->dtype);
-    else if (zero)
-        found = (range){INT32_MIN, INT32_MAX};
-    return (range){found.low + parts->offset, found.high + parts->offset};
+
+    level_range found =
+        is_byte(zero->dtype) ? levels_range(zero) : (level_range){INT32_MIN, INT32_MAX};
+    arena *scratch = arena_new(g->arena);
+    if (zero->constant && constant_is_affordable(scratch, zero)) {
+        size_t size = dtype_size(zero->dtype), bytes = (size_t)constant_bytes(zero);
+        char *values = ARENA_ARRAY(scratch, char, bytes);
+        ir_fail_with(g, ir_evaluate_constant(scratch, zero, values));
+        found = (level_range){INT32_MAX, INT32_MIN};
+        for (size_t i = 0; i < bytes; i += size) {
+            int64_t value = dtype_load_integer(zero->dtype, values + i);
+            found = (level_range){min_i64(found.low, value), max_i64(found.high, value)};
+        }
+    }
+    arena_free(scratch);
+    return (level_range){found.low + parts->offset, found.high + parts->offset};
 }
 
 /* Tells the operands of a product apart without a search. */
 static bool is_converted(const ir_node *x)
 {
-    for (int steps = 0; steps < MAX_STEPS && ir_is_view(x) && x->op != IR_BROADCAST; steps++)
-        x = x->inputs[0];
+    for (int steps = 0; steps < MAX_STEPS; steps++, x = x->inputs[0])
+        if (x->op != IR_SUB && (!ir_is_view(x) || x->op == IR_BROADCAST))
+            break;
     return x->op == IR_CAST && dtype_is_integer(x->inputs[0]->dtype);
+}
+
+static bool is_whole_level(const ir_node *x)
+{
+    const void *element = ir_splat_value(x);
+    double value = element ? dtype_load_double(x->dtype, element) : NAN;
+    return fabs(value) <= UINT8_MAX && value == floor(value);
 }
 
 static bool take_apart(ir_graph *g, const ir_node *x, int steps, quantized *parts)
@@ -70,7 +99,7 @@ static bool take_apart(ir_graph *g, const ir_node *x, int steps, quantized *part
         return true;
     }
     bool is_scaling = x->op == IR_MUL && x->dtype == WEIR_F32;
-    bool is_shifting = x->op == IR_SUB && x->dtype == WEIR_I32;
+    bool is_shifting = x->op == IR_SUB && (x->dtype == WEIR_I32 || is_whole_level(x->inputs[1]));
     bool is_widening = x->op == IR_CAST && dtype_is_integer(x->inputs[0]->dtype);
     if (!steps || (x->dtype != WEIR_I32 && x->dtype != WEIR_F32) ||
         !(is_scaling || is_shifting || is_widening || ir_is_view(x)))
@@ -82,10 +111,10 @@ static bool take_apart(ir_graph *g, const ir_node *x, int steps, quantized *part
     if (is_scaling || is_shifting) {
         const ir_node **place = is_scaling ? &parts->scale : &parts->zero;
         const void *shift = is_shifting ? ir_splat_value(x->inputs[1]) : NULL;
-        if (shift)
-            parts->offset += dtype_load_integer(WEIR_I32, shift);
-        else if (*place)
+        if (parts->scale || (*place && !shift))
             return false;
+        if (shift)
+            parts->offset += (int64_t)dtype_load_double(x->dtype, shift);
         else
             *place = x->inputs[1 - side];
     } else if (!is_widening) {
@@ -101,7 +130,8 @@ bool levels_find(ir_graph *g, const ir_node *x, quantized *out_parts)
 {
     if (is_byte(x->dtype) || !take_apart(g, x, MAX_STEPS, out_parts) || ir_failed(g))
         return false;
-    range zero = range_of_zero(g, out_parts), levels = range_of_type(out_parts->levels->dtype);
+    level_range zero = levels_zero_range(g, out_parts),
+                levels = range_of_type(out_parts->levels->dtype);
     return zero.low >= levels.low && zero.high <= levels.high;
 }
 
@@ -125,6 +155,22 @@ quantized levels_as(ir_graph *g, quantized parts, weir_dtype dtype)
     return parts;
 }
 
+/* Whether two positions in *source show one element of what it is made from, to which it moves. */
+static bool are_one_element(ir_graph *g, const ir_node **source, const expr *const *a,
+                            const expr *const *b)
+{
+    const ir_node *x = *source;
+    ir_position here = ir_position_at(g, x, a), there = ir_position_at(g, x, b);
+    for (int i = 0; i < MAX_STEPS && only_passes_on(x); i++, x = x->inputs[0]) {
+        if (ir_is_view(x)) {
+            here = ir_position_in_operand(g, x, &here);
+            there = ir_position_in_operand(g, x, &there);
+        }
+    }
+    *source = x;
+    return !expr_take_overflow(g->exprs) && here.flat == there.flat;
+}
+
 const ir_node *levels_parameter(ir_graph *g, const ir_node *parameter, uint32_t axes)
 {
     const expr *anywhere[WEIR_MAX_RANK], *first[WEIR_MAX_RANK];
@@ -141,22 +187,30 @@ const ir_node *levels_parameter(ir_graph *g, const ir_node *parameter, uint32_t 
     }
 
     const ir_node *source = parameter;
-    ir_position at = ir_position_at(g, source, anywhere), start = ir_position_at(g, source, first);
-    for (int i = 0; i < MAX_STEPS && ir_is_view(source); i++, source = source->inputs[0]) {
-        at = ir_position_in_operand(g, source, &at);
-        start = ir_position_in_operand(g, source, &start);
-    }
-    if (expr_take_overflow(g->exprs))
-        return NULL;
+    bool is_same = are_one_element(g, &source, anywhere, first);
     const void *element = ir_splat_value(source);
     if (element)
-        return ir_const(g, source->dtype, 0, NULL, element);
+        return ir_cast(g, ir_const(g, source->dtype, 0, NULL, element), parameter->dtype);
     if (expr_is(ir_element_count(g, source), 1))
-        return ir_reshape(g, source, 0, NULL);
+        return ir_cast(g, ir_reshape(g, source, 0, NULL), parameter->dtype);
     for (int axis = 0; axis < parameter->rank; axis++)
         if (axes >> axis & 1 && parameter->dims[axis]->low < 1)
             return NULL;
-    return at.flat == start.flat ? ir_slice(g, parameter, starts, sizes, steps) : NULL;
+    return is_same ? ir_slice(g, parameter, starts, sizes, steps) : NULL;
+}
+
+const ir_node *levels_blocks(ir_graph *g, const ir_node *parameter, int64_t block)
+{
+    expr_pool *p = g->exprs;
+    const expr *count = ir_size(g, ceil_div(parameter->dims[0]->value, block));
+    const expr *start =
+        expr_is(count, 1) ? ir_size(g, 0) : expr_scale(p, expr_index(p, "i", count), block);
+    const expr *first[] = {start, expr_index(p, "j", parameter->dims[1])};
+    const expr *anywhere[] = {expr_add(p, start, expr_index(p, "k", ir_size(g, block))), first[1]};
+    const ir_node *source = parameter;
+    return are_one_element(g, &source, anywhere, first)
+               ? nn_slice_axis(g, parameter, 0, ir_size(g, 0), count, block)
+               : NULL;
 }
 
 const ir_node *levels_zero(ir_graph *g, const quantized *parts, uint32_t axes)
@@ -169,6 +223,6 @@ const ir_node *levels_zero(ir_graph *g, const quantized *parts, uint32_t axes)
 
 bool levels_are_centred(ir_graph *g, const quantized *parts)
 {
-    range zero = range_of_zero(g, parts);
+    level_range zero = levels_zero_range(g, parts);
     return zero.low == 0 && zero.high == 0;
 }

@@ -5,6 +5,7 @@
 #include "ir/nn.h"
 #include "ir/position.h"
 #include "ir/rewrite.h"
+#include "passes/codes.h"
 #include "passes/layout.h"
 #include "passes/levels.h"
 
@@ -201,16 +202,20 @@ static const ir_node *narrow_node(ir_rewriter *r, const ir_node *node, const ir_
     const layout_options *layout = r->context;
     if (node->constant)
         return NULL;
-    if (node->op == IR_CAST && node->dtype == WEIR_I32 && inputs[0]->dtype == WEIR_I8 &&
-        !expr_is(ir_element_count(g, inputs[0]), 1))
+    if (layout->has_pair_dots && node->op == IR_CAST && node->dtype == WEIR_I32 &&
+        inputs[0]->dtype == WEIR_I8 && !expr_is(ir_element_count(g, inputs[0]), 1))
         return read_unsigned(g, inputs[0]);
+    if (node->op == IR_GATHER)
+        return keep_table_coded(g, inputs[0], inputs[1], node->axis);
     if (ir_op_family(node->op) != IR_ANCHOR || node->product.panel)
         return NULL;
 
     const ir_node *anchor = ir_copy_node(r, node, inputs);
     if (anchor->op != node->op || ir_failed(g))
         return anchor;
-    const ir_node *narrow = multiply_levels(g, layout, anchor);
+    const ir_node *narrow = layout->has_pair_dots ? multiply_levels(g, layout, anchor) : NULL;
+    if (!narrow)
+        narrow = keep_weights_coded(g, layout, anchor);
     if (!narrow && layout->rounds_to_bf16)
         narrow = round_factors(g, anchor);
     return narrow ? ir_reshape(g, narrow, anchor->rank, anchor->dims) : anchor;
@@ -218,12 +223,12 @@ static const ir_node *narrow_node(ir_rewriter *r, const ir_node *node, const ir_
 
 ir_graph *pass_narrow_products(ir_graph *source, const layout_options *layout)
 {
-    bool has_narrow = layout->rounds_to_bf16, has_products = false;
+    bool has_narrow = layout->rounds_to_bf16, has_users = false;
     for (size_t id = 0; id < source->nodes.count; id++) {
         const ir_node *node = source->nodes.items[id];
         has_narrow |= node->dtype == WEIR_U8 || node->dtype == WEIR_I8;
-        has_products |= ir_op_family(node->op) == IR_ANCHOR;
+        has_users |= ir_op_family(node->op) == IR_ANCHOR || node->op == IR_GATHER;
     }
     layout_options options = *layout;
-    return has_products && has_narrow ? ir_rewrite(source, narrow_node, &options) : source;
+    return has_users && has_narrow ? ir_rewrite(source, narrow_node, &options) : source;
 }

@@ -29,7 +29,7 @@ ir_graph *optimize(ir_graph *g, const layout_options *layout)
         g = advance(g, pass_shrink_to_slices(g));
     if (!ir_failed(g))
         g = advance(g, pass_sink_transposes(g));
-    if (!ir_failed(g) && layout->has_pair_dots)
+    if (!ir_failed(g) && !layout->is_for_gpu)
         g = advance(g, pass_narrow_products(g, layout));
     if (!ir_failed(g) && layout->is_for_gpu)
         g = advance(g, pass_split_reductions(g));

@@ -68,7 +68,7 @@ static const ir_node *columns(ir_graph *g, const ir_node *x, int64_t first, int6
 }
 
 /* The same. Padding only a constant's last panel saves a temporary copy of all the others. */
-static const ir_node *into_panels(ir_graph *g, const ir_node *x, int outer_rank, int64_t width)
+const ir_node *layout_panels(ir_graph *g, const ir_node *x, int outer_rank, int64_t width)
 {
     int64_t n = x->dims[x->rank - 1]->value, whole = n / width * width;
     if (!x->constant || whole == 0 || whole == n)
@@ -152,12 +152,12 @@ static const ir_node *pack_matmul(ir_graph *g, const layout_options *layout, con
     if (widens) {
         int64_t step = ir_dot_step(b->dtype), width = layout_panel_width(layout, WEIR_I32, n);
         return ir_matmul_widening(g, pad_depth(g, a, a->rank - 1, 1, step),
-                                  into_panels(g, interleave(g, b), b->rank - 2, width * step), n);
+                                  layout_panels(g, interleave(g, b), b->rank - 2, width * step), n);
     }
     if (!layout_packs_matmul(b))
         return ir_matmul(g, a, b);
     int64_t width = layout_panel_width(layout, b->dtype, n);
-    return ir_matmul_packed(g, a, into_panels(g, b, b->rank - 2, width), n);
+    return ir_matmul_packed(g, a, layout_panels(g, b, b->rank - 2, width), n);
 }
 
 static bool is_pointwise(const ir_conv_axis *axes, int count)
@@ -257,16 +257,16 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
                                        ir_size(g, filters->value / groups));
     weights = split_groups(g, weights, groups);
     if (!widens)
-        return ir_conv_packed(g, x, into_panels(g, weights, 1, width), axes, groups, filters);
+        return ir_conv_packed(g, x, layout_panels(g, weights, 1, width), axes, groups, filters);
     int64_t step = ir_dot_step(weights->dtype);
     return ir_conv_widening(g, pad_depth(g, x, x->rank - 1, groups, step),
-                            into_panels(g, interleave(g, weights), 1, width * step), axes, groups,
+                            layout_panels(g, interleave(g, weights), 1, width * step), axes, groups,
                             filters);
 }
 
 static const ir_node *pack_anchor(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)
 {
-    if (ir_op_family(node->op) != IR_ANCHOR)
+    if (ir_op_family(node->op) != IR_ANCHOR || node->product.codes.bits)
         return NULL;
     ir_graph *g = r->g;
     const layout_options *layout = r->context;

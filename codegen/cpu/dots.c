@@ -35,6 +35,8 @@ const char *cpu_product_name(const ir_node *anchor)
         {"conv", "conv_int8", "conv_int16", "conv_bf16"},
         {"depthwise", "depthwise_int8", "depthwise_int16", NULL},
     };
+    if (anchor->product.codes.bits)
+        return anchor->product.codes.bits == 4 ? "matmul_w4" : "matmul_w8";
     weir_dtype left = anchor->inputs[0]->dtype;
     int kind = anchor->op == IR_MATMUL ? 0 : anchor->product.panel ? 1 : 2;
     return names[kind][!anchor->product.widens ? 0

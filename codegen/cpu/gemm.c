@@ -3,6 +3,7 @@
  * A tile of the kernel is one panel against one block of rows. The block stays in L2 while the
  * panels pass, and each panel stays in L1 or L2 while the block's rows pass. When k is too deep for
  * that, it is cut into slices, and the sums of a few panels wait in scratch between slices. */
+#include "codegen/cpu/codes.h"
 #include "codegen/cpu/tile.h"
 
 enum {
@@ -51,7 +52,7 @@ static const expr *schedule_single_row(const product *s)
     for (int i = 0; i < t.panel_count; i++)
         t.panels[i] = product_packed_panel(
             s, batch, expr_min(p, expr_offset(p, first, i), expr_offset(p, s->panels, -1)));
-    tile_multiply(&t);
+    (s->anchor->product.codes.bits ? codes_multiply_row : tile_multiply)(&t);
 
     const expr *end = expr_min(p, expr_offset(p, first, t.panel_count), s->panels);
     const expr *panel = cpu_for_range(c, first, end, s->panels);
@@ -98,7 +99,7 @@ static void choose_slices(blocking *b)
     const ir_graph *g = s->c->l.g;
     expr_pool *p = g->exprs;
     int64_t fills_cache = s->c->target->l2_bytes / product_row_bytes(s);
-    bool is_packed = s->anchor->product.panel;
+    bool is_packed = product_is_packed(s);
 
     /* A convolution's taps already revisit its rows, and waiting sums cost more than they save
      * until a packed panel takes a good part of L2. */
@@ -123,7 +124,7 @@ static blocking choose_blocking(const product *s)
     choose_slices(&b);
 
     /* Packing at run time is paid again for each block, so those blocks are larger. */
-    bool is_packed = s->anchor->product.panel;
+    bool is_packed = product_is_packed(s);
     int64_t room = s->c->target->l2_bytes / (is_packed ? 4 : 2) / b.heights.tall;
     const expr *fitting = expr_div(p, ir_size(g, room), bytes_for_each_row(s, b.slice_depth));
     const expr *most =
@@ -240,7 +241,8 @@ static void multiply_slice(cpu_kernel *c, const expr *slice, void *context)
     if (!expr_is(b->slices, 1))
         at.part.depth = expr_max(p, at.part.depth, ir_size(c->l.g, 0));
     if (b->packing)
-        product_pack(b->s, at.batch, &at.part, b->packing);
+        (b->s->anchor->product.codes.bits ? codes_unpack : product_pack)(b->s, at.batch, &at.part,
+                                                                         b->packing);
     at.panel = cpu_for_range(c, at.part.first_panel, at.part.end_panel, b->s->panels);
     multiply_panel(&at);
     kir_end(&c->l.k);

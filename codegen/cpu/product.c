@@ -203,8 +203,10 @@ kir_value product_packed_panel(const product *s, const expr *batch, const expr *
     lowering *l = &s->c->l;
     expr_pool *p = l->g->exprs;
     const expr *number = expr_add(p, expr_mul(p, batch, s->panels), panel);
-    kir_value panels = lower_buffer(l, ir_storage(s->anchor->inputs[1]));
-    return lower_address(l, panels, expr_mul(p, number, product_depth(s)), product_row_bytes(s));
+    const ir_node *right = s->anchor->inputs[1];
+    const expr *rows = s->anchor->product.codes.bits ? right->dims[1] : product_depth(s);
+    return lower_address(l, lower_buffer(l, ir_storage(right)), expr_mul(p, number, rows),
+                         product_row_bytes(s));
 }
 
 /* ---- The result --------------------------------------------------------------------------- */

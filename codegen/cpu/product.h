@@ -36,6 +36,12 @@ static inline const expr *product_depth(const product *s)
     return expr_scale(s->c->l.g->exprs, s->run_length, s->runs);
 }
 
+/* Whether the right operand lies in panels that a tile can read as they are. */
+static inline bool product_is_packed(const product *s)
+{
+    return s->anchor->product.panel && !s->anchor->product.codes.bits;
+}
+
 /* The size of one row of a panel. */
 static inline int64_t product_row_bytes(const product *s)
 {

@@ -29,6 +29,27 @@ static scalar add_dot(scalar total, const array *a, const int64_t *a_index, int 
     return total;
 }
 
+/* The same for a row of `a` and a column of codes, whose first word is at `b_index`. */
+static scalar coded_dot(ir_codes codes, const array *a, const int64_t *a_index, const array *b,
+                        const int64_t *b_index)
+{
+    const char *left = array_at(a, a_index), *column = array_at(b, b_index);
+    int64_t each = ir_codes_in_word(codes), step = b->strides[1];
+    scalar total = {.real = 0};
+    for (int64_t k = 0; k < a->dims[1]; k++) {
+        const char *block = column + k / codes.block * ir_words_in_block(codes) * step;
+        float x, scale, zero = 0;
+        uint32_t word;
+        memcpy(&x, left + k * a->strides[1], sizeof x);
+        memcpy(&scale, block, sizeof scale);
+        memcpy(&zero, block + step, codes.has_zeros ? sizeof zero : 0);
+        memcpy(&word, block + (1 + codes.has_zeros + k % codes.block / each) * step, sizeof word);
+        int32_t code = (int32_t)(word << (each - 1 - k % each) * codes.bits) >> (32 - codes.bits);
+        total.real += (double)x * (((float)code - zero) * scale);
+    }
+    return total;
+}
+
 enum { STRIP = 16 };
 
 /* The same sums as add_dot for neighbouring f32 columns, in a form that compilers vectorise. This
@@ -73,7 +94,9 @@ void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
         }
         scalar zero = scalar_identity(IR_ADD, out->dtype);
         scalar_store(out->dtype, array_at(out, index),
-                     add_dot(zero, a, in_a, column, b, in_b, b->rank - 2, step));
+                     node->product.codes.bits
+                         ? coded_dot(node->product.codes, a, in_a, b, in_b)
+                         : add_dot(zero, a, in_a, column, b, in_b, b->rank - 2, step));
     } while (next_index(index, out->dims, out->rank));
 }
 

@@ -353,6 +353,8 @@ static void put_attributes(printer *p, const ir_node *node)
             buffer_printf(&p->line, ", packed = %s", size_text(p, node->dims[rank - 1]));
         if (node->product.widens)
             buffer_printf(&p->line, ", widens");
+        if (node->product.codes.bits)
+            buffer_printf(&p->line, ", bits = %d", node->product.codes.bits);
         break;
     default:
         break;

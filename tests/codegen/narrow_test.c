@@ -121,7 +121,8 @@ static void expect_kind(const trial *t, mapping file, const cpu_target *target, 
     if (!memmem(file.bytes, file.size, kind, strlen(kind) + 1))
         fail_msg("%s: no %s on %s", t->why, kind, target->name);
     weir_dtype factors = strstr(kind, "bf16") ? WEIR_BF16 : WEIR_I16;
-    uint64_t needed = strchr(kind, '_') ? target_dot_extension(target, factors) : 0;
+    bool has_dots = strstr(kind, "_int") || factors == WEIR_BF16;
+    uint64_t needed = has_dots ? target_dot_extension(target, factors) : 0;
     const format_variant *variant = (const format_variant *)((const format_header *)file.bytes + 1);
     assert_int_equal(variant->features, target->features | needed);
 }
@@ -260,6 +261,47 @@ static void layers_pass_levels_on(void **state)
     expect_exact(&t, x, "matmul_int8", "matmul_int16");
 }
 
+/* [k, n], from a parameter for each block of `n` rows, as importers spread it. */
+static const ir_node *over_blocks(trial *t, const ir_node *x, int64_t block, int64_t k)
+{
+    x = nn_repeat(t->g, x, 1, ir_size(t->g, block), true);
+    return nn_move_axis(t->g, nn_slice_axis(t->g, x, 1, ir_size(t->g, 0), ir_size(t->g, k), 1), 0,
+                        1);
+}
+
+static void weights_stay_in_their_codes(void **state)
+{
+    static const struct {
+        const char *why;
+        int64_t m, k, n, block;
+        int bits;
+        spread zero;
+        const char *kind;
+    } cases[] = {
+        {"one row", 1, 256, 263, 32, 4, MIDDLE, "matmul_w4"},
+        {"one row of any number, and a short last block", 1, 300, 230, 64, 4, COLUMNS, "matmul_w4"},
+        {"slices that start within blocks", 7, 1100, 65, 128, 4, COLUMNS, "matmul_w4"},
+        {"bytes with a scale for each column", 8, 261, 257, 261, 8, NONE, "matmul_w8"},
+        {"bytes in blocks", 1, 512, 130, 16, 8, COLUMNS, "matmul_w8"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        __typeof__(cases[0]) c = cases[i];
+        trial t = new_trial(state, c.why, i);
+        ir_graph *g = t.g;
+        const int64_t blocks[] = {c.n, ceil_div(c.k, c.block)};
+        const ir_node *bytes = operand(&t, U8, 2, (int64_t[]){c.n, c.k * c.bits / 8}, -1);
+        const ir_node *levels =
+            nn_move_axis(g, nn_unpack_bits(g, bytes, c.bits, ir_size(g, c.k)), 0, 1);
+        const ir_node *scale = over_blocks(&t, operand(&t, WEIR_F32, 2, blocks, -1), c.block, c.k);
+        const ir_node *zero = c.zero == MIDDLE ? ir_scalar(g, WEIR_F32, 8) : NULL;
+        if (c.zero == COLUMNS)
+            zero = over_blocks(&t, operand(&t, U8, 2, blocks, -1), c.block, c.k);
+        /* Of few sizes, so that sums of f32 are exact. */
+        const ir_node *x = nn_clamp(g, operand(&t, WEIR_F32, 2, (int64_t[]){c.m, c.k}, 1), 1, 2);
+        expect_exact(&t, ir_matmul(g, x, nn_dequantize(g, levels, scale, zero)), c.kind, c.kind);
+    }
+}
+
 /* Powers of two lose nothing to bf16. */
 static void bf16_products_are_exact_where_factors_are(void **state)
 {
@@ -311,6 +353,7 @@ int main(void)
         EXAMPLE_TEST(two_inputs_multiply_exactly),
         EXAMPLE_TEST(convolutions_are_exact),
         EXAMPLE_TEST(layers_pass_levels_on),
+        EXAMPLE_TEST(weights_stay_in_their_codes),
         EXAMPLE_TEST(bf16_products_are_exact_where_factors_are),
         EXAMPLE_TEST(only_bf16_precision_rounds_factors),
     };

@@ -1,12 +1,15 @@
 """Small networks, as ONNX Runtime's quantiser leaves them, against it with its optimiser off."""
 
 import copy
+import platform
+import subprocess
 
+import ml_dtypes
 import numpy as np
 import onnx.parser
 import onnxruntime
 import pytest
-from model_folders import failures, save_folder
+from model_folders import WEIR, failures, save_folder
 from onnx import numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 
@@ -70,6 +73,12 @@ def plain_session(model):
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
+def compiled(folder):
+    """The bytes of its file, which name the kinds of its kernels."""
+    subprocess.run([WEIR, "compile", folder, "-o", folder / "model.weir"], check=True, timeout=300)
+    return (folder / "model.weir").read_bytes()
+
+
 def is_decided_by_rounding(model, x):
     """Whether a product that ONNX Runtime sums in f32 is within its error of half a level."""
     constants = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
@@ -119,3 +128,43 @@ def test_it_gives_the_same_levels(tmp_path, network, form, activations, weights,
     save_folder(tmp_path / "test", model, [([x], session.run(None, {"x": x})) for x in inputs])
     # Far below a level of 8 bits, and a few of 16, where sums in another order do round apart.
     assert not failures([tmp_path / "test"], "--scale-tol", "2e-4")
+    if platform.machine() == "x86_64" and per_channel and weights == S8:
+        assert (b"conv_int" if network is CNN else b"matmul_int") in compiled(tmp_path / "test")
+
+
+DEPTH, WIDTH, BLOCK = 512, 320, 32
+WEIGHT_ONLY = {
+    "nbits": f"y = com.microsoft.MatMulNBits<K = {DEPTH}, N = {WIDTH}, block_size = {BLOCK}>"
+    "(x, nibbles, row_scales, row_zeros)",
+    "blocks": f"w = DequantizeLinear<axis = 0, block_size = {BLOCK}>(int4, block_scales)"
+    "  y = MatMul(x, w)",
+    "channels": "w = DequantizeLinear(bytes, scales, zeros)  y = MatMul(x, w)",
+    "table": "w = DequantizeLinear(bytes, scales, zeros)  i = ArgMax<axis = 1, keepdims = 0>(x)"
+    "  y = Gather(w, i)",
+}
+
+
+@pytest.mark.parametrize("form", WEIGHT_ONLY)
+def test_weights_alone_stay_packed(tmp_path, form):
+    random, blocks = np.random.default_rng(0), DEPTH // BLOCK
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[n, {DEPTH}] x) => (float[n, {WIDTH}] y) {{ {WEIGHT_ONLY[form]} }}"""
+    )
+    constants = {
+        "nibbles": random.integers(0, 256, (WIDTH, blocks, BLOCK // 2), np.uint8),
+        "row_scales": random.standard_normal((WIDTH, blocks), np.float32),
+        "row_zeros": random.integers(0, 256, (WIDTH, blocks // 2), np.uint8),
+        "int4": random.integers(-8, 8, (DEPTH, WIDTH), np.int8).astype(ml_dtypes.int4),
+        "block_scales": random.standard_normal((blocks, WIDTH), np.float32),
+        "bytes": random.integers(0, 256, (DEPTH, WIDTH), np.uint8),
+        "scales": random.standard_normal(WIDTH, np.float32),
+        "zeros": random.integers(0, 256, WIDTH, np.uint8),
+    }
+    for name in sorted(constants.keys() & {name for n in model.graph.node for name in n.input}):
+        model.graph.initializer.append(numpy_helper.from_array(constants[name], name))
+    inputs = [random.standard_normal((rows, DEPTH), np.float32) for rows in (1, 9)]
+    session = plain_session(model)
+    save_folder(tmp_path / "test", model, [([x], session.run(None, {"x": x})) for x in inputs])
+    assert not failures([tmp_path / "test"], "--scale-tol", "1e-5")
+    assert len(compiled(tmp_path / "test")) < model.ByteSize() + 50_000

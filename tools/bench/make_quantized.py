@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Quantises models of the zoo to 8 bits with ONNX Runtime's quantiser, for compare.py to time.
+"""Quantises models of the zoo with ONNX Runtime's quantiser, for compare.py to time.
 
 Scales are calibrated on a model's own data sets, and the expected outputs are ONNX Runtime's. A
 value that lies between two levels may round either way, and later layers spread the difference, so
-give compare.py a tolerance of a few levels.
+give compare.py a tolerance of a few levels. The form "w4" needs the package onnx-ir.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ FORMS = {
     "qdq": (QuantFormat.QDQ, U8, S8),
     "qdq_s8": (QuantFormat.QDQ, S8, S8),
     "qlinear": (QuantFormat.QOperator, U8, S8),
+    "w4": (None, None, QuantType.QUInt4),
 }
 DEFAULT = "minilm.dynamic,minilm.dynamic_u8,resnet50.qdq,resnet50.qdq_s8,resnet50.qlinear"
 DEFAULT += ",mobilenet_v2.qdq"
@@ -46,7 +47,13 @@ def quantize(source: Path, target: Path, form: str, feed: dict[str, Array]) -> N
         prepared = Path(folder, "model.onnx")
         quant_pre_process(source, prepared, skip_symbolic_shape=True)
         options = {"per_channel": True, "weight_type": weights}
-        if layout is None:
+        if activations is None:
+            from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+            quantizer = MatMulNBitsQuantizer(str(prepared), block_size=32, is_symmetric=True)
+            quantizer.process()
+            quantizer.model.save_model_to_file(str(target))
+        elif layout is None:
             quantize_dynamic(prepared, target, **options)
         else:
             quantize_static(
