@@ -87,8 +87,9 @@ static const char steps_text[] =
     "go, big = loop i < 99 while go = lt(count, 50) carry v = add(count, 1) {\n"
     "    twice = mul(v, 2) yield lt(twice, 50), twice }\n"
     "y = if lt(reduce(last, add, [0]), 20) { yield neg(last) } else { yield last }\n"
-    "origin \"the sort\"\n"
-    "order = call(\"weir\", \"sort\", [reshape(y, [1, n]), bool(false)], [i64[1, n]])\n"
+    "origin \"the call\"\n"
+    "first, order, counts, kinds = call(\"weir\", \"unique\", [reshape(y, [n, 1]), bool(true)],\n"
+    "                                   [i64[n], i64[n], i64[n], i64])\n"
     "output y, totals = reduce(all, add, [0]), big, places = add(order, 10)";
 
 TEST(sizes_branches_loops_and_calls_meet_the_host)
@@ -135,9 +136,9 @@ TEST(the_profile_has_kernels_copies_and_calls)
     ASSERT_OK(profile_call(NULL, steps, inputs, 2, rows));
     assert_int_equal(find_row(rows, count, "upload", "the inputs")->bytes, 5 * 8);
     assert_int_equal(find_row(rows, count, "download", "the outputs")->bytes, 13 * 8);
-    assert_int_equal(find_row(rows, count, "download", "the sort")->bytes, 4 * 8);
-    assert_int_equal(find_row(rows, count, "host", "the sort")->calls, 1);
-    assert_int_equal(find_row(rows, count, "upload", "the sort")->bytes, 4 * 8);
+    assert_int_equal(find_row(rows, count, "download", "the call")->bytes, 4 * 8);
+    assert_int_equal(find_row(rows, count, "host", "the call")->calls, 1);
+    assert_int_equal(find_row(rows, count, "upload", "the call")->bytes, (3 * 4 + 1) * 8);
     bool has_loop_body = false;
     for (size_t i = 0; i < count; i++) {
         has_loop_body |= rows[i].calls == 3 && strcmp(rows[i].kernel, "map") == 0;
