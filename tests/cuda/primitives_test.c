@@ -270,8 +270,10 @@ TEST(a_read_past_the_end_is_reported_by_address_sanitizer)
     char command[64], report[4096] = "";
     snprintf(command, sizeof command, "/proc/%d/exe stray 2>&1", getpid());
     FILE *child = popen(command, "r"); // NOLINT(cert-env33-c)
-    assert_true(child && fread(report, 1, sizeof report - 1, child));
-    pclose(child);
+    if (child && fread(report, 1, sizeof report - 1, child) == 0)
+        print_error("the child said nothing\n");
+    if (child)
+        pclose(child);
     assert_non_null(strstr(report, "AddressSanitizer"));
     assert_non_null(strstr(report, "READ of size 4"));
 }

@@ -45,7 +45,8 @@ static bool run_compiler(const char *optimization, const char *source, const cha
 #else
         "-fsanitize=alignment",
 #endif
-        "-shared", "-fPIC", "-fvisibility=hidden", "-nostdlib", "-o", library, source, "-lm", "-lgcc",
+        "-shared", "-fPIC", "-fvisibility=hidden", "-nostdlib", "-o", library, source,
+        "-lm", "-lgcc",
         NULL};
     // clang-format on
     pid_t child;

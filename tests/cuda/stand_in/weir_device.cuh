@@ -44,7 +44,7 @@ static gpu_state *gpu;
 /* A module that is loaded again may be running. */
 EXPORTED void stand_in_attach(gpu_state *state) { if (!gpu) gpu = state; }
 
-/* Where -fsanitize=alignment reports. A GPU faults on any access that is not aligned to its size. */
+/* Where -fsanitize=alignment reports. A GPU faults on an access not aligned to its size. */
 typedef struct { const char *file; u32 line; } source_place;
 __attribute__((visibility("hidden")))
 void __ubsan_handle_type_mismatch_v1_abort(void *place, void *address)
@@ -100,7 +100,10 @@ DEVICE u16 narrow_bf16(f32 x)
     return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-DEVICE u32 narrow_tf32(f32 x) { return (x != x ? 0x7fffffff : bits_of_f32(x) + 0x1000) & ~0x1fffu; }
+DEVICE u32 narrow_tf32(f32 x)
+{
+    return (x != x ? 0x7fffffff : bits_of_f32(x) + 0x1000) & ~0x1fffu;
+}
 
 /* ---- Between threads ---------------------------------------------------------------------- */
 
