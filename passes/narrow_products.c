@@ -9,6 +9,8 @@
 #include "passes/layout.h"
 #include "passes/levels.h"
 
+#include <math.h>
+
 enum {
     LARGEST_PRODUCT = UINT8_MAX * UINT8_MAX,
     EXACT_IN_I32 = INT32_MAX / LARGEST_PRODUCT, /* terms of a sum */
@@ -184,6 +186,55 @@ static const ir_node *read_unsigned(ir_graph *g, const ir_node *levels)
     return nn_with_scalar(g, IR_SUB, ir_cast(g, parts.levels, WEIR_I32), (double)parts.offset);
 }
 
+/* Whether each of these windows over `pad` has some of its operand in it. */
+static bool reach_operand(const ir_node *windows, const ir_node *pad)
+{
+    uint32_t reached = 0;
+    for (const ir_node *w = windows; w != pad; w = w->inputs[0]) {
+        int axis = w->window.axis;
+        int64_t size = w->dims[w->rank - 1]->value;
+        if (axis >= pad->rank || w->window.dilation != 1 || reached >> axis & 1)
+            return false;
+        int64_t low = pad->pad.low[axis]->high, high = pad->pad.high[axis]->high;
+        if (low >= size || high >= size - (pad->inputs[0]->dims[axis]->low ? 0 : low))
+            return false;
+        reached |= 1u << axis;
+    }
+    for (int axis = 0; axis < pad->rank; axis++)
+        if (!(reached >> axis & 1) && pad->dims[axis] != pad->inputs[0]->dims[axis])
+            return false;
+    return true;
+}
+
+/* max_pool(levels * s) => max_pool(levels) * s, for s > 0, so that only bytes are stored. */
+static const ir_node *pool_levels(ir_graph *g, const ir_node *reduce, const ir_node *windows)
+{
+    const ir_node *chain[IR_MAX_SPATIAL + 1], *x = windows;
+    int count = 0;
+    for (; x->op == IR_WINDOW && count < IR_MAX_SPATIAL; x = x->inputs[0])
+        chain[count++] = x;
+    if (reduce->reduce.axes != nn_axis_range(x->rank, windows->rank))
+        return NULL;
+    const ir_node *pad = ir_producer(x, IR_PAD);
+    quantized parts;
+    if ((pad && !(ir_is_splat(pad->inputs[1], -INFINITY) && reach_operand(windows, pad))) ||
+        !levels_find(g, pad ? pad->inputs[0] : x, &parts) || !parts.scale || parts.zero)
+        return NULL;
+    const void *element = ir_splat_value(parts.scale);
+    double scale = element ? dtype_load_double(WEIR_F32, element) : 0;
+    if (!(scale > 0 && isfinite(scale)))
+        return NULL;
+
+    x = parts.levels;
+    if (pad)
+        x = ir_pad(g, x, ir_scalar(g, x->dtype, -INFINITY), pad->pad.low, pad->pad.high);
+    while (count-- > 0)
+        x = ir_rebuild(g, chain[count], &x);
+    x = ir_cast(g, ir_reduce(g, x, IR_MAX, reduce->reduce.axes), WEIR_I32);
+    x = ir_cast(g, nn_with_scalar(g, IR_SUB, x, (double)parts.offset), WEIR_F32);
+    return nn_with_scalar(g, IR_MUL, x, scale);
+}
+
 /* product(a, b) => product(bf16(a), bf16(b)), for weights b. */
 static const ir_node *round_factors(ir_graph *g, const ir_node *anchor)
 {
@@ -205,6 +256,8 @@ static const ir_node *narrow_node(ir_rewriter *r, const ir_node *node, const ir_
     if (layout->has_pair_dots && node->op == IR_CAST && node->dtype == WEIR_I32 &&
         inputs[0]->dtype == WEIR_I8 && !expr_is(ir_element_count(g, inputs[0]), 1))
         return read_unsigned(g, inputs[0]);
+    if (node->op == IR_REDUCE && node->reduce.combine == IR_MAX && inputs[0]->op == IR_WINDOW)
+        return pool_levels(g, node, inputs[0]);
     if (node->op == IR_GATHER)
         return keep_table_coded(g, inputs[0], inputs[1], node->axis);
     if (ir_op_family(node->op) != IR_ANCHOR || node->product.panel)
@@ -227,7 +280,8 @@ ir_graph *pass_narrow_products(ir_graph *source, const layout_options *layout)
     for (size_t id = 0; id < source->nodes.count; id++) {
         const ir_node *node = source->nodes.items[id];
         has_narrow |= node->dtype == WEIR_U8 || node->dtype == WEIR_I8;
-        has_users |= ir_op_family(node->op) == IR_ANCHOR || node->op == IR_GATHER;
+        has_users |=
+            ir_op_family(node->op) == IR_ANCHOR || node->op == IR_GATHER || node->op == IR_WINDOW;
     }
     layout_options options = *layout;
     return has_users && has_narrow ? ir_rewrite(source, narrow_node, &options) : source;

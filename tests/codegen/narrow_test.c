@@ -261,6 +261,28 @@ static void layers_pass_levels_on(void **state)
     expect_exact(&t, x, "matmul_int8", "matmul_int16");
 }
 
+static void pools_keep_their_values(void **state)
+{
+    static const struct {
+        const char *why;
+        double scale;
+        int64_t padding;
+    } cases[] = {
+        {"padding is below every level", 0.5, 1},
+        {"a negative scale turns the order round", -0.5, 0},
+        {"a window of padding alone is -infinity", 0.5, 2},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        trial t = new_trial(state, cases[i].why, 0);
+        ir_graph *g = t.g;
+        const ir_node *x = operand(&t, I8, 3, (int64_t[]){2, 3, 9}, 0);
+        x = nn_dequantize(g, x, ir_scalar(g, WEIR_F32, cases[i].scale), ir_integer(g, I8, 100));
+        const expr *padding = ir_size(g, cases[i].padding);
+        x = nn_max_pool(g, x, &(nn_window){2, 1, 1, padding, padding}, false);
+        expect_exact(&t, x, "reduce", "reduce");
+    }
+}
+
 /* [k, n], from a parameter for each block of `n` rows, as importers spread it. */
 static const ir_node *over_blocks(trial *t, const ir_node *x, int64_t block, int64_t k)
 {
@@ -353,6 +375,7 @@ int main(void)
         EXAMPLE_TEST(two_inputs_multiply_exactly),
         EXAMPLE_TEST(convolutions_are_exact),
         EXAMPLE_TEST(layers_pass_levels_on),
+        EXAMPLE_TEST(pools_keep_their_values),
         EXAMPLE_TEST(weights_stay_in_their_codes),
         EXAMPLE_TEST(bf16_products_are_exact_where_factors_are),
         EXAMPLE_TEST(only_bf16_precision_rounds_factors),
