@@ -225,7 +225,6 @@ static void multiply_panel(const place *at)
         t.panels[0] =
             lower_address(l, product_packed_panel(s, at->batch, at->panel), t.skip, row_bytes);
         t.upcoming = upcoming_weights(at, t.panels[0]);
-        t.is_short = s->m->high < 4 * (int64_t)b->heights.tall;
     }
     tile_multiply_rows(t, b->heights, at->rows, is_sliced, finish_rows, at);
 }

@@ -244,7 +244,6 @@ static void multiply_points(const winograd *w, const expr *rows, const expr *fir
     t.panels[0] = lower_address(l, lower_buffer(l, l->group->transformed_weights),
                                 expr_add(p, expr_scale(p, number, w->points), point), bytes);
     t.upcoming = lower_address(l, t.panels[0], ahead, bytes);
-    t.is_short = true;
     tile_multiply_rows(t, w->heights, rows, true, NULL, NULL);
     kir_end(&l->k);
     kir_end(&l->k);
