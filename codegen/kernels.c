@@ -69,7 +69,7 @@ static void make_key(scheduler *s, const fusion_group *group)
     key->size = 0;
     const size_t head[] = {group->kind,
                            group->target == group->value,
-                           group->transformed_weights != NULL,
+                           (size_t)group->winograd_points,
                            group->attention.clears_blind_rows,
                            group->attention.clears_nan,
                            group->reads.count,

@@ -39,6 +39,7 @@ typedef struct fusion_group {
     const ir_node *anchor;              /* of an anchor group */
     bool has_stored_weights;            /* the executable holds the anchor's right operand */
     const ir_node *transformed_weights; /* a read; see passes/winograd.h */
+    int winograd_points;                /* along an axis */
     const expr *row_size;               /* of a row group */
     node_list row_values; /* of a row group: the members with one value a row, in order */
     attention_parts attention;

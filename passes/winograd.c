@@ -2,88 +2,133 @@
 #include "passes/winograd.h"
 
 enum {
-    TAPS = 3,
     FEWEST_CHANNELS = 32, /* on either side: below this the transforms take the time saved */
-    /* With fewer pixels, reading the larger weights takes it. */
+    MOST_TAPS = 49,
+    MOST_PERCENT = 70, /* of the direct products */
+    /* With fewer pixels, reading the larger weights takes the time saved. */
     FEWEST_PIXELS = 25,
     FEWEST_PIXELS_IF_LARGE = 100,
-    /* Wide layers are mostly the small last ones, and their transformed weights are tens of
+    /* In transformed weights. Wide layers are mostly the small last ones, and theirs are tens of
      * megabytes. So the large patch needs them known to have a large image. */
-    WIDE = 256 * 256,
-    WIDEST_IF_LARGE = 512 * 512,
-    WIDEST = 512 * 1024,
+    WIDE = 36 * 256 * 256,
+    WIDEST = 36 * 512 * 512,
     FEWEST_PIXELS_IF_WIDE = 400,
+    /* A patch spans its outputs times the dilation, which an image of unknown size may not fill. */
+    MOST_DILATION_IN_IMAGES = 2,
+    MOST_DILATION = 16,
 };
 
-static bool is_plain_3x3(const ir_node *conv)
+winograd_axis winograd_axis_of(const ir_graph *g, const ir_node *conv, int axis, int points)
 {
-    if (conv->op != IR_CONV || conv->dtype != WEIR_F32 || conv->rank != 4 || !conv->product.panel ||
-        conv->product.widens)
-        return false;
-    for (int axis = 0; axis < 2; axis++) {
-        const ir_conv_axis *slide = &conv->product.axes[axis];
-        if (slide->taps != TAPS || slide->stride != 1 || slide->dilation != 1 ||
-            slide->input_dilation != 1)
-            return false;
-    }
-    return true;
+    int index = axis + conv->rank - 4;
+    if (index < 0)
+        return (winograd_axis){1, 1, 1, 1, 1, ir_size(g, 0), ir_size(g, 1), ir_size(g, 1)};
+    const ir_conv_axis *slide = &conv->product.axes[index];
+    bool is_plain = slide->taps == 1;
+    return (winograd_axis){is_plain ? 1 : points,
+                           is_plain ? 1 : points - 2,
+                           (int)ceil_div(slide->taps, WINOGRAD_TAPS),
+                           slide->taps,
+                           is_plain ? 1 : slide->dilation,
+                           slide->low,
+                           conv->inputs[0]->dims[index + 1],
+                           conv->dims[index + 1]};
 }
 
-/* That of the patch which pays, or 0. The batch has no say, so that an image's result does not
- * depend on its company. */
-static int choose_side(const ir_node *conv)
+static bool is_candidate(const ir_node *conv)
 {
-    const expr *height = conv->dims[1], *width = conv->dims[2];
-    int64_t channels = winograd_channels(conv), weights = channels * conv->dims[3]->value;
-    if (min_i64(channels, conv->dims[3]->value / conv->product.groups) < FEWEST_CHANNELS ||
-        weights > WIDEST || min_i64(height->high, width->high) < WINOGRAD_LARGE - 2)
-        return 0;
-    if (!expr_is_constant(height) || !expr_is_constant(width))
-        return weights <= WIDE ? WINOGRAD_LARGE : WINOGRAD_SMALL;
-    int64_t pixels = height->value * width->value;
-    if (weights <= WIDEST_IF_LARGE &&
-        pixels >= (weights > WIDE ? FEWEST_PIXELS_IF_WIDE : FEWEST_PIXELS_IF_LARGE))
-        return WINOGRAD_LARGE;
-    return pixels >= FEWEST_PIXELS ? WINOGRAD_SMALL : 0;
+    if (conv->op != IR_CONV || conv->dtype != WEIR_F32 || conv->rank > 4 || !conv->product.panel ||
+        conv->product.widens)
+        return false;
+    int64_t taps = 1, filters = conv->dims[conv->rank - 1]->value / conv->product.groups;
+    for (int axis = 0; axis < conv->rank - 2; axis++) {
+        const ir_conv_axis *slide = &conv->product.axes[axis];
+        taps *= min_i64(slide->taps, MOST_TAPS + 1);
+        if (slide->stride != 1 || slide->input_dilation != 1 || slide->dilation > MOST_DILATION)
+            return false;
+    }
+    return taps <= MOST_TAPS && min_i64(winograd_channels(conv), filters) >= FEWEST_CHANNELS;
+}
+
+/* The batch has no say, so that an image's result does not depend on its company. */
+static bool pays(const ir_graph *g, const ir_node *conv, int points)
+{
+    double percent = 100, pixels = 1;
+    double weights = (double)winograd_channels(conv) * (double)conv->dims[conv->rank - 1]->value;
+    bool is_known = true;
+    for (int i = 0; i < 2; i++) {
+        winograd_axis axis = winograd_axis_of(g, conv, i, points);
+        int64_t size = axis.output_size->high, span = axis.outputs * axis.dilation;
+        bool is_fixed = expr_is_constant(axis.output_size);
+        if (size < 1 || (!is_fixed && conv->rank == 4 && axis.dilation > MOST_DILATION_IN_IMAGES))
+            return false;
+        percent *= (double)(axis.points * axis.threes) / (double)(axis.outputs * axis.taps);
+        if (is_fixed)
+            percent *= (double)(ceil_div(size, span) * span) / (double)size;
+        pixels *= (double)size;
+        weights *= axis.points * axis.threes;
+        is_known &= is_fixed;
+    }
+    if (percent > MOST_PERCENT || weights > WIDEST)
+        return false;
+    if (points == WINOGRAD_SMALL)
+        return pixels >= FEWEST_PIXELS;
+    return weights > WIDE ? is_known && pixels >= FEWEST_PIXELS_IF_WIDE
+                          : pixels >= FEWEST_PIXELS_IF_LARGE;
 }
 
 /* The weight of a tap at a point: its power of the point, over the point's distances to the rest.
  */
-static double filter_coefficient(int side, int point, int tap)
+static double filter_coefficient(winograd_axis axis, int point, int three, int tap)
 {
-    double near = side == WINOGRAD_SMALL ? 1 : WINOGRAD_NEAR;
+    double near = axis.points == WINOGRAD_SMALL ? 1 : WINOGRAD_NEAR;
     const double points[] = {0, near, -near, WINOGRAD_FAR, -WINOGRAD_FAR};
-    if (point == side - 1)
-        return tap == TAPS - 1;
+    tap -= three * WINOGRAD_TAPS;
+    if (tap < 0 || tap >= WINOGRAD_TAPS)
+        return 0;
+    if (point == axis.points - 1)
+        return axis.points == 1 || tap == WINOGRAD_TAPS - 1;
     double coefficient = tap == 0 ? 1 : tap == 1 ? points[point] : points[point] * points[point];
-    for (int other = 0; other < side - 1; other++)
+    for (int other = 0; other < axis.points - 1; other++)
         if (other != point)
             coefficient /= points[point] - points[other];
     return coefficient;
 }
 
+/* [point and three, tap] */
+static const ir_node *filter_transform(ir_graph *g, winograd_axis down, winograd_axis across)
+{
+    int threes = down.threes * across.threes, rows = down.points * across.points * threes;
+    int taps = (int)(down.taps * across.taps);
+    float *elements = ARENA_ARRAY(g->arena, float, (size_t)rows *(size_t)taps);
+    for (int i = 0; i < rows * taps; i++) {
+        int point = i / taps / threes, three = i / taps % threes, tap = i % taps;
+        double vertical = filter_coefficient(down, point / across.points, three / across.threes,
+                                             tap / (int)across.taps);
+        elements[i] =
+            (float)(vertical * filter_coefficient(across, point % across.points,
+                                                  three % across.threes, tap % (int)across.taps));
+    }
+    return ir_const(g, WEIR_F32, 2, (const int64_t[]){rows, taps}, elements);
+}
+
 void choose_winograd(arena *a, ir_graph *g, fusion_group *group)
 {
     const ir_node *conv = group->anchor;
-    int side = group->has_stored_weights && is_plain_3x3(conv) ? choose_side(conv) : 0;
-    if (!side)
+    if (!group->has_stored_weights || !is_candidate(conv))
+        return;
+    int points = pays(g, conv, WINOGRAD_LARGE) ? WINOGRAD_LARGE : WINOGRAD_SMALL;
+    if (!pays(g, conv, points))
         return;
 
-    enum { ALL_TAPS = TAPS * TAPS };
-    int points = side * side;
-    float both_axes[WINOGRAD_LARGE * WINOGRAD_LARGE][ALL_TAPS];
-    for (int point = 0; point < points; point++)
-        for (int tap = 0; tap < ALL_TAPS; tap++)
-            both_axes[point][tap] = (float)(filter_coefficient(side, point / side, tap / TAPS) *
-                                            filter_coefficient(side, point % side, tap % TAPS));
-
     const ir_node *weights = conv->inputs[1];
-    const expr *panels = expr_product(g->exprs, weights->dims, 2), *taps = ir_size(g, ALL_TAPS);
+    const ir_node *transform = filter_transform(g, winograd_axis_of(g, conv, 0, points),
+                                                winograd_axis_of(g, conv, 1, points));
+    const expr *panels = expr_product(g->exprs, weights->dims, 2), *taps = transform->dims[1];
     const expr *columns = ir_size(g, winograd_channels(conv) * conv->product.panel);
-    const ir_node *transform =
-        ir_const(g, WEIR_F32, 2, (const int64_t[]){points, ALL_TAPS}, both_axes);
-    transform = ir_broadcast(g, transform, 3, (const expr *[]){panels, ir_size(g, points), taps});
+    transform = ir_broadcast(g, transform, 3, (const expr *[]){panels, transform->dims[0], taps});
     weights = ir_reshape(g, weights, 3, (const expr *[]){panels, taps, columns});
+    group->winograd_points = points;
     group->transformed_weights = ir_matmul(g, transform, weights);
     VEC_PUSH(a, &group->reads, group->transformed_weights);
 }

@@ -1,28 +1,33 @@
-/* Chooses the 3x3 convolutions that run by Winograd's method, and transforms their weights.
+/* Chooses the convolutions that run by Winograd's method, and transforms their weights.
  *
- * In F(4x4, 3x3), a 6x6 patch of input gives 4x4 outputs with 36 products in place of 144, by
- * evaluating input and filter as polynomials at six points along each axis: 0, +-WINOGRAD_NEAR,
- * +-WINOGRAD_FAR and infinity. These round less than the usual +-1 and +-2, and are exact in
- * binary. F(2x2, 3x3) has 16 products in place of 36, at 0, +-1 and infinity, and under half the
- * weights. */
+ * Along one axis, F(4, 3) gives 4 outputs of 3 taps with 6 products in place of 12, by evaluating
+ * input and filter as polynomials at six points: 0, +-WINOGRAD_NEAR, +-WINOGRAD_FAR and infinity.
+ * These round less than the usual +-1 and +-2, and are exact in binary. F(2, 3) has 4 products in
+ * place of 6, at 0, +-1 and infinity, and smaller weights. A longer filter is taken in threes,
+ * which act as more channels, and in two dimensions the savings multiply. */
 #ifndef WEIR_PASSES_WINOGRAD_H
 #define WEIR_PASSES_WINOGRAD_H
 
 #include "passes/fuse.h"
 
-enum { WINOGRAD_SMALL = 4, WINOGRAD_LARGE = 6 }; /* sides of a patch of input */
+enum { WINOGRAD_TAPS = 3, WINOGRAD_SMALL = 4, WINOGRAD_LARGE = 6 }; /* the last two count points */
 #define WINOGRAD_NEAR 0.625
 #define WINOGRAD_FAR 1.5
 
-/* If it pays, adds constants to `g` and makes them the group's `transformed_weights`:
- * [group and panel, point, channel and column]. The graph's meaning does not change. */
-void choose_winograd(arena *a, ir_graph *g, fusion_group *group);
+/* A patch along its height or width. An axis of one tap has one point, as has a height that a 1-D
+ * convolution lacks. */
+typedef struct winograd_axis {
+    int points, outputs, threes;
+    int64_t taps, dilation;
+    const expr *low, *input_size, *output_size;
+} winograd_axis;
 
-static inline int winograd_side(const fusion_group *group)
-{
-    bool is_small = expr_is(group->transformed_weights->dims[1], WINOGRAD_SMALL * WINOGRAD_SMALL);
-    return is_small ? WINOGRAD_SMALL : WINOGRAD_LARGE;
-}
+winograd_axis winograd_axis_of(const ir_graph *g, const ir_node *conv, int axis, int points);
+
+/* If it pays, sets the group's `winograd_points`, and adds constants to `g` as its
+ * `transformed_weights`: [group, panel, point, three, channel, column]. The graph's meaning does
+ * not change. */
+void choose_winograd(arena *a, ir_graph *g, fusion_group *group);
 
 /* Of one group. */
 static inline int64_t winograd_channels(const ir_node *conv)

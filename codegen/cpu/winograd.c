@@ -1,4 +1,4 @@
-/* 3x3 convolution by Winograd's method, as passes/winograd.h describes it.
+/* Convolution by Winograd's method, as passes/winograd.h describes it.
  *
  * A block of patches is transformed into scratch, multiplied there at each point, and
  * transformed back on its way to the epilogue. The transforms mix neighbouring pixels, so a patch
@@ -7,6 +7,7 @@
 #include "passes/winograd.h"
 
 #include "codegen/cpu/tile.h"
+#include "codegen/cpu/winograd_transform.h"
 
 enum {
     BUNDLE_BYTES = 256, /* across the panels that pass while one point's inputs are in L1 */
@@ -16,73 +17,25 @@ enum {
 
 typedef struct {
     product s;
-    int in, out; /* the sides of a patch */
+    winograd_axis axes[2]; /* down and across */
     int64_t points;
     const expr *group;
-    const expr *grid[3]; /* the patches: batch, down and across */
-    int64_t channels, bundle;
+    const expr *grid[3];     /* the patches: batch, down and across */
+    int64_t channels, depth; /* the second counts each three of taps */
+    int64_t bundle;
     tile_heights heights;
-    /* inputs[point][patch][channel] and sums[panel][point][patch][column], a cache line apart from
+    /* inputs[point][patch][depth] and sums[panel][point][patch][column], a cache line apart from
      * one point to the next so that they fall in different cache sets. */
     kir_value inputs, sums;
     int64_t input_pitch, sum_pitch;
     kir_value table, zeros, pixels, entries;
 } winograd;
 
-/* ---- One axis of each transform ----------------------------------------------------------- */
+/* ---- One line of a patch ------------------------------------------------------------------ */
 
-static kir_value add_scaled(kir_builder *k, kir_value base, double factor, kir_value x)
-{
-    return kir_fma(k, kir_number(k, kir_type_of(k, x), factor), x, base);
-}
-
-/* Point p takes the coefficients of the polynomial whose roots are the other finite points. */
-static void transform_input(kir_builder *k, const kir_value *d, kir_value *out)
-{
-    const double a = WINOGRAD_NEAR, b = WINOGRAD_FAR;
-    for (int end = 0; end < 2; end++)
-        out[end ? WINOGRAD_LARGE - 1 : 0] = add_scaled(
-            k, add_scaled(k, d[4 + end], -(a * a + b * b), d[2 + end]), a * a * b * b, d[end]);
-    for (int pair = 0; pair < 2; pair++) {
-        double own = pair ? b : a, other = pair ? a : b;
-        kir_value even = add_scaled(k, d[4], -other * other, d[2]);
-        kir_value odd = add_scaled(k, d[3], -other * other, d[1]);
-        out[1 + 2 * pair] = add_scaled(k, even, own, odd);
-        out[2 + 2 * pair] = add_scaled(k, even, -own, odd);
-    }
-}
-
-/* Output i is the sum of each point's product times the point to the power i. */
-static void transform_output(kir_builder *k, const kir_value *m, kir_value *out)
-{
-    const double a = WINOGRAD_NEAR, b = WINOGRAD_FAR;
-    kir_value near_even = kir_binary(k, IR_ADD, m[1], m[2]),
-              near_odd = kir_binary(k, IR_SUB, m[1], m[2]);
-    kir_value far_even = kir_binary(k, IR_ADD, m[3], m[4]),
-              far_odd = kir_binary(k, IR_SUB, m[3], m[4]);
-    out[0] = kir_binary(k, IR_ADD, kir_binary(k, IR_ADD, m[0], near_even), far_even);
-    out[1] = add_scaled(k, kir_with(k, IR_MUL, near_odd, a), b, far_odd);
-    out[2] = add_scaled(k, kir_with(k, IR_MUL, near_even, a * a), b * b, far_even);
-    out[3] = add_scaled(k, add_scaled(k, m[5], a * a * a, near_odd), b * b * b, far_odd);
-}
-
-static void transform_small_input(kir_builder *k, const kir_value *d, kir_value *out)
-{
-    out[0] = kir_binary(k, IR_SUB, d[2], d[0]);
-    out[1] = kir_binary(k, IR_ADD, d[2], d[1]);
-    out[2] = kir_binary(k, IR_SUB, d[2], d[1]);
-    out[3] = kir_binary(k, IR_SUB, d[3], d[1]);
-}
-
-static void transform_small_output(kir_builder *k, const kir_value *m, kir_value *out)
-{
-    out[0] = kir_binary(k, IR_ADD, m[0], kir_binary(k, IR_ADD, m[1], m[2]));
-    out[1] = kir_binary(k, IR_ADD, m[3], kir_binary(k, IR_SUB, m[1], m[2]));
-}
-
-/* One line of a patch: where its vectors are, and where its results go. */
+/* Where its vectors are, and where its results go. */
 typedef struct {
-    const winograd *w;
+    int points;
     kir_value from[WINOGRAD_LARGE], to[WINOGRAD_LARGE];
     bool is_output;
     kir_value poison; /* a variable that becomes NaN if a result is not finite; optional */
@@ -93,32 +46,37 @@ static void transform_vectors(cpu_kernel *c, const expr *channel, void *context)
     const line *at = context;
     lowering *l = &c->l;
     kir_builder *k = &l->k;
-    const winograd *w = at->w;
     kir_value given[WINOGRAD_LARGE] = {0}, results[WINOGRAD_LARGE] = {0};
-    for (int i = 0; i < w->in; i++)
+    for (int i = 0; i < at->points; i++)
         given[i] = lower_load(l, WEIR_F32, at->from[i], channel, false);
-    if (w->in == WINOGRAD_SMALL)
-        (at->is_output ? transform_small_output : transform_small_input)(k, given, results);
-    else
-        (at->is_output ? transform_output : transform_input)(k, given, results);
-    for (int i = 0; i < (at->is_output ? w->out : w->in); i++) {
+    winograd_transform(k, at->points, at->is_output, given, results);
+    for (int i = 0; i < at->points - (at->is_output ? 2 : 0); i++) {
         lower_store(l, WEIR_F32, at->to[i], channel, results[i]);
-        if (at->poison)
-            kir_set(k, at->poison, add_scaled(k, kir_get(k, at->poison), 0, results[i]));
+        if (!at->poison)
+            continue;
+        kir_value zero = kir_bits(k, kir_type_of(k, results[i]), 0);
+        kir_set(k, at->poison, kir_fma(k, zero, results[i], kir_get(k, at->poison)));
     }
 }
 
-/* Opens a loop over `count` lines of a patch, `pitch` floats between points, and points `at` to the
- * line in place: a column if `step` is a side, and a row if it is 1. */
-static const expr *for_lines(cpu_kernel *c, kir_value patch, int64_t pitch, int64_t count,
-                             int64_t step, line *at)
+static const expr *for_each(const winograd *w, int64_t count)
 {
-    const expr *extent = ir_size(c->l.g, count),
-               *i = cpu_for_range(c, ir_size(c->l.g, 0), extent, extent);
-    int64_t point_bytes = pitch * (int64_t)sizeof(float);
-    kir_value start = lower_address(&c->l, patch, i, at->w->in / step * point_bytes);
-    for (int j = 0; j < at->w->in; j++)
-        at->from[j] = at->to[j] = kir_offset(&c->l.k, start, j * step * point_bytes);
+    const ir_graph *g = w->s.c->l.g;
+    return cpu_for_range(w->s.c, ir_size(g, 0), ir_size(g, count), ir_size(g, count));
+}
+
+/* Opens a loop over `count` lines of a patch that run along `axis`, with `pitch` floats between
+ * points, and points `at` to the line in place. */
+static const expr *for_lines(const winograd *w, kir_value patch, int64_t pitch, int axis,
+                             int64_t count, line *at)
+{
+    lowering *l = &w->s.c->l;
+    const expr *i = for_each(w, count);
+    const int64_t size = sizeof(float), steps[] = {w->axes[1].points * pitch * size, pitch * size};
+    kir_value start = lower_address(l, patch, i, steps[!axis]);
+    at->points = w->axes[axis].points;
+    for (int j = 0; j < at->points; j++)
+        at->from[j] = at->to[j] = kir_offset(&l->k, start, j * steps[axis]);
     return i;
 }
 
@@ -130,50 +88,93 @@ static void end_lines(const winograd *w, int64_t length, line *at)
 
 /* ---- One patch ---------------------------------------------------------------------------- */
 
-static void gather_patch(const winograd *w, const expr *number, kir_value patch)
+static bool has_both_axes(const winograd *w)
 {
-    cpu_kernel *c = w->s.c;
-    lowering *l = &c->l;
+    return w->axes[0].points > 1 && w->axes[1].points > 1;
+}
+
+/* Gives its image, and its first output along each axis. With a dilation, patches interleave. */
+static void place_patch(const winograd *w, const expr *number, const expr *out_corner[3])
+{
+    lowering *l = &w->s.c->l;
+    expr_pool *p = l->g->exprs;
+    lower_split_index(l, number, w->grid, 3, out_corner);
+    for (int i = 0; i < 2; i++) {
+        const expr *index = out_corner[i + 1], *dilation = ir_size(l->g, w->axes[i].dilation);
+        const expr *first =
+            expr_scale(p, expr_div(p, index, dilation), w->axes[i].outputs * w->axes[i].dilation);
+        out_corner[i + 1] = expr_add(p, first, expr_mod(p, index, dilation));
+    }
+}
+
+/* Of the pixel that is `steps` taps from the corner. */
+static kir_value input_address(const winograd *w, const expr *const corner[3],
+                               const expr *const steps[2])
+{
+    lowering *l = &w->s.c->l;
     expr_pool *p = l->g->exprs;
     const ir_node *x = w->s.anchor->inputs[0];
-    const ir_conv_axis *slides = w->s.anchor->product.axes;
-    const expr *corner[3];
-    lower_split_index(&c->l, number, w->grid, 3, corner);
+    const expr *pixel = corner[0];
+    kir_value inside = KIR_NO_VALUE;
+    for (int i = 0; i < 2; i++) {
+        const winograd_axis *axis = &w->axes[i];
+        const expr *place = expr_add(p, corner[i + 1], expr_scale(p, steps[i], axis->dilation));
+        place = expr_sub(p, place, axis->low);
+        inside = kir_both(&l->k, inside, lower_within(l, place, axis->input_size));
+        pixel = expr_add(p, expr_mul(p, pixel, axis->input_size), place);
+    }
+    const expr *offset =
+        expr_add(p, expr_mul(p, pixel, x->dims[x->rank - 1]), expr_scale(p, w->group, w->channels));
+    kir_value address = lower_address(l, lower_buffer(l, ir_storage(x)), offset, sizeof(float));
+    return inside ? kir_select(&l->k, inside, address, w->zeros) : address;
+}
 
-    line at = {.w = w};
-    const expr *across = for_lines(c, patch, w->input_pitch, w->in, w->in, &at);
-    const expr *pixel[4] = {corner[0], NULL, NULL, expr_scale(p, w->group, w->channels)};
-    pixel[2] = expr_add(p, expr_scale(p, corner[2], w->out), expr_sub(p, across, slides[1].low));
-    for (int down = 0; down < w->in; down++) {
-        pixel[1] =
-            expr_sub(p, expr_offset(p, expr_scale(p, corner[1], w->out), down), slides[0].low);
-        kir_value inside = lower_within(l, pixel[1], x->dims[1]);
-        inside = kir_both(&l->k, inside, lower_within(l, pixel[2], x->dims[2]));
-        kir_value address = lower_address(l, lower_buffer(l, ir_storage(x)),
-                                          ir_position_at(l->g, x, pixel).flat, sizeof(float));
-        at.from[down] = inside ? kir_select(&l->k, inside, address, w->zeros) : address;
+static void gather_patch(const winograd *w, const expr *number, kir_value patch)
+{
+    lowering *l = &w->s.c->l;
+    expr_pool *p = l->g->exprs;
+    const expr *corner[3], *threes[2], *three = for_each(w, w->depth / w->channels);
+    place_patch(w, number, corner);
+    const expr *counts[] = {ir_size(l->g, w->axes[0].threes), ir_size(l->g, w->axes[1].threes)};
+    lower_split_index(l, three, counts, 2, threes);
+    patch = lower_address(l, patch, three, w->channels * (int64_t)sizeof(float));
+
+    line at = {0};
+    int axis = w->axes[0].points == 1;
+    const expr *other = for_lines(w, patch, w->input_pitch, axis, w->axes[!axis].points, &at);
+    for (int i = 0; i < at.points; i++) {
+        const expr *steps[2];
+        steps[axis] = expr_offset(p, expr_scale(p, threes[axis], WINOGRAD_TAPS), i);
+        steps[!axis] = expr_add(p, expr_scale(p, threes[!axis], WINOGRAD_TAPS), other);
+        at.from[i] = input_address(w, corner, steps);
     }
     end_lines(w, w->channels, &at);
 
-    for_lines(c, patch, w->input_pitch, w->in, 1, &at);
-    end_lines(w, w->channels, &at);
+    if (has_both_axes(w)) {
+        for_lines(w, patch, w->input_pitch, 1, w->axes[0].points, &at);
+        end_lines(w, w->channels, &at);
+    }
+    kir_end(&l->k);
 }
 
 /* Leaves the results in w->pixels, and returns whether any is not finite. */
 static kir_value untransform_patch(const winograd *w, kir_value patch)
 {
-    cpu_kernel *c = w->s.c;
-    kir_builder *k = &c->l.k;
+    lowering *l = &w->s.c->l;
+    kir_builder *k = &l->k;
     int64_t row_bytes = product_row_bytes(&w->s);
-    line at = {.w = w, .is_output = true};
-    for_lines(c, patch, w->sum_pitch, w->in, w->in, &at);
-    end_lines(w, w->s.width, &at);
+    line at = {.is_output = true};
+    if (has_both_axes(w)) {
+        for_lines(w, patch, w->sum_pitch, 0, w->axes[1].points, &at);
+        end_lines(w, w->s.width, &at);
+    }
 
     at.poison = kir_variable(k, kir_bits(k, w->s.vector, 0));
-    const expr *down = for_lines(c, patch, w->sum_pitch, w->out, 1, &at);
-    for (int i = 0; i < w->out; i++)
+    int axis = w->axes[1].points > 1, outputs = w->axes[axis].outputs;
+    const expr *other = for_lines(w, patch, w->sum_pitch, axis, w->axes[!axis].outputs, &at);
+    for (int i = 0; i < outputs; i++)
         at.to[i] =
-            kir_offset(k, lower_address(&c->l, w->pixels, down, w->out * row_bytes), i * row_bytes);
+            kir_offset(k, lower_address(l, w->pixels, other, outputs * row_bytes), i * row_bytes);
     end_lines(w, w->s.width, &at);
     kir_value poison = kir_get(k, at.poison);
     return kir_any(k, kir_not(k, kir_binary(k, IR_EQ, poison, poison)));
@@ -188,16 +189,19 @@ static void finish_patch(const winograd *w, const expr *number, const expr *pane
     expr_pool *p = l->g->exprs;
     kir_value is_poisoned = untransform_patch(w, patch);
 
-    const expr *corner[3], *zero = ir_size(l->g, 0), *side = ir_size(l->g, w->out), *within = zero;
-    lower_split_index(&c->l, number, w->grid, 3, corner);
+    const expr *corner[3], *zero = ir_size(l->g, 0), *within = zero;
+    place_patch(w, number, corner);
     const expr *row = corner[0];
-    for (int axis = 1; axis <= 2; axis++) {
-        const expr *size = s->anchor->dims[axis], *first = expr_scale(p, corner[axis], w->out);
-        const expr *i = cpu_for_range(c, zero, expr_min(p, side, expr_sub(p, size, first)), side);
-        row = expr_add(p, expr_mul(p, row, size), expr_add(p, first, i));
-        within = expr_add(p, expr_scale(p, within, w->out), i);
+    for (const winograd_axis *axis = w->axes; axis < w->axes + 2; axis++) {
+        const expr *first = corner[axis - w->axes + 1], *most = ir_size(l->g, axis->outputs);
+        const expr *left =
+            expr_ceil_div(p, expr_sub(p, axis->output_size, first), ir_size(l->g, axis->dilation));
+        const expr *i = cpu_for_range(c, zero, expr_min(p, most, left), most);
+        row = expr_add(p, expr_mul(p, row, axis->output_size),
+                       expr_add(p, first, expr_scale(p, i, axis->dilation)));
+        within = expr_add(p, expr_scale(p, within, axis->outputs), i);
     }
-    row = lower_named(&c->l, row, s->m);
+    row = lower_named(l, row, s->m);
 
     register_tile t = tile_of(s);
     t.entries = w->entries;
@@ -229,13 +233,13 @@ static void multiply_points(const winograd *w, const expr *rows, const expr *fir
     register_tile t = tile_of(s);
     t.entries = w->table;
     t.runs = 1;
-    t.length = ir_size(l->g, w->channels);
+    t.length = ir_size(l->g, w->depth);
     t.skip = expr_scale(p, point, w->input_pitch);
     t.sums = lower_address(l, w->sums, expr_add(p, expr_scale(p, in_bundle, w->points), point),
                            w->sum_pitch * (int64_t)sizeof(float));
 
     /* Next comes the next panel, or the bundle's first at the next point, or the next bundle. */
-    int64_t bytes = w->channels * product_row_bytes(s);
+    int64_t bytes = w->depth * product_row_bytes(s);
     const expr *wrapped = expr_if_zero(p, expr_offset(p, point, 1 - w->points), ir_size(l->g, 1),
                                        expr_offset(p, expr_scale(p, in_bundle, -w->points), 1));
     const expr *ahead =
@@ -274,16 +278,17 @@ static int64_t allocate(winograd *w, const expr *patches)
     lowering *l = &s->c->l;
     const int64_t size = sizeof(float), spacing = CPU_CACHE_LINE / size;
     int64_t tall = w->heights.tall,
-            fitting = s->c->target->l2_bytes / 2 / (w->points * w->channels * size);
+            fitting = s->c->target->l2_bytes / 2 / (w->points * w->depth * size);
     int64_t most = tall * min_i64(clamp_i64(fitting / tall, FEWEST_TILES, MOST_TILES),
                                   ceil_div(patches->high, tall));
 
-    w->input_pitch = (int64_t)align_up((size_t)(most * w->channels), (size_t)spacing) + spacing;
+    w->input_pitch = (int64_t)align_up((size_t)(most * w->depth), (size_t)spacing) + spacing;
     w->sum_pitch = most * s->width + spacing;
     w->inputs = lower_scratch(l, ir_size(l->g, w->points * w->input_pitch * size));
     w->sums = lower_scratch(l, ir_size(l->g, w->bundle * w->points * w->sum_pitch * size));
     w->table = lower_scratch(l, ir_size(l->g, most * KIR_POINTER_BYTES));
-    w->pixels = lower_scratch(l, ir_size(l->g, (int64_t)w->out * w->out * product_row_bytes(s)));
+    int64_t outputs = (int64_t)w->axes[0].outputs * w->axes[1].outputs;
+    w->pixels = lower_scratch(l, ir_size(l->g, outputs * product_row_bytes(s)));
     w->entries = lower_scratch(l, ir_size(l->g, s->runs * KIR_POINTER_BYTES));
     w->zeros = s->zeros ? s->zeros : cpu_zeros(s->c, w->channels * size);
     return most;
@@ -294,15 +299,18 @@ void cpu_schedule_winograd(cpu_kernel *c)
     lowering *l = &c->l;
     const ir_graph *g = l->g;
     expr_pool *p = g->exprs;
-    winograd w = {.s = product_describe(c), .in = winograd_side(l->group)};
-    w.out = w.in - 2;
-    w.points = (int64_t)w.in * w.in;
+    winograd w = {.s = product_describe(c), .points = 1};
     const ir_node *conv = w.s.anchor;
-    const expr *side = ir_size(g, w.out), *zero = ir_size(g, 0);
+    const expr *zero = ir_size(g, 0);
     w.grid[0] = conv->dims[0];
-    w.grid[1] = expr_ceil_div(p, conv->dims[1], side);
-    w.grid[2] = expr_ceil_div(p, conv->dims[2], side);
-    w.channels = winograd_channels(conv);
+    w.depth = w.channels = winograd_channels(conv);
+    for (int i = 0; i < 2; i++) {
+        winograd_axis axis = w.axes[i] = winograd_axis_of(g, conv, i, l->group->winograd_points);
+        const expr *span = ir_size(g, axis.outputs * axis.dilation);
+        w.grid[i + 1] = expr_scale(p, expr_ceil_div(p, axis.output_size, span), axis.dilation);
+        w.points *= axis.points;
+        w.depth *= axis.threes;
+    }
     w.bundle = clamp_i64(BUNDLE_BYTES / product_row_bytes(&w.s), 1, w.s.panels->value);
     const expr *patches = expr_product(p, w.grid, 3);
     w.heights = tile_heights_for(&w.s, patches);
@@ -319,7 +327,7 @@ void cpu_schedule_winograd(cpu_kernel *c)
     const expr *rows = expr_min(p, block_rows, expr_sub(p, patches, first_patch));
 
     /* Rows past the end repeat the last, and are never stored. */
-    int64_t patch_bytes = w.channels * (int64_t)sizeof(float);
+    int64_t patch_bytes = w.depth * (int64_t)sizeof(float);
     const expr *i = cpu_for_range(c, zero, block_rows, block_rows);
     kir_value patch =
         lower_address(l, w.inputs, expr_min(p, i, expr_offset(p, rows, -1)), patch_bytes);

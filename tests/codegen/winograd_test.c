@@ -1,0 +1,55 @@
+/* Winograd's method beyond plain 3x3 filters, and where it must not be used. */
+#include "tests/codegen/kernel_check.h"
+
+/* Where the divisor is 0 the input is infinite or NaN, which must reach only the right outputs. */
+#define POISONED(dims) \
+    "input x: $T[" dims "], d: i64[" dims "] p = div(x, cast(min(abs(div(d, 500)), 1), $T))"
+
+TEST(long_and_dilated_filters_are_close)
+{
+    static const kernel_case cases[] = {
+        {"one dimension, eleven taps",
+         POISONED("n, v, 33")
+             WEIGHTS(12705, "11, 33, 35") "output y = conv(p, w, low = [5], high = [5])",
+         "n=2 v=203", "winograd"},
+        {"one dimension, dilated and causal",
+         POISONED("n, v, 32")
+             WEIGHTS(3072, "3, 32, 32") "output y = conv(p, w, dilation = [5], low = [10])",
+         "n=2 v=147", "winograd"},
+        {"five by five",
+         POISONED("1, h, v, 32")
+             WEIGHTS(25600, "5, 5, 32, 32") "output y = conv(p, w, low = [2, 2], high = [2, 1])",
+         "h=11 v=13", "winograd"},
+        {"seven by one",
+         POISONED("1, h, v, 32")
+             WEIGHTS(7168, "7, 1, 32, 32") "output y = conv(p, w, low = [3, 1], high = [3, 0])",
+         "h=20 v=6", "winograd"},
+        {"three by three, dilated",
+         POISONED("1, h, v, 32")
+             WEIGHTS(9216, "3, 3, 32, 32") "output y = conv(p, w, dilation = [2, 1], low = [2, 1], "
+                                           "high = [2, 1])",
+         "h=13 v=11", "winograd"},
+    };
+    CHECK_ON_CPU(cases, "f32", 1e-5);
+}
+
+TEST(filters_that_would_not_gain_stay_exact)
+{
+    static const kernel_case cases[] = {
+        {"two taps", "input x: $T[1, v, 32]" WEIGHTS(2048, "2, 32, 32") "output y = conv(x, w)",
+         "v=200", "conv"},
+        {"a stride",
+         "input x: $T[1, v, 32]" WEIGHTS(3072, "3, 32, 32") "output y = conv(x, w, stride = [2])",
+         "v=300", "conv"},
+    };
+    CHECK_ON_CPU(cases, "f32", 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(long_and_dilated_filters_are_close),
+        cmocka_unit_test(filters_that_would_not_gain_stay_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
