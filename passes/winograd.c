@@ -3,6 +3,7 @@
 
 enum {
     FEWEST_CHANNELS = 32, /* on either side: below this the transforms take the time saved */
+    FEWEST_CHANNELS_IF_ONE_AXIS = 64,
     MOST_TAPS = 49,
     MOST_PERCENT = 70, /* of the direct products */
     /* With fewer pixels, reading the larger weights takes the time saved. */
@@ -40,14 +41,18 @@ static bool is_candidate(const ir_node *conv)
     if (conv->op != IR_CONV || conv->dtype != WEIR_F32 || conv->rank > 4 || !conv->product.panel ||
         conv->product.widens)
         return false;
+    int long_axes = 0;
     int64_t taps = 1, filters = conv->dims[conv->rank - 1]->value / conv->product.groups;
     for (int axis = 0; axis < conv->rank - 2; axis++) {
         const ir_conv_axis *slide = &conv->product.axes[axis];
         taps *= min_i64(slide->taps, MOST_TAPS + 1);
+        long_axes += slide->taps > 1;
         if (slide->stride != 1 || slide->input_dilation != 1 || slide->dilation > MOST_DILATION)
             return false;
     }
-    return taps <= MOST_TAPS && min_i64(winograd_channels(conv), filters) >= FEWEST_CHANNELS;
+    return taps <= MOST_TAPS &&
+           min_i64(winograd_channels(conv), filters) >=
+               (long_axes == 2 ? FEWEST_CHANNELS : FEWEST_CHANNELS_IF_ONE_AXIS);
 }
 
 /* The batch has no say, so that an image's result does not depend on its company. */

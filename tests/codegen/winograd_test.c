@@ -9,20 +9,20 @@ TEST(long_and_dilated_filters_are_close)
 {
     static const kernel_case cases[] = {
         {"one dimension, eleven taps",
-         POISONED("n, v, 33")
-             WEIGHTS(12705, "11, 33, 35") "output y = conv(p, w, low = [5], high = [5])",
+         POISONED("n, v, 65")
+             WEIGHTS(47905, "11, 65, 67") "output y = conv(p, w, low = [5], high = [5])",
          "n=2 v=203", "winograd"},
         {"one dimension, dilated and causal",
-         POISONED("n, v, 32")
-             WEIGHTS(3072, "3, 32, 32") "output y = conv(p, w, dilation = [5], low = [10])",
+         POISONED("n, v, 64")
+             WEIGHTS(12288, "3, 64, 64") "output y = conv(p, w, dilation = [5], low = [10])",
          "n=2 v=147", "winograd"},
         {"five by five",
          POISONED("1, h, v, 32")
              WEIGHTS(25600, "5, 5, 32, 32") "output y = conv(p, w, low = [2, 2], high = [2, 1])",
          "h=11 v=13", "winograd"},
         {"seven by one",
-         POISONED("1, h, v, 32")
-             WEIGHTS(7168, "7, 1, 32, 32") "output y = conv(p, w, low = [3, 1], high = [3, 0])",
+         POISONED("1, h, v, 64")
+             WEIGHTS(28672, "7, 1, 64, 64") "output y = conv(p, w, low = [3, 1], high = [3, 0])",
          "h=20 v=6", "winograd"},
         {"three by three, dilated",
          POISONED("1, h, v, 32")
@@ -36,10 +36,10 @@ TEST(long_and_dilated_filters_are_close)
 TEST(filters_that_would_not_gain_stay_exact)
 {
     static const kernel_case cases[] = {
-        {"two taps", "input x: $T[1, v, 32]" WEIGHTS(2048, "2, 32, 32") "output y = conv(x, w)",
+        {"two taps", "input x: $T[1, v, 64]" WEIGHTS(8192, "2, 64, 64") "output y = conv(x, w)",
          "v=200", "conv"},
         {"a stride",
-         "input x: $T[1, v, 32]" WEIGHTS(3072, "3, 32, 32") "output y = conv(x, w, stride = [2])",
+         "input x: $T[1, v, 64]" WEIGHTS(12288, "3, 64, 64") "output y = conv(x, w, stride = [2])",
          "v=300", "conv"},
     };
     CHECK_ON_CPU(cases, "f32", 0);
