@@ -62,8 +62,13 @@ static void multiply_steps(const register_tile *t, const kir_value *runs, const 
     }
 }
 
-static int64_t steps_for_each_iteration(const expr *length)
+static int64_t steps_for_each_iteration(const register_tile *t)
 {
+    /* Where products and sums are separate instructions, LLVM would regroup the sums, and spill. */
+    if (t->s->anchor->product.widens &&
+        !target_dot_extension(t->s->c->target, t->s->anchor->inputs[1]->dtype))
+        return 1;
+    const expr *length = t->length;
     return expr_is_constant(length) && length->value % 4 && length->value % 3 == 0 ? 3 : 4;
 }
 
@@ -87,7 +92,7 @@ static void multiply_run(const register_tile *t, const prefetcher *ahead, const 
     for (int i = 0; i < t->panel_count; i++)
         panels[i] = kir_advance(k, t->panels[i], depth, product_row_bytes(s));
 
-    int64_t steps = steps_for_each_iteration(t->length);
+    int64_t steps = steps_for_each_iteration(t);
     const expr *left_over = expr_mod(p, t->length, ir_size(l->g, steps));
     kir_value unrolled = lower_index(l, expr_sub(p, t->length, left_over));
     multiply_steps(t, runs, panels, sums, kir_for(k, kir_i64(k, 0), unrolled, steps), steps);
@@ -186,7 +191,7 @@ static prefetcher start_prefetching(const register_tile *t, const expr *tiles)
         return (prefetcher){0};
     lowering *l = &t->s->c->l;
     expr_pool *p = l->g->exprs;
-    int64_t bytes = steps_for_each_iteration(t->length) * product_row_bytes(t->s);
+    int64_t bytes = steps_for_each_iteration(t) * product_row_bytes(t->s);
     int64_t count = ceil_div(bytes, (int64_t)CPU_CACHE_LINE * 2);
     const expr *share =
         expr_ceil_div(p, ir_size(l->g, bytes / count), expr_max(p, tiles, ir_size(l->g, 1)));

@@ -29,8 +29,10 @@ FORMS = {
     "qlinear": (QuantFormat.QOperator, U8, S8),
     "w4": (None, None, QuantType.QUInt4),
 }
-DEFAULT = "minilm.dynamic,minilm.dynamic_u8,resnet50.qdq,resnet50.qdq_s8,resnet50.qlinear"
-DEFAULT += ",mobilenet_v2.qdq"
+DEFAULT = (
+    "minilm.dynamic,minilm.dynamic_u8,minilm.qdq,"
+    "resnet50.qdq,resnet50.qdq_s8,resnet50.qlinear,mobilenet_v2.qdq"
+)
 
 
 class Calibration:
