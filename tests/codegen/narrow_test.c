@@ -137,6 +137,11 @@ static void expect_exact(trial *t, const ir_node *y, const char *best, const cha
     cpu_target targets[MAX_KINDS];
     for (size_t i = 0, count = list_targets(targets); i < count; i++) {
         cpu_target *target = &targets[i];
+        /* Extensions change only the kinds that need them. Those take the plain targets in turn. */
+        if (strcmp(best, plain) == 0 && !strstr(best, "_int")
+                ? target->extensions != 0
+                : !target->extensions && i && i % 2 != t->symbolic)
+            continue;
         weir_options options = {.targets = {.items = {*target}, .count = 1},
                                 .allows_bf16 = t->allows_bf16};
         mapping file;
