@@ -184,7 +184,8 @@ const expr *tile_block_rows(const product *s, tile_heights heights, const expr *
 }
 
 /* Weights come from memory or L3, and the first tile to read a panel would wait for all of it.
- * So each of `tiles` fetches its share of the next, at a pace that lets two cover it. */
+ * So each of `tiles` fetches its share of the next, at a pace that lets two cover it. With
+ * 128-bit vectors the loop is short of issue slots instead, so there it takes four. */
 static prefetcher start_prefetching(const register_tile *t, const expr *tiles)
 {
     if (!t->upcoming)
@@ -192,7 +193,8 @@ static prefetcher start_prefetching(const register_tile *t, const expr *tiles)
     lowering *l = &t->s->c->l;
     expr_pool *p = l->g->exprs;
     int64_t bytes = steps_for_each_iteration(t) * product_row_bytes(t->s);
-    int64_t count = ceil_div(bytes, (int64_t)CPU_CACHE_LINE * 2);
+    int64_t vector_bytes = t->s->vector.lanes * (int64_t)dtype_size(t->s->vector.dtype);
+    int64_t count = ceil_div(bytes, (int64_t)CPU_CACHE_LINE * (vector_bytes > 16 ? 2 : 4));
     const expr *share =
         expr_ceil_div(p, ir_size(l->g, bytes / count), expr_max(p, tiles, ir_size(l->g, 1)));
     kir_value step = lower_index(l, expr_min(p, share, ir_size(l->g, CPU_CACHE_LINE)));
