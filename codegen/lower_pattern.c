@@ -54,7 +54,7 @@ kir_value lower_load_pattern(lowering *l, weir_dtype dtype, kir_value memory, co
 {
     kir_builder *k = &l->k;
     int lanes = l->lanes.count, count = 0;
-    int64_t steps[KIR_MOST_PERMUTED], size = (int64_t)dtype_size(dtype);
+    int64_t steps[KIR_MOST_PERMUTED] = {0}, size = (int64_t)dtype_size(dtype);
     bool is_possible = !k->is_for_gpu && lanes >= FEWEST_LANES && lanes <= KIR_MOST_PERMUTED &&
                        size >= (int64_t)sizeof(float); /* narrower masked loads are not native */
     const expr *base = is_possible ? split_pattern(l, offset, steps) : NULL;

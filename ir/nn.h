@@ -20,7 +20,7 @@ uint32_t nn_axes(ir_graph *g, const int64_t *axes, size_t count, int rank);
 /* The bits of the axes in [first, end). */
 static inline uint32_t nn_axis_range(int first, int end)
 {
-    return first >= 0 && end > 0 && first < end ? (1u << end) - (1u << first) : 0;
+    return first >= 0 && end > 0 && first < end && end < 32 ? (1u << end) - (1u << first) : 0;
 }
 
 /* Fails, and gives false, if the graph has failed or `rank` is more than WEIR_MAX_RANK. */

@@ -5,6 +5,8 @@
 #include "codegen/cpu/loops.h"
 #include "passes/estimate.h"
 
+#include <assert.h>
+
 /* Rough costs, in simple instructions. */
 enum {
     LOOP_COST = 4,
@@ -95,6 +97,7 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_
     case GROUP_ATTENTION:
         return (schedule){"attention", cpu_schedule_attention};
     case GROUP_ANCHOR:
+        assert(group->anchor);
         if (group->transformed_weights)
             return (schedule){"winograd", cpu_schedule_winograd};
         /* Layout packs the weights of every other convolution. */
