@@ -115,3 +115,18 @@ const char *second_gpu(void)
         skip();
     return "cuda:1";
 }
+
+weir_program *sums_program;
+
+int sums_set_up(void **state)
+{
+    assert_int_equal(cuda_set_up(state), 0);
+    sums_program = program_on("cuda", sums_text);
+    return 0;
+}
+
+int sums_tear_down(__attribute__((unused)) void **state)
+{
+    weir_program_release(sums_program);
+    return 0;
+}

@@ -15,6 +15,11 @@ weir_program *program_on(const char *device, const char *text);
 /* Takes x: i64[n] through three running sums, which no one kernel can do. */
 extern const char sums_text[];
 
+/* For a group of tests: cuda_set_up, and `sums_program` on the first GPU. */
+extern weir_program *sums_program;
+int sums_set_up(void **state);
+int sums_tear_down(void **state);
+
 /* start, start + 1, ... */
 weir_tensor *ramp_on(const char *device, int64_t start, int64_t length);
 

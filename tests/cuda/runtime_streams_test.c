@@ -6,21 +6,6 @@
 #include <dlpack/dlpack.h>
 #include <weir/operator.h>
 
-static weir_program *sums;
-
-static int set_up(void **state)
-{
-    assert_int_equal(cuda_set_up(state), 0);
-    sums = program_on("cuda", sums_text);
-    return 0;
-}
-
-static int tear_down(__attribute__((unused)) void **state)
-{
-    weir_program_release(sums);
-    return 0;
-}
-
 /* ---- Threads ------------------------------------------------------------------------------ */
 
 enum { THREAD_COUNT = 16, ROUNDS = 12 };
@@ -59,7 +44,7 @@ TEST(sixteen_threads_share_the_gpus)
     static const char step_text[] = "input x: i64[n] output y = add(x, 1)";
     int gpu_count = weir_gpu_count() > 1 ? 2 : 1;
     const char *other = gpu_count > 1 ? "cuda:1" : "cuda:0";
-    weir_program *programs[] = {sums, program_on(other, sums_text)};
+    weir_program *programs[] = {sums_program, program_on(other, sums_text)};
     weir_program *steps[] = {program_on("cuda:0", step_text), program_on(other, step_text)};
     assert_string_equal(weir_program_device(programs[1]), other);
     weir_tensor *value = ramp_on("cuda", 0, 1);
@@ -97,7 +82,7 @@ TEST(one_worker_keeps_every_stream_busy_and_never_waits)
     weir_run *runs[RUN_COUNT + 1];
     for (int i = 0; i <= RUN_COUNT; i++) {
         weir_tensor *x = ramp_on("cpu", i, 6);
-        ASSERT_OK(weir_submit(pool, i < RUN_COUNT ? sums : on_cpu, &x, 1, &runs[i]));
+        ASSERT_OK(weir_submit(pool, i < RUN_COUNT ? sums_program : on_cpu, &x, 1, &runs[i]));
         weir_tensor_release(x);
     }
     ASSERT_OK(weir_run_wait_for(runs[RUN_COUNT], 30000000000));
@@ -129,7 +114,7 @@ static weir_status sum_on_the_gpu(weir_invocation *call, void *context)
 {
     weir_tensor *x, *y = NULL;
     TRY(weir_keep_input(call, 0, &x));
-    weir_status status = weir_call(*(weir_pool **)context, sums, &x, 1, &y, 1);
+    weir_status status = weir_call(*(weir_pool **)context, sums_program, &x, 1, &y, 1);
     if (!status)
         memcpy(weir_get_output(call, 0)->data, weir_tensor_data(y), weir_tensor_byte_count(y));
     tensors_release((weir_tensor *[]){x, y}, 2);
@@ -214,7 +199,7 @@ static bool is_handed_in_right(way how, uint64_t offset)
                                .deleter = count_deletion};
     ASSERT_OK(weir_tensor_from_dlpack_stream(&managed, foreign, &x));
     assert_string_equal(weir_tensor_device(x), "cuda:0");
-    ASSERT_OK(run_by(how, sums, &x, &y));
+    ASSERT_OK(run_by(how, sums_program, &x, &y));
     bool is_right = is_sums_of_ramp(y, 70, LENGTH);
     leave_foreign_library();
 
@@ -260,7 +245,7 @@ TEST(without_the_host_s_wait_the_result_is_wrong)
 static bool is_handed_out_right(void)
 {
     weir_tensor *x = ramp_on("cuda", 5, LENGTH), *y, *read;
-    ASSERT_OK(run_by(BY_CALL, sums, &x, &y));
+    ASSERT_OK(run_by(BY_CALL, sums_program, &x, &y));
     enter_foreign_library();
     DLManagedTensor *managed;
     ASSERT_OK(weir_tensor_to_dlpack_stream(y, foreign, &managed));
@@ -269,7 +254,7 @@ static bool is_handed_out_right(void)
     ASSERT_CU(cuMemcpyDtoHAsync(pinned, gpu_address(managed->dl_tensor.data), BYTES, foreign));
     managed->deleter(managed);
     for (int i = 0; i < 5; i++)
-        assert_sums(BY_CALL, sums, "cuda", -i, LENGTH);
+        assert_sums(BY_CALL, sums_program, "cuda", -i, LENGTH);
     leave_foreign_library();
 
     ASSERT_OK(weir_tensor_wrap(WEIR_I64, 1, &(int64_t){LENGTH}, pinned, &read));
@@ -288,7 +273,7 @@ TEST(memory_that_went_out_is_reused_only_after_its_consumer_s_work)
 TEST(the_thread_is_left_with_no_context)
 {
     stand_in();
-    assert_sums(BY_CALL, sums, "cuda", 0, 3);
+    assert_sums(BY_CALL, sums_program, "cuda", 0, 3);
     cu_context context;
     stand_in()->tolerate();
     assert_int_not_equal(driver.cuCtxPopCurrent(&context), 0);
@@ -306,5 +291,5 @@ int main(void)
         CUDA_TEST(memory_that_went_out_is_reused_only_after_its_consumer_s_work),
         CUDA_TEST(the_thread_is_left_with_no_context),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, sums_set_up, sums_tear_down);
 }

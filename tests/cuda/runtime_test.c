@@ -8,32 +8,17 @@
 #include <stdlib.h>
 #include <weir/checkpoint.h>
 
-static weir_program *sums;
-
-static int set_up(void **state)
-{
-    assert_int_equal(cuda_set_up(state), 0);
-    sums = program_on("cuda", sums_text);
-    return 0;
-}
-
-static int tear_down(__attribute__((unused)) void **state)
-{
-    weir_program_release(sums);
-    return 0;
-}
-
 /* ---- Tensors ------------------------------------------------------------------------------ */
 
 TEST(outputs_follow_the_inputs_to_the_gpu)
 {
     static const char *const devices[] = {"cpu", "cuda:0"};
     static const int64_t lengths[] = {5, 0, 700, 1, 5};
-    assert_string_equal(weir_program_device(sums), "cuda:0");
+    assert_string_equal(weir_program_device(sums_program), "cuda:0");
     for (way how = 0; how < WAY_COUNT; how++)
         for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
             weir_tensor *x = ramp_on(devices[i % 2], (int64_t)i, lengths[i / 2]), *y;
-            ASSERT_OK(run_by(how, sums, &x, &y));
+            ASSERT_OK(run_by(how, sums_program, &x, &y));
             assert_string_equal(weir_tensor_device(y), devices[i % 2]);
             assert_true(is_sums_of_ramp(y, (int64_t)i, lengths[i / 2]));
             tensors_release((weir_tensor *[]){x, y}, 2);
@@ -45,7 +30,7 @@ TEST(tensors_cross_between_any_devices)
     const char *devices[] = {"cpu", "cuda:0", second_gpu()};
     for (int64_t i = 0; i < 9; i++) {
         weir_tensor *x = ramp_on(devices[i / 3], i, 9), *y = ramp_on(devices[i % 3], 0, 9), *copy;
-        ASSERT_OK(weir_call_into(NULL, sums, &x, 1, &y, 1));
+        ASSERT_OK(weir_call_into(NULL, sums_program, &x, 1, &y, 1));
         ASSERT_OK(weir_tensor_copy_to(y, devices[i / 3], &copy));
         assert_string_equal(weir_tensor_device(copy), devices[i / 3]);
         assert_ptr_not_equal(weir_tensor_data(copy), weir_tensor_data(y));
@@ -161,7 +146,7 @@ TEST(replays_see_each_run_s_own_tensors)
     weir_tensor *results[12];
     for (int64_t i = 0; i < 12; i++) { /* Each is kept, so none has the address of another. */
         weir_tensor *x = ramp_on("cuda", i, 40 + i % 2);
-        ASSERT_OK(run_by(i % 3 == 0, sums, &x, &results[i]));
+        ASSERT_OK(run_by(i % 3 == 0, sums_program, &x, &results[i]));
         weir_tensor_release(x);
     }
     for (int64_t i = 0; i < 12; i++)
@@ -302,5 +287,5 @@ int main(void)
         CUDA_TEST(weights_go_up_once_and_all_memory_comes_back),
         TEST_IN_FOLDER(variables_keep_their_devices_through_runs_and_checkpoints),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, sums_set_up, sums_tear_down);
 }

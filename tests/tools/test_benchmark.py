@@ -8,14 +8,16 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 from cases import relative_error
+from chart import ratio_chart
 from command import ROOT, WEIR, noise, save_data_set, save_dense
 from engines import ENGINES, Setup
-from report import Row, Timing, summarise
+from report import FASTEST, Row, Timing, summarise
 from worker import EngineError, Worker
 
 
@@ -62,6 +64,13 @@ def test_each_model_counts_once_and_a_failure_leaves_it_out():
     assert summary.left_out == ["half failed"]
 
 
+def test_the_chart_shows_the_fastest_peer_and_names_stay_text():
+    medians = {"weir": 2, "slow": 9, "fast": 1}
+    row = Row("<a & b>", "", "", 1, {name: Timing(time, 0, 1) for name, time in medians.items()})
+    chart = ElementTree.fromstring(ratio_chart([summarise([row], FASTEST, 1)]))
+    assert {"<a & b>", "0.50"} <= {element.text for element in chart}
+
+
 def test_a_worker_is_stopped_between_turns_and_its_crash_is_an_error():
     dense, x = save_dense(), noise(3, 16)
     save_data_set("data", [x], [dense(x)])
@@ -80,12 +89,13 @@ def test_all_engines_are_timed_but_only_on_right_outputs():
     dense, x = save_dense("zoo/dense/model.onnx"), noise(3, 16)
     save_data_set("zoo/dense/test_data_set_0", [x], [dense(x)])
     save_data_set("zoo/dense/test_data_set_1", [x], [dense(x) + 1])
-    result = script("compare.py", "zoo --threads 1 --json out.json")
+    result = script("compare.py", "zoo --threads 1 --json out.json --chart out.svg")
     assert result.returncode == 1, result.stderr
     right, wrong = json.loads(Path("out.json").read_text())["rows"]
     assert list(right["timings"]) == list(wrong["failures"]) == list(ENGINES)
     assert not right["failures"] and not wrong["timings"]
     assert "FMA peak" in result.stdout and "output 0 is wrong" in result.stdout
+    assert FASTEST in Path("out.svg").read_text()
 
 
 def test_a_peer_that_fails_is_not_fatal():

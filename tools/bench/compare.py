@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from cases import TOLERANCE, find_data_sets, find_models, read_data_set
+from chart import ratio_chart
 from engines import ENGINES, WEIR, Setup
 from machine import DEFAULT_BUILD, core_count, cpu_name, measure_peak
 from report import Report, Row, Timing, timing_text
@@ -93,7 +94,10 @@ def parse_options() -> argparse.Namespace:
     add("--tolerance", type=float, default=TOLERANCE, help="of max|expected| (%(default)s)")
     add("--build", type=Path, default=DEFAULT_BUILD, help="Weir's build folder")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as SVG")
     options = parser.parse_args()
+    if options.chart and (WEIR not in options.engines or len(options.engines) < 2):
+        parser.error("--chart needs Weir and a peer")
 
     found = [model for folder in options.folders for model in find_models(folder)]
     if not found:
@@ -123,6 +127,9 @@ def main() -> int:
     print(report.markdown())
     if options.json:
         options.json.write_text(report.json() + "\n")
+    if options.chart and report.rows:
+        best = [summary for summary in report.summaries() if summary.peer == report.peers()[-1]]
+        options.chart.write_text(ratio_chart(best) + "\n")
     return int(not report.rows or any(WEIR in row.failures for row in report.rows))
 
 

@@ -11,6 +11,8 @@ from dataclasses import asdict, dataclass, field
 from engines import WEIR
 from machine import Peak
 
+FASTEST = "the fastest peer"  # on each data set, of those that ran it
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -36,9 +38,10 @@ class Row:
 
     def ratio(self, peer: str) -> float | None:
         """The peer's median over Weir's: above 1, Weir is faster."""
-        if peer not in self.timings or WEIR not in self.timings:
+        names = [name for name in self.timings if name != WEIR and peer in (name, FASTEST)]
+        if not names or WEIR not in self.timings:
             return None
-        return self.timings[peer].median_ms / self.timings[WEIR].median_ms
+        return min(self.timings[name].median_ms for name in names) / self.timings[WEIR].median_ms
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,10 @@ def ratio_text(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}"
 
 
+def threads_text(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"
+
+
 def timing_text(timing: Timing | None) -> str:
     return f"{timing.median_ms:.4g} ({timing.min_ms:.4g})" if timing else "failed"
 
@@ -96,7 +103,8 @@ class Report:
     rows: list[Row] = field(default_factory=list)
 
     def peers(self) -> list[str]:
-        return [name for name in self.versions if name != WEIR and WEIR in self.versions]
+        names = [name for name in self.versions if name != WEIR and WEIR in self.versions]
+        return [*names, FASTEST] if len(names) > 1 else names
 
     def summaries(self) -> list[Summary]:
         counts = sorted({row.threads for row in self.rows})
@@ -121,7 +129,7 @@ class Report:
         lines.append(["geometric mean", *(ratio_text(s.geometric_mean) for s in summaries)])
         lowest = (min(s.models.values(), default=None) for s in summaries)
         lines.append(["lowest", *map(ratio_text, lowest)])
-        header = [f"{s.peer}, {s.threads} thread{'s' * (s.threads > 1)}" for s in summaries]
+        header = [f"{s.peer}, {threads_text(s.threads)}" for s in summaries]
         return table(["model", *header], lines, 1)
 
     def markdown(self) -> str:
