@@ -24,7 +24,7 @@ bool runnable_target(size_t index, cpu_target *out_target)
     return false;
 }
 
-size_t host_targets(cpu_target *out_targets)
+static size_t list_targets(cpu_target *out_targets)
 {
     size_t count = 0;
     for (cpu_target target; runnable_target(count, &target); count++)
@@ -37,6 +37,19 @@ size_t host_targets(cpu_target *out_targets)
     widest.features = best.features;
     out_targets[count] = widest;
     return count + 1;
+}
+
+size_t host_targets(cpu_target *out_targets)
+{
+    size_t count = list_targets(out_targets);
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+    /* It watches the compiler, whose work is much the same for each, and not the kernels. */
+    out_targets[0] = out_targets[count - 1];
+    count = 1;
+#endif
+#endif
+    return count;
 }
 
 weir_status load_for_target(const weir_graph *graph, const cpu_target *target,

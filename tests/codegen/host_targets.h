@@ -12,7 +12,7 @@ cpu_target named_target(const char *name);
 bool runnable_target(size_t index, cpu_target *out_target);
 
 /* Each instruction set of the host. Without AVX-512, its schedules run on the best set there is,
- * with LLVM splitting the vectors. Returns how many. */
+ * with LLVM splitting the vectors. Under AddressSanitizer, only the widest. Returns how many. */
 size_t host_targets(cpu_target *out_targets);
 
 /* Compiles and loads. */
