@@ -243,7 +243,8 @@ static const expr *schedule_blocks(attention a, const tile_heights heights[2],
     cpu_kernel *c = a.scoring.c;
     lowering *l = &c->l;
     expr_pool *p = l->g->exprs;
-    stage stages[2] = {begin_stage(&a.scoring, heights[0], block_rows->high)};
+    stage stages[2];
+    stages[0] = begin_stage(&a.scoring, heights[0], block_rows->high);
     stages[1] = begin_stage(&a.mixing, heights[1], block_rows->high);
     const expr *blocks = expr_ceil_div(p, a.scoring.m, block_rows), *first, *end;
     a.batch = cpu_for_tile_rows(c, a.scoring.batches, blocks, &first, &end);
