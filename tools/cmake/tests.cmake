@@ -69,7 +69,7 @@ endif()
 
 # Scripts build these against an installed Weir. The target gives the linter their flags.
 if(WEIR_COMPILER)
-  file(GLOB user_programs tests/package/*.c tools/bench/programs/*.c)
+  file(GLOB user_programs tests/package/*.c tools/bench/programs/*.c tools/examples/plugin.c)
   add_library(user_programs OBJECT EXCLUDE_FROM_ALL ${user_programs})
   target_link_libraries(user_programs PRIVATE libweir)
 endif()
