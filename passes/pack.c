@@ -5,6 +5,7 @@
 #include "ir/nn.h"
 #include "ir/position.h"
 #include "ir/rewrite.h"
+#include "passes/volumes.h"
 
 enum {
     MAX_DEPTHWISE_TAPS = 32, /* along the last axis, which that schedule unrolls */
@@ -160,15 +161,6 @@ static const ir_node *pack_matmul(ir_graph *g, const layout_options *layout, con
     return ir_matmul_packed(g, a, layout_panels(g, b, b->rank - 2, width), n);
 }
 
-static bool is_pointwise(const ir_conv_axis *axes, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (axes[i].taps != 1 || axes[i].stride != 1 || axes[i].input_dilation != 1 ||
-            !expr_is(axes[i].low, 0) || !expr_is(axes[i].high, 0))
-            return false;
-    return true;
-}
-
 bool layout_is_depthwise(const ir_node *weights, const ir_conv_axis *axes, int64_t groups)
 {
     int spatial = weights->rank - 2;
@@ -223,6 +215,26 @@ static const ir_node *split_groups(ir_graph *g, const ir_node *weights, int64_t 
     return ir_transpose(g, ir_reshape(g, weights, last + 2, dims), perm);
 }
 
+static const ir_node *pack_tiled_conv(ir_graph *g, const layout_options *layout, conv_operands conv,
+                                      bool widens)
+{
+    const ir_node *x = conv.x, *weights = conv.weights;
+    int64_t groups = conv.groups, channels = weights->dims[weights->rank - 2]->value;
+    const expr *filters = weights->dims[weights->rank - 1];
+    if (!layout->is_for_gpu && groups == 1 && channels < FEW_CHANNELS)
+        x = pad_explicitly(g, x, conv.axes);
+    int64_t width = layout_panel_width(layout, widens ? WEIR_I32 : x->dtype,
+                                       ir_size(g, filters->value / groups));
+    weights = split_groups(g, weights, groups);
+    if (!widens)
+        return ir_conv_packed(g, x, layout_panels(g, weights, 1, width), conv.axes, groups,
+                              filters);
+    int64_t step = ir_dot_step(weights->dtype);
+    return ir_conv_widening(g, pad_depth(g, x, x->rank - 1, groups, step),
+                            layout_panels(g, interleave(g, weights), 1, width * step), conv.axes,
+                            groups, filters);
+}
+
 static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_node *x,
                                 const ir_node *weights)
 {
@@ -231,7 +243,8 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
     int spatial = conv->rank - 2;
     int64_t groups = conv->product.groups;
     const expr *channels = weights->dims[spatial], *filters = weights->dims[spatial + 1];
-    ir_conv_axis axes[IR_MAX_SPATIAL] = {0};
+    conv_operands operands = {.x = x, .weights = weights, .groups = groups};
+    ir_conv_axis *axes = operands.axes;
     for (int i = 0; i < spatial; i++) {
         axes[i] = conv->product.axes[i];
         axes[i].low = ir_mapped_expr(r, axes[i].low);
@@ -243,25 +256,16 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
         has_narrow_groups(layout, weights, axes, groups))
         return widens ? ir_conv_widening(g, x, weights, axes, groups, NULL)
                       : ir_conv(g, x, weights, axes, groups);
-    if (groups == 1 && is_pointwise(axes, spatial)) {
+    if (groups == 1 && conv_is_pointwise(axes, spatial)) {
         const expr *pixels[] = {expr_product(g->exprs, x->dims, spatial + 1), channels};
         return pack_matmul(g, layout, ir_reshape(g, x, 2, pixels),
                            ir_reshape(g, weights, 2, weights->dims + spatial), widens);
     }
-    if (layout->is_for_gpu &&
-        (!weights->constant || filters->value / groups < LAYOUT_FEWEST_TILED_FILTERS))
+    if (!layout->is_for_gpu)
+        operands = flatten_volume(g, operands);
+    else if (!weights->constant || filters->value / groups < LAYOUT_FEWEST_TILED_FILTERS)
         return ir_conv(g, x, weights, axes, groups);
-    if (!layout->is_for_gpu && groups == 1 && channels->value < FEW_CHANNELS)
-        x = pad_explicitly(g, x, axes);
-    int64_t width = layout_panel_width(layout, widens ? WEIR_I32 : x->dtype,
-                                       ir_size(g, filters->value / groups));
-    weights = split_groups(g, weights, groups);
-    if (!widens)
-        return ir_conv_packed(g, x, layout_panels(g, weights, 1, width), axes, groups, filters);
-    int64_t step = ir_dot_step(weights->dtype);
-    return ir_conv_widening(g, pad_depth(g, x, x->rank - 1, groups, step),
-                            layout_panels(g, interleave(g, weights), 1, width * step), axes, groups,
-                            filters);
+    return ir_failed(g) ? x : pack_tiled_conv(g, layout, operands, widens);
 }
 
 static const ir_node *pack_anchor(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)

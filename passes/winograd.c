@@ -2,7 +2,6 @@
 #include "passes/winograd.h"
 
 enum {
-    FEWEST_CHANNELS = 32, /* on either side: below this the transforms take the time saved */
     FEWEST_CHANNELS_IF_ONE_AXIS = 64,
     MOST_TAPS = 49,
     MOST_PERCENT = 70, /* of the direct products */
@@ -52,7 +51,7 @@ static bool is_candidate(const ir_node *conv)
     }
     return taps <= MOST_TAPS &&
            min_i64(winograd_channels(conv), filters) >=
-               (long_axes == 2 ? FEWEST_CHANNELS : FEWEST_CHANNELS_IF_ONE_AXIS);
+               (long_axes == 2 ? WINOGRAD_FEWEST_CHANNELS : FEWEST_CHANNELS_IF_ONE_AXIS);
 }
 
 /* The batch has no say, so that an image's result does not depend on its company. */

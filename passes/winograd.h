@@ -11,6 +11,7 @@
 #include "passes/fuse.h"
 
 enum { WINOGRAD_TAPS = 3, WINOGRAD_SMALL = 4, WINOGRAD_LARGE = 6 }; /* the last two count points */
+enum { WINOGRAD_FEWEST_CHANNELS = 32 }; /* on either side, or the transforms take the time saved */
 #define WINOGRAD_NEAR 0.625
 #define WINOGRAD_FAR 1.5
 

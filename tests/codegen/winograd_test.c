@@ -33,6 +33,30 @@ TEST(long_and_dilated_filters_are_close)
     CHECK_ON_CPU(cases, "f32", 1e-5);
 }
 
+TEST(volumes_are_taken_as_images)
+{
+    static const kernel_case cases[] = {
+        {"three by three by three",
+         POISONED("n, t, h, v, 11")
+             WEIGHTS(9801, "3, 3, 3, 11, 33") "output y = conv(p, w, low = [1, 1, 1], "
+                                              "high = [1, 1, 1])",
+         "n=2 t=3 h=9 v=6", "winograd"},
+        {"strided and dilated in depth",
+         POISONED("n, t, 10, 11, 16")
+             WEIGHTS(9216, "2, 3, 3, 16, 32") "output y = conv(p, w, stride = [2, 1, 1], dilation "
+                                              "= [3, 1, 1], low = [2, 1, 0])",
+         "n=2 t=7", "winograd"},
+        {"each plane alone",
+         POISONED("n, t, h, v, 32") WEIGHTS(9216, "1, 3, 3, 32, 32") "output y = conv(p, w)",
+         "n=2 t=3 h=8 v=9", "winograd"},
+        {"across planes alone",
+         POISONED("n, t, h, v, 64")
+             WEIGHTS(12288, "3, 1, 1, 64, 64") "output y = conv(p, w, low = [1, 0, 0])",
+         "n=2 t=7 h=3 v=5", "winograd"},
+    };
+    CHECK_ON_CPU(cases, "f32", 1e-5);
+}
+
 TEST(filters_that_would_not_gain_stay_exact)
 {
     static const kernel_case cases[] = {
@@ -49,6 +73,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(long_and_dilated_filters_are_close),
+        cmocka_unit_test(volumes_are_taken_as_images),
         cmocka_unit_test(filters_that_would_not_gain_stay_exact),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
