@@ -194,7 +194,7 @@ weir_status schedule_graph(arena *a, ir_graph *g, double model_bytes, any_target
         fusion_group *group = fused.groups.items[i];
         g->origin = group->origin;
         if (target.cpu)
-            choose_winograd(a, g, group);
+            choose_winograd(a, g, group, target.cpu->vector_bytes);
         schedule_group(&s, group);
         TRY(status_copy(g->error));
         options_report(options, "scheduling", i + 1, fused.groups.count);

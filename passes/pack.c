@@ -262,7 +262,7 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
                            ir_reshape(g, weights, 2, weights->dims + spatial), widens);
     }
     if (!layout->is_for_gpu)
-        operands = flatten_volume(g, operands);
+        operands = flatten_volume(g, operands, layout->vector_bytes);
     else if (!weights->constant || filters->value / groups < LAYOUT_FEWEST_TILED_FILTERS)
         return ir_conv(g, x, weights, axes, groups);
     return ir_failed(g) ? x : pack_tiled_conv(g, layout, operands, widens);

@@ -19,7 +19,7 @@ bool conv_is_pointwise(const ir_conv_axis *axes, int count)
     return true;
 }
 
-static bool gains_by_stacking(const conv_operands *conv)
+static bool gains_by_stacking(const conv_operands *conv, int64_t vector_bytes)
 {
     const ir_conv_axis *depth = conv->axes;
     for (const ir_conv_axis *axis = depth + 1; axis <= depth + 2; axis++)
@@ -27,8 +27,7 @@ static bool gains_by_stacking(const conv_operands *conv)
             return false;
     return conv->groups == 1 && depth->taps <= MOST_STACKED_TAPS && depth->input_dilation == 1 &&
            depth->low->low >= 0 && depth->high->low >= 0 &&
-           min_i64(depth->taps * conv->weights->dims[3]->value, conv->weights->dims[4]->value) >=
-               WINOGRAD_FEWEST_CHANNELS;
+           winograd_is_wide(conv->x, conv->weights->dims[4]->value, vector_bytes);
 }
 
 /* Lays the planes under each output's taps side by side in the channels. */
@@ -42,7 +41,7 @@ static void stack_planes(ir_graph *g, conv_operands *conv)
     conv->weights = nn_merge_axes(g, nn_move_axis(g, conv->weights, 0, 2), 2, 2);
 }
 
-conv_operands flatten_volume(ir_graph *g, conv_operands conv)
+conv_operands flatten_volume(ir_graph *g, conv_operands conv, int64_t vector_bytes)
 {
     if (conv.x->rank != VOLUME_RANK || conv.x->dtype != WEIR_F32 || !conv.weights->constant)
         return conv;
@@ -53,7 +52,7 @@ conv_operands flatten_volume(ir_graph *g, conv_operands conv)
     }
     if (conv_is_pointwise(conv.axes, 1))
         conv.weights = nn_merge_axes(g, conv.weights, 0, 2);
-    else if (gains_by_stacking(&conv))
+    else if (gains_by_stacking(&conv, vector_bytes))
         stack_planes(g, &conv);
     else
         return conv;

@@ -14,6 +14,6 @@ typedef struct conv_operands {
 bool conv_is_pointwise(const ir_conv_axis *axes, int count);
 
 /* Operands whose result has the same elements in the same order; `conv` itself if none gain. */
-conv_operands flatten_volume(ir_graph *g, conv_operands conv);
+conv_operands flatten_volume(ir_graph *g, conv_operands conv, int64_t vector_bytes);
 
 #endif

@@ -2,7 +2,11 @@
 #include "passes/winograd.h"
 
 enum {
-    FEWEST_CHANNELS_IF_ONE_AXIS = 64,
+    /* In all groups. A narrower input would gain too, but keeps an error relative to each output.
+     */
+    FEWEST_INPUT_CHANNELS = 32,
+    FEWEST_LANES = 8,
+    WIDER_IF_ONE_AXIS = 4, /* which saves less, so needs this many times the channels */
     MOST_TAPS = 49,
     MOST_PERCENT = 70, /* of the direct products */
     /* With fewer pixels, reading the larger weights takes the time saved. */
@@ -35,7 +39,14 @@ winograd_axis winograd_axis_of(const ir_graph *g, const ir_node *conv, int axis,
                            conv->dims[index + 1]};
 }
 
-static bool is_candidate(const ir_node *conv)
+/* With less than a vector, the transforms take the time saved. */
+bool winograd_is_wide(const ir_node *x, int64_t channels, int64_t vector_bytes)
+{
+    return x->dims[x->rank - 1]->value >= FEWEST_INPUT_CHANNELS &&
+           channels >= max_i64(vector_bytes / (int64_t)sizeof(float), FEWEST_LANES);
+}
+
+static bool is_candidate(const ir_node *conv, int64_t vector_bytes)
 {
     if (conv->op != IR_CONV || conv->dtype != WEIR_F32 || conv->rank > 4 || !conv->product.panel ||
         conv->product.widens)
@@ -49,9 +60,10 @@ static bool is_candidate(const ir_node *conv)
         if (slide->stride != 1 || slide->input_dilation != 1 || slide->dilation > MOST_DILATION)
             return false;
     }
+    int64_t channels = min_i64(winograd_channels(conv), filters);
     return taps <= MOST_TAPS &&
-           min_i64(winograd_channels(conv), filters) >=
-               (long_axes == 2 ? WINOGRAD_FEWEST_CHANNELS : FEWEST_CHANNELS_IF_ONE_AXIS);
+           winograd_is_wide(conv->inputs[0],
+                            long_axes == 2 ? channels : channels / WIDER_IF_ONE_AXIS, vector_bytes);
 }
 
 /* The batch has no say, so that an image's result does not depend on its company. */
@@ -116,10 +128,10 @@ static const ir_node *filter_transform(ir_graph *g, winograd_axis down, winograd
     return ir_const(g, WEIR_F32, 2, (const int64_t[]){rows, taps}, elements);
 }
 
-void choose_winograd(arena *a, ir_graph *g, fusion_group *group)
+void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes)
 {
     const ir_node *conv = group->anchor;
-    if (!group->has_stored_weights || !is_candidate(conv))
+    if (!group->has_stored_weights || !is_candidate(conv, vector_bytes))
         return;
     int points = pays(g, conv, WINOGRAD_LARGE) ? WINOGRAD_LARGE : WINOGRAD_SMALL;
     if (!pays(g, conv, points))

@@ -11,7 +11,6 @@
 #include "passes/fuse.h"
 
 enum { WINOGRAD_TAPS = 3, WINOGRAD_SMALL = 4, WINOGRAD_LARGE = 6 }; /* the last two count points */
-enum { WINOGRAD_FEWEST_CHANNELS = 32 }; /* on either side, or the transforms take the time saved */
 #define WINOGRAD_NEAR 0.625
 #define WINOGRAD_FAR 1.5
 
@@ -25,10 +24,14 @@ typedef struct winograd_axis {
 
 winograd_axis winograd_axis_of(const ir_graph *g, const ir_node *conv, int axis, int points);
 
+/* Whether a convolution of `x` by a 2-D filter, with this many channels on the narrower side of a
+ * group, is wide enough. */
+bool winograd_is_wide(const ir_node *x, int64_t channels, int64_t vector_bytes);
+
 /* If it pays, sets the group's `winograd_points`, and adds constants to `g` as its
  * `transformed_weights`: [group, panel, point, three, channel, column]. The graph's meaning does
  * not change. */
-void choose_winograd(arena *a, ir_graph *g, fusion_group *group);
+void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes);
 
 /* Of one group. */
 static inline int64_t winograd_channels(const ir_node *conv)

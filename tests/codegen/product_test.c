@@ -185,6 +185,8 @@ static void winograd_is_close_and_confines_nan(void **state)
         {"a NaN reaches only the outputs around it", 1, 14, 13, 32, 35, 1, 1, 1, NAN},
         {"an infinity stays one", 1, 14, 13, 32, 35, 1, 0, 0, INFINITY},
         {"groups", 2, 11, 13, 66, 70, 2, 1, 1, 0},
+        {"one or two vectors of channels in each group", 2, 11, 13, 48, 48, 3, 1, 1, NAN},
+        {"a few more filters than that", 1, 17, 19, 35, 17, 1, 1, 1, 0},
         {"the small patch, with a NaN", 2, 7, 7, 33, 40, 1, 1, 1, NAN},
         {"the small patch for a wide layer, in groups", 1, 6, 5, 96, 1400, 2, 1, 1, 0},
     };

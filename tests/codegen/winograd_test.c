@@ -37,13 +37,13 @@ TEST(volumes_are_taken_as_images)
 {
     static const kernel_case cases[] = {
         {"three by three by three",
-         POISONED("n, t, h, v, 11")
-             WEIGHTS(9801, "3, 3, 3, 11, 33") "output y = conv(p, w, low = [1, 1, 1], "
-                                              "high = [1, 1, 1])",
+         POISONED("n, t, h, v, 33")
+             WEIGHTS(15147, "3, 3, 3, 33, 17") "output y = conv(p, w, low = [1, 1, 1], "
+                                               "high = [1, 1, 1])",
          "n=2 t=3 h=9 v=6", "winograd"},
         {"strided and dilated in depth",
-         POISONED("n, t, 10, 11, 16")
-             WEIGHTS(9216, "2, 3, 3, 16, 32") "output y = conv(p, w, stride = [2, 1, 1], dilation "
+         POISONED("n, t, 10, 11, 32")
+             WEIGHTS(9216, "2, 3, 3, 32, 16") "output y = conv(p, w, stride = [2, 1, 1], dilation "
                                               "= [3, 1, 1], low = [2, 1, 0])",
          "n=2 t=7", "winograd"},
         {"each plane alone",
@@ -62,6 +62,9 @@ TEST(filters_that_would_not_gain_stay_exact)
     static const kernel_case cases[] = {
         {"two taps", "input x: $T[1, v, 64]" WEIGHTS(8192, "2, 64, 64") "output y = conv(x, w)",
          "v=200", "conv"},
+        {"a narrow volume",
+         "input x: $T[1, 4, 9, 9, 16]" WEIGHTS(6912, "3, 3, 3, 16, 16") "output y = conv(x, w)", "",
+         "conv"},
         {"a stride",
          "input x: $T[1, v, 64]" WEIGHTS(12288, "3, 64, 64") "output y = conv(x, w, stride = [2])",
          "v=300", "conv"},

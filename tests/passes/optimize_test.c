@@ -43,7 +43,7 @@ static const char *describe_kernels(ir_graph *source)
     buffer text = {.arena = a};
     for (size_t i = 0; i < fused.groups.count; i++) {
         fusion_group *group = fused.groups.items[i];
-        choose_winograd(a, g, group);
+        choose_winograd(a, g, group, layouts[1].vector_bytes);
         buffer_printf(&text, "%s%s:", i ? "; " : "",
                       group->transformed_weights    ? "winograd"
                       : group->kind == GROUP_ROW    ? "rows"

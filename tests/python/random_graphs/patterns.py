@@ -244,7 +244,7 @@ def pad_then_window(g):
 @pattern
 def winograd_edges(g):
     """Around the fewest channels and pixels for which it is chosen, and its tiles of four."""
-    channels, filters = g.pick(31, 32, 32, 33, 40), g.pick(31, 32, 32, 35, 64)
+    channels, filters = g.pick(31, 32, 32, 33, 40), g.pick(7, 8, 16, 35, 64)
     sides = [g.pick(3, 4, 9, 10, 11, 12, 13, g.size()) for _ in range(2)]
     x = g.input([g.pick(1, 1, 2), channels, *sides])
     pads = [g.pick(1, 1, 1, 0, 2, 3) for _ in range(4)]
