@@ -16,6 +16,7 @@ import pytest
 from cases import relative_error
 from chart import ratio_chart
 from command import ROOT, WEIR, noise, save_data_set, save_dense
+from decoding import generate
 from engines import ENGINES, Setup
 from report import FASTEST, Row, Timing, summarise
 from worker import EngineError, Worker
@@ -110,3 +111,16 @@ def test_matmul_is_checked_and_set_against_the_peak():
     result = script("matmul_peak.py", "--size 67")
     assert result.returncode == 0, result.stderr
     assert "% of the median peak" in result.stdout
+
+
+def test_decoding_feeds_back_tokens_and_the_cache():
+    calls = []
+
+    def run(inputs):
+        ids, mask, positions, cache = inputs
+        calls.append((ids.tolist(), mask.shape[1], positions.tolist()))
+        return [np.eye(9)[2 * ids % 9], np.concatenate([cache, ids[:, None]], axis=2)]
+
+    prompt = [np.array([[7, 1]]), np.ones((1, 2)), np.array([[0, 1]]), np.zeros((1, 1, 0))]
+    assert generate(run, prompt, 3).tolist() == [2, 4, 8]
+    assert calls[1:] == [([[2]], 3, [[2]]), ([[4]], 4, [[3]])]

@@ -30,6 +30,7 @@ from cases import (
     read_data_set,
     relative_error,
 )
+from decoding import generate
 from engines import OnnxRuntime, Setup, import_weir
 from machine import DEFAULT_BUILD
 
@@ -58,18 +59,10 @@ def rms_error(got: Array, expected: Array) -> float:
 
 def same_tokens(trial: Trial) -> str:
     """Each engine continues the prompt greedily, from the cache that it made itself."""
-
-    def generate(run: Run) -> list[int]:
-        inputs, tokens = trial.input_sets[0], []
-        for _ in range(GREEDY_TOKENS):
-            logits, *cache = run(inputs)
-            tokens.append(int(logits[0, -1].argmax()))
-            seen = cache[0].shape[2]
-            mask = np.ones((1, seen + 1), np.int64)
-            inputs = [np.array([tokens[-1:]]), mask, np.array([[seen]]), *cache]
-        return tokens
-
-    if generate(trial.ours) != generate(trial.theirs):
+    ours, theirs = (
+        generate(run, trial.input_sets[0], GREEDY_TOKENS) for run in (trial.ours, trial.theirs)
+    )
+    if not np.array_equal(ours, theirs):
         raise ValueError("the greedy tokens differ")
     return f"the same {GREEDY_TOKENS} greedy tokens"
 
@@ -168,7 +161,7 @@ def compile_once(weir: Any, model: Path) -> Run:
 def reference(model: Path) -> tuple[Run, int]:
     """ONNX Runtime on the model, and the number of its inputs."""
     engine = OnnxRuntime(Setup(model, threads=1))
-    return lambda inputs: engine.bind(inputs).outputs(), len(engine.session.get_inputs())
+    return engine.run, len(engine.names)
 
 
 def cpu_ms(run: Run, data: DataSet) -> float:

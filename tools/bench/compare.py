@@ -15,10 +15,13 @@ from pathlib import Path
 
 from cases import TOLERANCE, find_data_sets, find_models, read_data_set
 from chart import ratio_chart
-from engines import ENGINES, WEIR, Setup
+from engines import ENGINES, WEIR, ExactOnnxRuntime, Setup
 from machine import DEFAULT_BUILD, core_count, cpu_name, measure_peak
+from other_compilers import OTHER_COMPILERS
 from report import Report, Row, Timing, timing_text
 from worker import EngineError, Worker
+
+KNOWN_ENGINES = {**ENGINES, "onnxruntime.exact": ExactOnnxRuntime, **OTHER_COMPILERS}
 
 
 @contextmanager
@@ -56,7 +59,7 @@ def time_model(model: Path, threads: int, report: Report, options: argparse.Name
         refusals: dict[str, str] = {}
         for name, worker in workers.items():
             with noting_failure(refusals, name):
-                report.versions[name] = worker.load(ENGINES[name], setup)
+                report.versions[name] = worker.load(KNOWN_ENGINES[name], setup)
 
         for data_set in find_data_sets(model):
             inputs = read_data_set(data_set).inputs
@@ -87,7 +90,13 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("folders", nargs="+", type=Path, metavar="DIR", help="a model's folder, or their parent")
     add("--models", type=names, metavar="A,B", help="only the models with these names")
-    add("--engines", type=names, metavar="A,B", default=",".join(ENGINES), help="%(default)s")
+    add(
+        "--engines",
+        type=names,
+        metavar="A,B",
+        default=",".join(ENGINES),
+        help=f"of {', '.join(KNOWN_ENGINES)} (the first three)",
+    )
     add("--threads", type=thread_counts, metavar="N,N", default="1,all", help="%(default)s")
     add("--rounds", type=positive, default=7, help="turns for each engine (%(default)s)")
     add("--seconds", type=float, default=0.2, help="length of a turn (%(default)s)")
@@ -103,7 +112,7 @@ def parse_options() -> argparse.Namespace:
     if not found:
         parser.error("found no model.onnx")
     for chosen, known in (
-        (options.engines, list(ENGINES)),
+        (options.engines, list(KNOWN_ENGINES)),
         (options.models or [], [model.name for model in found]),
     ):
         for name in chosen:

@@ -43,6 +43,11 @@ class Engine(Protocol):
         """The caller keeps `inputs` alive."""
 
 
+class Runner(Engine, Protocol):
+    def run(self, inputs: list[Array]) -> list[Array]:
+        """The results may be the next call's inputs, and are gone after that."""
+
+
 def import_weir(build: Path) -> Any:
     """The package in that build folder, ahead of any that is installed."""
     sys.path.insert(0, str(build.resolve() / "python"))
@@ -59,8 +64,13 @@ class Weir:
         call = partial(self.program.run, *inputs)
         return Bound(call, lambda: list(call()))
 
+    def run(self, inputs: list[Array]) -> list[Array]:
+        return list(self.program.run(*inputs))
+
 
 class OnnxRuntime:
+    settings: tuple[tuple[str, str], ...] = ()
+
     def __init__(self, setup: Setup) -> None:
         import onnxruntime
 
@@ -68,15 +78,26 @@ class OnnxRuntime:
         options.intra_op_num_threads = setup.threads
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.log_severity_level = 3
+        for key, value in self.settings:
+            options.add_session_config_entry(key, value)
         self.version: str = onnxruntime.__version__
         self.session = onnxruntime.InferenceSession(
             setup.model, options, providers=["CPUExecutionProvider"]
         )
+        self.names = [port.name for port in self.session.get_inputs()]
 
     def bind(self, inputs: list[Array]) -> Bound:
-        names = [port.name for port in self.session.get_inputs()]
-        call = partial(self.session.run, None, dict(zip(names, inputs, strict=True)))
+        call = partial(self.session.run, None, dict(zip(self.names, inputs, strict=True)))
         return Bound(call, call)
+
+    def run(self, inputs: list[Array]) -> list[Array]:
+        return self.bind(inputs).outputs()
+
+
+class ExactOnnxRuntime(OnnxRuntime):
+    """By default, on a CPU without VNNI, its sums of 8-bit products saturate."""
+
+    settings = (("session.x64quantprecision", "1"),)
 
 
 class OpenVino:
@@ -91,6 +112,7 @@ class OpenVino:
         self.version: str = openvino.get_version().partition("-")[0]
         self.share = partial(openvino.Tensor, shared_memory=True)
         self.model = openvino.Core().compile_model(setup.model, "CPU", settings)
+        self.requests: list[Any] = []
 
     def bind(self, inputs: list[Array]) -> Bound:
         request = self.model.create_infer_request()
@@ -104,9 +126,14 @@ class OpenVino:
 
         return Bound(call, outputs)
 
+    def run(self, inputs: list[Array]) -> list[Array]:
+        """Two requests take turns, so that one reads the other's results with no copy."""
+        self.requests = self.requests[::-1] or [self.model.create_infer_request() for _ in range(2)]
+        return list(self.requests[0].infer(inputs, share_inputs=True, share_outputs=True).values())
+
 
 WEIR = "weir"
-ENGINES: dict[str, Callable[[Setup], Engine]] = {
+ENGINES: dict[str, Callable[[Setup], Runner]] = {
     WEIR: Weir,
     "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,

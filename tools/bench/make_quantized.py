@@ -18,6 +18,7 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, q
 from onnxruntime.quantization.shape_inference import quant_pre_process
 
 from cases import Array, DataSet, find_data_sets, read_data_set, write_data_set
+from engines import ExactOnnxRuntime, Setup
 
 U8, S8 = QuantType.QUInt8, QuantType.QInt8
 # The format (None for scales that each run finds), and the types of activations and weights.
@@ -71,9 +72,10 @@ def make(source: Path, target: Path, form: str) -> None:
         for folder in find_data_sets(source)
     }
     quantize(source / "model.onnx", target / "model.onnx", form, next(iter(feeds.values())))
-    session = onnxruntime.InferenceSession(target / "model.onnx")
+    reference = ExactOnnxRuntime(Setup(target / "model.onnx", threads=1))
     for name, feed in feeds.items():
-        write_data_set(target / name, DataSet(list(feed.values()), session.run(None, feed)))
+        inputs = list(feed.values())
+        write_data_set(target / name, DataSet(inputs, reference.run(inputs)))
 
 
 def main() -> None:
