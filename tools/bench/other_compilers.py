@@ -25,6 +25,7 @@ IREE_FLAGS = [
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O3",
     "--iree-opt-data-tiling",
+    "--iree-llvmcpu-stack-allocation-limit=131072",  # its layer norms need more than the default
 ]
 
 
