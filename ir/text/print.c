@@ -520,8 +520,6 @@ static void print_checks(printer *p, const ir_check_list *checks)
 {
     for (size_t i = 0; i < checks->count; i++) {
         const ir_check *check = checks->items[i];
-        if (!strcmp(check->message, TEXT_SLICE_CHECK))
-            continue;
         state_origin(p, check->origin);
         buffer_printf(&p->line, "check %s", size_text(p, check->a));
         buffer_printf(&p->line, " %s %s %s",
@@ -578,11 +576,23 @@ static void print_inputs(printer *p)
     }
 }
 
+/* The parser asks for its slices' checks again, so neither they nor what only they need is shown.
+ */
+static ir_schedule schedule_what_is_shown(arena *a, const ir_graph *g)
+{
+    ir_graph *shown = ARENA_COPY(a, ir_graph, g, 1);
+    memset(&shown->checks, 0, sizeof shown->checks);
+    for (size_t i = 0; i < g->checks.count; i++)
+        if (strcmp(g->checks.items[i].message, TEXT_SLICE_CHECK) != 0)
+            VEC_PUSH(a, &shown->checks, g->checks.items[i]);
+    return ir_schedule_graph(a, shown);
+}
+
 void ir_print(buffer *out, const ir_graph *g, ir_print_style style)
 {
     arena *a = arena_new(out->arena);
     printer p = {.arena = a, .g = g, .style = style, .out = out, .line = {.arena = a}};
-    p.schedule = ir_schedule_graph(a, g);
+    p.schedule = schedule_what_is_shown(a, g);
     p.values = ARENA_ARRAY(a, const char *, g->nodes.count);
     buffer_printf(out, "weir %d\n", TEXT_VERSION);
     print_inputs(&p);

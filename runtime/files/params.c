@@ -164,8 +164,9 @@ static void take_sparse(reader *r, storage kind, named_array *array)
     array->sparse = sparse;
 
     /* A CSR array that was never filled has no row starts. */
-    bool starts_fit = start_count ? start_count == array->dims[0] + 1 : sparse->count == 0;
-    if (array->rank == 0 || (kind == CSR && (array->rank != 2 || !starts_fit))) {
+    bool is_sound_csr =
+        array->rank == 2 && (start_count ? start_count == array->dims[0] + 1 : sparse->count == 0);
+    if (array->rank == 0 || (kind == CSR && !is_sound_csr)) {
         fail(r, WEIR_BAD_FILE, at, "a sparse array's index does not fit its shape");
         return;
     }
