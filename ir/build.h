@@ -107,6 +107,9 @@ bool build_encloses(const ir_region *outer, const ir_region *inner);
 /* These are the constructors of ir/graph.h, but define the symbols that a rewritten graph's source
  * used. Given NULL for those, they make new ones. */
 const expr *build_bind(ir_graph *g, const ir_node *value, const expr *symbol);
+
+/* Whether a region around the check's own came to ask for the same. */
+bool build_is_checked_outside(const ir_graph *g, const ir_check *check);
 ir_region *build_begin_loop(ir_graph *g, const expr *iteration);
 const ir_node *build_carry(ir_graph *g, const ir_node *initial, uint32_t varying_axes,
                            const expr *const *kept_dims);

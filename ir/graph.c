@@ -98,6 +98,24 @@ static bool proves_less(expr_pool *p, const expr *a, const expr *b)
     return !expr_take_overflow(p) && expr_proves_at_most(p, next, b);
 }
 
+typedef struct {
+    uint32_t relation, a, b;
+} check_key;
+
+static check_key key_of_check(ir_relation relation, const expr *a, const expr *b)
+{
+    bool swapped = relation == IR_EQUAL && b->id < a->id;
+    return (check_key){relation, (swapped ? b : a)->id, (swapped ? a : b)->id};
+}
+
+bool build_is_checked_outside(const ir_graph *g, const ir_check *check)
+{
+    check_key key = key_of_check(check->relation, check->a, check->b);
+    const ir_check *latest = map_get(&g->interner->checks, &key, sizeof key);
+    return latest && latest->region != check->region &&
+           build_encloses(latest->region, check->region);
+}
+
 void ir_require(ir_graph *g, ir_relation relation, const expr *a, const expr *b, const char *format,
                 ...)
 {
@@ -108,9 +126,8 @@ void ir_require(ir_graph *g, ir_relation relation, const expr *a, const expr *b,
     if (expr_proves_at_most(p, a, b) && (!equality || expr_proves_at_most(p, b, a)))
         return;
 
-    bool swapped = equality && b->id < a->id;
-    const uint32_t key[] = {relation, (swapped ? b : a)->id, (swapped ? a : b)->id};
-    const ir_check *earlier = map_get(&g->interner->checks, key, sizeof key);
+    check_key key = key_of_check(relation, a, b);
+    const ir_check *earlier = map_get(&g->interner->checks, &key, sizeof key);
     if (earlier && build_encloses(earlier->region, g->region))
         return;
 
@@ -124,7 +141,7 @@ void ir_require(ir_graph *g, ir_relation relation, const expr *a, const expr *b,
     }
     ir_check check = {relation, a, b, message, g->origin, g->region};
     VEC_PUSH(g->arena, &g->checks, check);
-    map_put(g->arena, &g->interner->checks, key, sizeof key,
+    map_put(g->arena, &g->interner->checks, &key, sizeof key,
             ARENA_COPY(g->arena, ir_check, &check, 1));
 }
 

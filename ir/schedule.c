@@ -1,6 +1,8 @@
 /* Sorts live nodes and checks into their regions. */
 #include "ir/schedule.h"
 
+#include "ir/build.h"
+
 typedef struct definition_search {
     const ir_graph *g;
     const ir_region *region;
@@ -30,6 +32,8 @@ ir_schedule ir_schedule_graph(arena *a, const ir_graph *g)
     }
     for (size_t i = 0; i < g->checks.count; i++) {
         const ir_check *check = &g->checks.items[i];
+        if (build_is_checked_outside(g, check))
+            continue;
         definition_search search = {.g = g, .region = check->region};
         expr_visit_symbols(a, check->a, note_definition, &search);
         expr_visit_symbols(a, check->b, note_definition, &search);
