@@ -246,6 +246,15 @@ static inline const expr *ir_element_count(const ir_graph *g, const ir_node *nod
     return expr_product(g->exprs, node->dims, node->rank);
 }
 
+/* The count's bound cannot tell alone: that of two sizes which are never positive may be. */
+static inline bool ir_is_always_empty(const ir_graph *g, const ir_node *node)
+{
+    for (int axis = 0; axis < node->rank; axis++)
+        if (node->dims[axis]->high <= 0)
+            return true;
+    return ir_element_count(g, node)->high <= 0;
+}
+
 static inline const ir_node *ir_producer(const ir_node *node, ir_op op)
 {
     return node->op == op ? node : NULL;

@@ -87,7 +87,7 @@ static void schedule_nothing(cpu_kernel *c)
 
 static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_choice choice)
 {
-    if (ir_element_count(g, group->value)->high <= 0)
+    if (ir_is_always_empty(g, group->value))
         return (schedule){"empty", schedule_nothing};
     switch (group->kind) {
     case GROUP_ROW:

@@ -7,7 +7,7 @@ lowering_list gpu_schedule(arena *a, const ir_graph *g, const fusion_group *grou
                            const cuda_target *target)
 {
     gpu_scheduler s = {a, g, group, target, {0}};
-    if (ir_element_count(g, group->value)->high <= 0)
+    if (ir_is_always_empty(g, group->value))
         gpu_finish(&s, gpu_begin(&s, "empty", KIR_WARP), ir_size(g, 1));
     else if (group->kind == GROUP_ROW)
         gpu_schedule_rows(&s);

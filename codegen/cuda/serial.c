@@ -250,6 +250,6 @@ void gpu_schedule_scatter(gpu_scheduler *s)
 {
     gpu_finish(s, gpu_build_map(s, "map", copy_element), ir_size(s->g, 1));
     const ir_node *updates = s->group->value->inputs[2];
-    if (ir_element_count(s->g, updates)->high > 0)
+    if (!ir_is_always_empty(s->g, updates))
         schedule_lines(s, updates, scatter_by_thread, scatter_by_block);
 }
