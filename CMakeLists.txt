@@ -42,11 +42,12 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 # ---- Libraries ------------------------------------------------------------------------------
 
 # One internal archive per folder, which may use only the layers it names.
-function(weir_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+function(weir_layer folder)
+  get_filename_component(name ${folder} NAME)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_library(layer_${name} STATIC ${sources})
   target_include_directories(layer_${name} PUBLIC ${PROJECT_SOURCE_DIR}
-                             ${PROJECT_SOURCE_DIR}/${name}/include)
+                             ${PROJECT_SOURCE_DIR}/${folder}/include)
   target_link_libraries(layer_${name} PUBLIC ${ARGN})
 endfunction()
 
@@ -70,7 +71,7 @@ if(WEIR_COMPILER)
   weir_layer(codegen layer_passes) # whoever links it adds llvm_shared or llvm_embedded
   target_include_directories(layer_codegen SYSTEM PRIVATE ${llvm_include_dir})
   include(tools/cmake/device_header.cmake)
-  weir_layer(model layer_codegen layer_frontend)
+  weir_layer(tools/model layer_codegen layer_frontend)
 endif()
 include(tools/cmake/libraries.cmake)
 if(WEIR_COMPILER)

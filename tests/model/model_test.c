@@ -1,9 +1,9 @@
 /* A model compiles what its feeds call for, once, from any thread. */
-#include "model/program_table.h"
 #include "tests/frontend/writer.h"
 #include "tests/runtime/folder.h"
 #include "tests/runtime/test.h"
 #include "tests/runtime/threads.h"
+#include "tools/model/program_table.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -5,10 +5,11 @@
 function(weir_shared_library name output)
   cmake_parse_arguments(arg "" "" "LAYERS;LIBRARIES" ${ARGN})
   add_library(${name} SHARED)
-  foreach(layer ${arg_LAYERS})
+  foreach(folder ${arg_LAYERS})
+    get_filename_component(layer ${folder} NAME)
     target_sources(${name} PRIVATE $<TARGET_OBJECTS:layer_${layer}>)
     target_include_directories(${name} INTERFACE
-                               $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${layer}/include>)
+                               $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${folder}/include>)
   endforeach()
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
@@ -24,7 +25,7 @@ endfunction()
 
 weir_shared_library(libweir_rt weir_rt LAYERS runtime LIBRARIES ${runtime_libraries})
 if(WEIR_COMPILER)
-  weir_shared_library(libweir weir LAYERS runtime ir frontend passes codegen model
+  weir_shared_library(libweir weir LAYERS runtime ir frontend passes codegen tools/model
                       LIBRARIES ${runtime_libraries} llvm_embedded)
 endif()
 

@@ -54,7 +54,7 @@ foreach(name z zstd)
     list(TRANSFORM llvm_libraries REPLACE ".*/lib${name}\\.so.*" ${${name}_ARCHIVE})
   endif()
 endforeach()
-weir_shared_library(wheel_library weir_python LAYERS runtime ir frontend passes codegen model
+weir_shared_library(wheel_library weir_python LAYERS runtime ir frontend passes codegen tools/model
                     LIBRARIES wheel_command ${runtime_libraries} ${llvm_libraries})
 target_sources(wheel_library PRIVATE command/entry.c)
 target_link_options(wheel_library PRIVATE -static-libgcc LINKER:-Bsymbolic)

@@ -3,8 +3,8 @@
 
 #include "codegen/compile.h"
 #include "codegen/embed/embed.h"
-#include "model/model.h"
 #include "runtime/program.h"
+#include "tools/model/model.h"
 #include "tools/weir/console.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/settings.h"

@@ -1,10 +1,10 @@
 /* What a weir_model holds. */
-#ifndef WEIR_MODEL_MODEL_H
-#define WEIR_MODEL_MODEL_H
+#ifndef WEIR_TOOLS_MODEL_MODEL_H
+#define WEIR_TOOLS_MODEL_MODEL_H
 
 #include "frontend/job.h"
-#include "model/program_table.h"
-#include "model/source.h"
+#include "tools/model/program_table.h"
+#include "tools/model/source.h"
 
 #include <weir/model.h>
 

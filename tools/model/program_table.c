@@ -1,5 +1,5 @@
 /* A slot counts its visitors. One is replaced only by whoever closes it while it has none. */
-#include "model/program_table.h"
+#include "tools/model/program_table.h"
 
 static const int64_t CLOSED = (int64_t)1 << 32;
 

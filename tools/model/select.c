@@ -1,6 +1,6 @@
 /* Finds the program for a set of feeds, or has one thread compile it; and runs it. */
 #include "codegen/flight.h"
-#include "model/variant.h"
+#include "tools/model/variant.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* A few programs by key, from which the one that was least recently found makes way for another.
  * Any thread may use it at any time. It has no lock, so a fork strands one slot at worst. */
-#ifndef WEIR_MODEL_PROGRAM_TABLE_H
-#define WEIR_MODEL_PROGRAM_TABLE_H
+#ifndef WEIR_TOOLS_MODEL_PROGRAM_TABLE_H
+#define WEIR_TOOLS_MODEL_PROGRAM_TABLE_H
 
 #include "runtime/base/sync.h"
 

@@ -1,5 +1,5 @@
 /* Opens a model: imports it once, and notes what its inputs are and what they need. */
-#include "model/model.h"
+#include "tools/model/model.h"
 
 #include "codegen/options.h"
 

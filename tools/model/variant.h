@@ -1,8 +1,8 @@
 /* What one set of feeds makes of a model: which inputs are compiled in, and how. */
-#ifndef WEIR_MODEL_VARIANT_H
-#define WEIR_MODEL_VARIANT_H
+#ifndef WEIR_TOOLS_MODEL_VARIANT_H
+#define WEIR_TOOLS_MODEL_VARIANT_H
 
-#include "model/model.h"
+#include "tools/model/model.h"
 
 /* One declared input's part in a variant. */
 typedef struct variant_input {

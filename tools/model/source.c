@@ -1,5 +1,5 @@
 /* Copies a small file, and maps a large one and watches that it is not written over. */
-#include "model/source.h"
+#include "tools/model/source.h"
 
 #include "frontend/job.h"
 

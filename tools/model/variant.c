@@ -1,6 +1,6 @@
 /* Works out a variant and its key without allocating, since every call does so; and compiles one.
  */
-#include "model/variant.h"
+#include "tools/model/variant.h"
 
 #include "codegen/compile.h"
 #include "codegen/options.h"

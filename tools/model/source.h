@@ -1,6 +1,6 @@
 /* The bytes of a model, kept so that it can be imported again whatever becomes of its file. */
-#ifndef WEIR_MODEL_SOURCE_H
-#define WEIR_MODEL_SOURCE_H
+#ifndef WEIR_TOOLS_MODEL_SOURCE_H
+#define WEIR_TOOLS_MODEL_SOURCE_H
 
 #include "runtime/base/arena.h"
 #include "runtime/base/file.h"
