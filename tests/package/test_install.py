@@ -87,7 +87,8 @@ def test_no_description_names_the_place_it_came_from(prefix):
 @pytest.mark.parametrize(("language", "standard"), [("c", "c99"), ("c++", "c++11")])
 def test_each_header_stands_alone(prefix, compiler, language, standard):
     headers = sorted((prefix / "include").glob("weir/*.h"))
-    assert [h.name for h in headers] == sorted(h.name for h in ROOT.glob("*/include/weir/*.h"))
+    sources = [*ROOT.glob("*/include/weir/*.h"), *ROOT.glob("tools/*/include/weir/*.h")]
+    assert [h.name for h in headers] == sorted(h.name for h in sources)
     flags = "-pedantic", "-Wall", "-Wextra", "-fsyntax-only", f"-I{prefix}/include"
     for header in headers:
         source = f"#include <weir/{header.name}>\n"
