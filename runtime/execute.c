@@ -20,6 +20,7 @@
 enum {
     SUB_PLAN_NS = 20000,        /* a guess, since its sizes are not known until it starts */
     CANCELLATION_NS = 20000000, /* of a launch's work, between looks at whether to stop */
+    BURST_STEPS = 32,           /* after these, a guest may see that its own job has finished */
 };
 
 static task *start_plan(task *t, seat *s);
@@ -92,10 +93,8 @@ static task *finish_step(step_state *step, seat *s, weir_status status)
     plan_state *plan = step->plan;
     if (status)
         record_failure(step, status);
-    if (plan->is_in_order) {
-        bool is_last = status || position(step) + 1 == plan->row->steps.count;
-        return is_last ? plan_task(plan, end_plan) : &step[1].tiled.task;
-    }
+    if (plan->is_in_order)
+        return status || step->is_last ? plan_task(plan, end_plan) : &step[1].tiled.task;
 
     /* Every step leads to a sink, so only those need to be counted. */
     uint32_t count = step->row->successors.count;
@@ -156,15 +155,53 @@ static task *finish_launch(tiled_task *t, seat *s, weir_status status)
     return finish_step(step, s, status);
 }
 
+/* The launch that alone can follow `step`, if it is light and the run is going well. */
+static step_state *light_follower(step_state *step, const plan_state *plan, workspace *w)
+{
+    step_state *next = step + 1;
+    bool follows = plan->is_in_order ? !step->is_last : step->leads_only_to_next;
+    if (!follows || !next->kernel || next->work >= WORTH_SHARING_NS)
+        return NULL;
+    return sync_load(&w->has_failed) || sync_load(&w->run->is_cancelled) ? NULL : next;
+}
+
+/* Computes a light launch and its light followers, since returning to the pool after each would
+ * cost more than they do. */
+static task *run_burst(step_state *step, seat *s)
+{
+    const plan_state *plan = step->plan;
+    workspace *w = plan->workspace;
+    void *scratch = NULL;
+    int64_t room = -1;
+    for (int left = BURST_STEPS;; left--) {
+        weir_status status = launch_prepare(step);
+        if (!status && step->scratch_bytes > room) {
+            room = step->scratch_bytes;
+            status = seat_scratch(s, (size_t)room, &scratch);
+            if (status)
+                return finish_with_origin(step, s, status);
+        }
+        if (!status && step->tile_count)
+            status = launch_compute(step, scratch, 0, step->tile_count);
+        step_state *next = status || left == 1 ? NULL : light_follower(step, plan, w);
+        if (!next)
+            return finish_step(step, s, status);
+        step = next;
+    }
+}
+
 static task *start_launch(step_state *step, seat *s)
 {
     weir_run *run = step->plan->workspace->run;
+    bool is_light = step->work < WORTH_SHARING_NS;
+    if (is_light && !run->profile)
+        return run_burst(step, s);
     weir_status status = launch_prepare(step);
     if (status)
         return finish_step(step, s, status);
     if (run->profile)
         step->started_at = host_nanoseconds();
-    if (step->work < WORTH_SHARING_NS && step->tile_count)
+    if (is_light && step->tile_count)
         return finish_launch(&step->tiled, s, call_kernel(step, s, 0, step->tile_count));
     return tiles_run(s, &run->job, &step->tiled, step->tile_count,
                      (effort){step->work, step->plan->work});

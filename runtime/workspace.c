@@ -89,7 +89,11 @@ static void set_up_plan(workspace *w, const weir_program *program, size_t index)
         step->plan = plan;
         step->pending.value = step->row->predecessor_count;
         plan->sink_count += step->row->successors.count == 0;
-        plan->is_chain &= i + 1 == row->steps.count || precedes_next(e, row->steps.first + i);
+        bool leads_to_next = precedes_next(e, row->steps.first + i);
+        step->is_last = i + 1 == row->steps.count;
+        plan->is_chain &= step->is_last || leads_to_next;
+        step->leads_only_to_next = leads_to_next && step->row->successors.count == 1 &&
+                                   step->row[1].predecessor_count == 1;
         if (step->row->kind == FORMAT_STEP_LAUNCH && !program->cuda) {
             const format_kernel *kernel = &e->kernels[e->launches[step->row->row].kernel];
             step->kernel = (format_kernel_function *)((char *)program->code.bytes + kernel->offset);

@@ -24,13 +24,15 @@ typedef struct step_state {
     int64_t *dims;
     int64_t scratch_bytes, tile_count;
     uint64_t
-        layout; /* its plan's when the five above were set, or 0 if they change with each run */
+        layout;   /* its plan's when the five above were set, or 0 if they change with each run */
+    int64_t work; /* estimated nanoseconds on one thread */
+    bool is_last; /* of its plan */
+    bool leads_only_to_next; /* and the next waits for no other */
 
     const format_step *row;
     plan_state *plan;
     atomic_word pending; /* predecessors that have not finished; whoever ends it rearms it */
     weir_status failure;
-    int64_t work;       /* estimated nanoseconds on one thread */
     int64_t started_at; /* for the profile */
     bool choice;        /* of a branch */
 } step_state;
