@@ -120,6 +120,8 @@ static const expr *estimate_bytes(const ir_graph *g, const fusion_group *group)
         expr_scale(p, ir_element_count(g, group->value), (int64_t)dtype_size(group->value->dtype));
     for (size_t i = 0; i < group->reads.count; i++) {
         const ir_node *read = group->reads.items[i];
+        if (group->transformed_weights && read == group->anchor->inputs[1])
+            continue; /* only for patches that are not finite */
         total = expr_add(
             p, total,
             expr_scale(p, elements_read(g, group, read), (int64_t)dtype_size(read->dtype)));

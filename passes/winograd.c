@@ -1,6 +1,10 @@
 /* When Winograd's method pays, and its transform of the weights. */
 #include "passes/winograd.h"
 
+#include "passes/winograd_bounds.h"
+
+#include <math.h>
+
 enum {
     /* In all groups. A narrower input would gain too, but keeps an error relative to each output.
      */
@@ -48,8 +52,9 @@ bool winograd_is_wide(const ir_node *x, int64_t channels, int64_t vector_bytes)
 
 static bool is_candidate(const ir_node *conv, int64_t vector_bytes)
 {
-    if (conv->op != IR_CONV || conv->dtype != WEIR_F32 || conv->rank > 4 || !conv->product.panel ||
-        conv->product.widens)
+    weir_dtype factors = conv->inputs[0]->dtype;
+    if (conv->op != IR_CONV || factors != (conv->product.widens ? WEIR_I16 : WEIR_F32) ||
+        conv->rank > 4 || !conv->product.panel)
         return false;
     int long_axes = 0;
     int64_t taps = 1, filters = conv->dims[conv->rank - 1]->value / conv->product.groups;
@@ -95,56 +100,96 @@ static bool pays(const ir_graph *g, const ir_node *conv, int points)
 
 /* The weight of a tap at a point: its power of the point, over the point's distances to the rest.
  */
-static double filter_coefficient(winograd_axis axis, int point, int three, int tap)
+static double filter_coefficient(winograd_axis axis, bool is_whole, int point, int three, int tap)
 {
-    double near = axis.points == WINOGRAD_SMALL ? 1 : WINOGRAD_NEAR;
-    const double points[] = {0, near, -near, WINOGRAD_FAR, -WINOGRAD_FAR};
+    double near = is_whole || axis.points == WINOGRAD_SMALL ? 1 : WINOGRAD_NEAR;
+    double far = is_whole ? 2 : WINOGRAD_FAR, scale = is_whole ? winograd_scale(axis.points) : 1;
+    const double points[] = {0, near, -near, far, -far};
     tap -= three * WINOGRAD_TAPS;
     if (tap < 0 || tap >= WINOGRAD_TAPS)
         return 0;
     if (point == axis.points - 1)
-        return axis.points == 1 || tap == WINOGRAD_TAPS - 1;
+        return axis.points > 1 && tap < WINOGRAD_TAPS - 1  ? 0
+               : is_whole && axis.points == WINOGRAD_LARGE ? scale / 2
+                                                           : scale;
     double coefficient = tap == 0 ? 1 : tap == 1 ? points[point] : points[point] * points[point];
     for (int other = 0; other < axis.points - 1; other++)
         if (other != point)
             coefficient /= points[point] - points[other];
-    return coefficient;
+    return is_whole ? round(coefficient * scale) : coefficient;
 }
 
 /* [point and three, tap] */
-static const ir_node *filter_transform(ir_graph *g, winograd_axis down, winograd_axis across)
+static const ir_node *filter_transform(ir_graph *g, winograd_axis down, winograd_axis across,
+                                       bool is_whole)
 {
     int threes = down.threes * across.threes, rows = down.points * across.points * threes;
     int taps = (int)(down.taps * across.taps);
     float *elements = ARENA_ARRAY(g->arena, float, (size_t)rows *(size_t)taps);
     for (int i = 0; i < rows * taps; i++) {
         int point = i / taps / threes, three = i / taps % threes, tap = i % taps;
-        double vertical = filter_coefficient(down, point / across.points, three / across.threes,
-                                             tap / (int)across.taps);
+        double vertical = filter_coefficient(down, is_whole, point / across.points,
+                                             three / across.threes, tap / (int)across.taps);
         elements[i] =
-            (float)(vertical * filter_coefficient(across, point % across.points,
+            (float)(vertical * filter_coefficient(across, is_whole, point % across.points,
                                                   three % across.threes, tap % (int)across.taps));
     }
     return ir_const(g, WEIR_F32, 2, (const int64_t[]){rows, taps}, elements);
 }
 
+/* The largest patch that pays, or 0. */
+static int choose_points(ir_graph *g, const ir_node *conv)
+{
+    int axis_count = 0;
+    for (int axis = 0; axis < conv->rank - 2; axis++)
+        axis_count += conv->product.axes[axis].taps > 1;
+    conv_bounds bounds = {0};
+    if (conv->product.widens && (pays(g, conv, WINOGRAD_LARGE) || pays(g, conv, WINOGRAD_SMALL)))
+        bounds = winograd_bounds_of(g, conv);
+    for (int points = WINOGRAD_LARGE; points >= WINOGRAD_SMALL; points -= 2)
+        if (pays(g, conv, points) && winograd_is_exact(bounds, points, axis_count))
+            return points;
+    return 0;
+}
+
+/* Floats keep the plain weights too, for patches that are not finite. Integers have none. */
+static void read_transformed_weights(arena *a, fusion_group *group)
+{
+    const ir_node *weights = group->anchor->inputs[1];
+    bool is_needed = !group->anchor->product.widens;
+    for (size_t i = 0; i < group->members.count; i++) {
+        const ir_node *member = group->members.items[i];
+        for (int j = 0; j < member->input_count && member != group->anchor; j++)
+            is_needed |= member->inputs[j] == weights;
+    }
+    for (size_t i = 0; i < group->reads.count && !is_needed; i++) {
+        if (group->reads.items[i] == weights) {
+            group->reads.items[i] = group->transformed_weights;
+            return;
+        }
+    }
+    VEC_PUSH(a, &group->reads, group->transformed_weights);
+}
+
 void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes)
 {
     const ir_node *conv = group->anchor;
-    if (!group->has_stored_weights || !is_candidate(conv, vector_bytes))
-        return;
-    int points = pays(g, conv, WINOGRAD_LARGE) ? WINOGRAD_LARGE : WINOGRAD_SMALL;
-    if (!pays(g, conv, points))
+    bool may = group->has_stored_weights && is_candidate(conv, vector_bytes);
+    int points = may ? choose_points(g, conv) : 0;
+    if (!points)
         return;
 
     const ir_node *weights = conv->inputs[1];
-    const ir_node *transform = filter_transform(g, winograd_axis_of(g, conv, 0, points),
-                                                winograd_axis_of(g, conv, 1, points));
+    weir_dtype dtype = weights->dtype;
+    const ir_node *transform =
+        filter_transform(g, winograd_axis_of(g, conv, 0, points),
+                         winograd_axis_of(g, conv, 1, points), conv->product.widens);
     const expr *panels = expr_product(g->exprs, weights->dims, 2), *taps = transform->dims[1];
-    const expr *columns = ir_size(g, winograd_channels(conv) * conv->product.panel);
+    const expr *columns = expr_product(g->exprs, weights->dims + weights->rank - 2, 2);
     transform = ir_broadcast(g, transform, 3, (const expr *[]){panels, transform->dims[0], taps});
     weights = ir_reshape(g, weights, 3, (const expr *[]){panels, taps, columns});
     group->winograd_points = points;
-    group->transformed_weights = ir_matmul(g, transform, weights);
-    VEC_PUSH(a, &group->reads, group->transformed_weights);
+    group->transformed_weights =
+        ir_cast(g, ir_matmul(g, transform, ir_cast(g, weights, WEIR_F32)), dtype);
+    read_transformed_weights(a, group);
 }

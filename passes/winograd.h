@@ -4,7 +4,10 @@
  * input and filter as polynomials at six points: 0, +-WINOGRAD_NEAR, +-WINOGRAD_FAR and infinity.
  * These round less than the usual +-1 and +-2, and are exact in binary. F(2, 3) has 4 products in
  * place of 6, at 0, +-1 and infinity, and smaller weights. A longer filter is taken in threes,
- * which act as more channels, and in two dimensions the savings multiply. */
+ * which act as more channels, and in two dimensions the savings multiply.
+ *
+ * Integers take the usual points, and weights scaled to be whole. Their sums are exact in wrapping
+ * arithmetic, where only the scale's factors of two cost range. */
 #ifndef WEIR_PASSES_WINOGRAD_H
 #define WEIR_PASSES_WINOGRAD_H
 
@@ -13,6 +16,13 @@
 enum { WINOGRAD_TAPS = 3, WINOGRAD_SMALL = 4, WINOGRAD_LARGE = 6 }; /* the last two count points */
 #define WINOGRAD_NEAR 0.625
 #define WINOGRAD_FAR 1.5
+
+/* By which integer sums come out too large, for each axis. The large patch leaves half of that at
+ * infinity to the output's transform, so that the weights fit in i16. */
+static inline int winograd_scale(int points)
+{
+    return points == WINOGRAD_LARGE ? 24 : points == WINOGRAD_SMALL ? 2 : 1;
+}
 
 /* A patch along its height or width. An axis of one tap has one point, as has a height that a 1-D
  * convolution lacks. */
@@ -33,7 +43,7 @@ bool winograd_is_wide(const ir_node *x, int64_t channels, int64_t vector_bytes);
  * not change. */
 void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes);
 
-/* Of one group. */
+/* Of one group. A pair of i16 counts as one. */
 static inline int64_t winograd_channels(const ir_node *conv)
 {
     return conv->inputs[1]->dims[conv->inputs[1]->rank - 2]->value;

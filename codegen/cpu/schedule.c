@@ -99,7 +99,8 @@ static schedule schedule_for(const ir_graph *g, const fusion_group *group, loop_
     case GROUP_ANCHOR:
         assert(group->anchor);
         if (group->transformed_weights)
-            return (schedule){"winograd", cpu_schedule_winograd};
+            return (schedule){group->anchor->product.widens ? "winograd_int16" : "winograd",
+                              cpu_schedule_winograd};
         /* Layout packs the weights of every other convolution. */
         if (group->anchor->op == IR_CONV && !group->anchor->product.panel)
             return (schedule){cpu_product_name(group->anchor), cpu_schedule_depthwise};

@@ -3,7 +3,7 @@
  * A block of patches is transformed into scratch, multiplied there at each point, and
  * transformed back on its way to the epilogue. The transforms mix neighbouring pixels, so a patch
  * whose result is not finite is computed again directly: NaN and infinity reach only the outputs
- * whose taps see them. */
+ * whose taps see them. A pair of i16 takes the place of a float. */
 #include "passes/winograd.h"
 
 #include "codegen/cpu/tile.h"
@@ -38,6 +38,8 @@ typedef struct {
     int points;
     kir_value from[WINOGRAD_LARGE], to[WINOGRAD_LARGE];
     bool is_output;
+    weir_dtype dtype;
+    int scale;        /* of integer results, if it is time to remove that */
     kir_value poison; /* a variable that becomes NaN if a result is not finite; optional */
 } line;
 
@@ -48,10 +50,12 @@ static void transform_vectors(cpu_kernel *c, const expr *channel, void *context)
     kir_builder *k = &l->k;
     kir_value given[WINOGRAD_LARGE] = {0}, results[WINOGRAD_LARGE] = {0};
     for (int i = 0; i < at->points; i++)
-        given[i] = lower_load(l, WEIR_F32, at->from[i], channel, false);
+        given[i] = lower_load(l, at->dtype, at->from[i], channel, false);
     winograd_transform(k, at->points, at->is_output, given, results);
     for (int i = 0; i < at->points - (at->is_output ? 2 : 0); i++) {
-        lower_store(l, WEIR_F32, at->to[i], channel, results[i]);
+        if (at->scale)
+            results[i] = winograd_unscale(k, results[i], at->scale);
+        lower_store(l, at->dtype, at->to[i], channel, results[i]);
         if (!at->poison)
             continue;
         kir_value zero = kir_bits(k, kir_type_of(k, results[i]), 0);
@@ -82,7 +86,10 @@ static const expr *for_lines(const winograd *w, kir_value patch, int64_t pitch, 
 
 static void end_lines(const winograd *w, int64_t length, line *at)
 {
-    cpu_vector_loop(w->s.c, ir_size(w->s.c->l.g, length), w->s.vector.lanes, transform_vectors, at);
+    at->dtype = (at->is_output ? w->s.anchor : w->s.anchor->inputs[0])->dtype;
+    int step = (int)(sizeof(float) / dtype_size(at->dtype));
+    cpu_vector_loop(w->s.c, ir_size(w->s.c->l.g, length * step), w->s.vector.lanes * step,
+                    transform_vectors, at);
     kir_end(&w->s.c->l.k);
 }
 
@@ -124,7 +131,7 @@ static kir_value input_address(const winograd *w, const expr *const corner[3],
         pixel = expr_add(p, expr_mul(p, pixel, axis->input_size), place);
     }
     const expr *offset =
-        expr_add(p, expr_mul(p, pixel, x->dims[x->rank - 1]), expr_scale(p, w->group, w->channels));
+        expr_scale(p, expr_add(p, expr_mul(p, pixel, w->s.batches), w->group), w->channels);
     kir_value address = lower_address(l, lower_buffer(l, ir_storage(x)), offset, sizeof(float));
     return inside ? kir_select(&l->k, inside, address, w->zeros) : address;
 }
@@ -157,7 +164,7 @@ static void gather_patch(const winograd *w, const expr *number, kir_value patch)
     kir_end(&l->k);
 }
 
-/* Leaves the results in w->pixels, and returns whether any is not finite. */
+/* Leaves the results in w->pixels, and returns whether any is not finite, if they are floats. */
 static kir_value untransform_patch(const winograd *w, kir_value patch)
 {
     lowering *l = &w->s.c->l;
@@ -169,13 +176,18 @@ static kir_value untransform_patch(const winograd *w, kir_value patch)
         end_lines(w, w->s.width, &at);
     }
 
-    at.poison = kir_variable(k, kir_bits(k, w->s.vector, 0));
+    if (w->s.anchor->product.widens)
+        at.scale = winograd_scale(w->axes[0].points) * winograd_scale(w->axes[1].points);
+    else
+        at.poison = kir_variable(k, kir_bits(k, w->s.vector, 0));
     int axis = w->axes[1].points > 1, outputs = w->axes[axis].outputs;
     const expr *other = for_lines(w, patch, w->sum_pitch, axis, w->axes[!axis].outputs, &at);
     for (int i = 0; i < outputs; i++)
         at.to[i] =
             kir_offset(k, lower_address(l, w->pixels, other, outputs * row_bytes), i * row_bytes);
     end_lines(w, w->s.width, &at);
+    if (!at.poison)
+        return KIR_NO_VALUE;
     kir_value poison = kir_get(k, at.poison);
     return kir_any(k, kir_not(k, kir_binary(k, IR_EQ, poison, poison)));
 }
@@ -206,11 +218,13 @@ static void finish_patch(const winograd *w, const expr *number, const expr *pane
     register_tile t = tile_of(s);
     t.entries = w->entries;
     t.sums = lower_address(l, w->pixels, within, product_row_bytes(s));
-    kir_if(k, is_poisoned);
-    t.panels[0] = product_packed_panel(s, w->group, panel);
-    product_locate_row(s, w->group, row, t.entries);
-    tile_multiply(&t);
-    kir_end(k);
+    if (is_poisoned) {
+        kir_if(k, is_poisoned);
+        t.panels[0] = product_packed_panel(s, w->group, panel);
+        product_locate_row(s, w->group, row, t.entries);
+        tile_multiply(&t);
+        kir_end(k);
+    }
 
     product_finish_row(s, w->group, row, panel, t.sums);
     kir_end(k);

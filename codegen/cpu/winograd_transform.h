@@ -8,4 +8,7 @@
 void winograd_transform(kir_builder *k, int points, bool is_output, const kir_value *given,
                         kir_value *out);
 
+/* Divides i32 that are multiples of `scale`, though they may have wrapped. */
+kir_value winograd_unscale(kir_builder *k, kir_value sums, int scale);
+
 #endif

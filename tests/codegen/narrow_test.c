@@ -249,6 +249,59 @@ static void convolutions_are_exact(void **state)
     }
 }
 
+static void wide_convolutions_are_exact_by_winograd(void **state)
+{
+    /* clang-format off */
+    static const struct {
+        const char *why;
+        bool is_extreme;
+        int64_t height, width, channels, filters, groups, taps[2], dilation;
+        format left, right;
+        const char *best;
+    } cases[] = {
+        {"large patches", false, 11, 15, 33, 19, 1, {3, 3}, 1, {U8, ONE, ONE}, {I8, NONE, COLUMNS}, "conv_int8"},
+        {"weights with zero points", false, 12, 11, 32, 16, 1, {3, 3}, 1, {I8, GIVEN, NONE}, {U8, COLUMNS, NONE}, "winograd_int16"},
+        {"small patches, in groups", false, 6, 7, 66, 34, 2, {3, 3}, 1, {U8, NONE, NONE}, {I8, NONE, NONE}, "conv_int8"},
+        {"five by five, dilated", false, 14, 9, 32, 16, 1, {5, 5}, 2, {U8, NONE, NONE}, {I8, NONE, NONE}, "conv_int8"},
+        {"along one axis", false, 1, 120, 128, 64, 1, {1, 3}, 1, {U8, NONE, NONE}, {I8, NONE, NONE}, "conv_int8"},
+        {"the largest sums that large patches hold", true, 12, 12, 114, 16, 1, {3, 3}, 1, {U8, NONE, NONE}, {I8, NONE, NONE}, "conv_int8"},
+        {"sums too large for large patches", true, 12, 12, 116, 16, 1, {3, 3}, 1, {U8, NONE, NONE}, {I8, NONE, NONE}, "conv_int8"},
+        {"weights too large for large patches", true, 12, 12, 32, 16, 1, {3, 3}, 1, {U8, NONE, NONE}, {U8, NONE, NONE}, "winograd_int16"},
+    };
+    /* clang-format on */
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        __typeof__(cases[0]) c = cases[i];
+        trial t = new_trial(state, c.why, i);
+        t.is_extreme = c.is_extreme;
+        const ir_node *x =
+            operand(&t, c.left.dtype, 4, (int64_t[]){1, c.height, c.width, c.channels}, 7);
+        const ir_node *weights =
+            operand(&t, c.right.dtype, 4,
+                    (int64_t[]){c.taps[0], c.taps[1], c.channels / c.groups, c.filters}, -1);
+        ir_conv_axis axes[2];
+        for (int axis = 0; axis < 2; axis++) {
+            const expr *low = ir_size(t.g, c.taps[axis] / 2 * c.dilation);
+            axes[axis] = (ir_conv_axis){c.taps[axis], 1, c.dilation, 1, low, low};
+        }
+        x = values(&t, x, c.left);
+        weights = values(&t, weights, c.right);
+        expect_exact(&t, ir_conv(t.g, x, weights, axes, c.groups), c.best, "winograd_int16");
+    }
+}
+
+/* Pairs that were not made from bytes may overflow a transform. */
+static void convolutions_of_any_i16_stay_direct(void **state)
+{
+    trial t = new_trial(state, "i16 over their whole range", 0);
+    const ir_node *x = operand(&t, U8, 4, (int64_t[]){1, 12, 12, 32}, 0);
+    x = nn_with_scalar(t.g, IR_MUL, ir_cast(t.g, x, WEIR_I16), 257);
+    const ir_node *weights =
+        ir_cast(t.g, operand(&t, I8, 4, (int64_t[]){3, 3, 32, 16}, -1), WEIR_I16);
+    ir_conv_axis axis = {3, 1, 1, 1, ir_size(t.g, 1), ir_size(t.g, 1)};
+    expect_exact(&t, ir_conv_widening(t.g, x, weights, (ir_conv_axis[]){axis, axis}, 1, NULL),
+                 "conv_int16", "conv_int16");
+}
+
 /* Signed levels that one product rounds, and that the next one and a sum both read. */
 static void layers_pass_levels_on(void **state)
 {
@@ -379,6 +432,8 @@ int main(void)
         EXAMPLE_TEST(matrix_products_are_exact),
         EXAMPLE_TEST(two_inputs_multiply_exactly),
         EXAMPLE_TEST(convolutions_are_exact),
+        EXAMPLE_TEST(wide_convolutions_are_exact_by_winograd),
+        EXAMPLE_TEST(convolutions_of_any_i16_stay_direct),
         EXAMPLE_TEST(layers_pass_levels_on),
         EXAMPLE_TEST(pools_keep_their_values),
         EXAMPLE_TEST(weights_stay_in_their_codes),
