@@ -8,11 +8,15 @@
 
 TEMPLATE int32_t load(weir_dtype dtype, const char *element)
 {
-    if (dtype != WEIR_I32)
+    if (dtype == WEIR_I8 || dtype == WEIR_U8)
         return dtype == WEIR_I8 ? *(const int8_t *)element : *(const uint8_t *)element;
-    int32_t value;
-    memcpy(&value, element, sizeof value);
-    return value;
+    int16_t half = 0;
+    int32_t whole = 0;
+    if (dtype == WEIR_I16)
+        memcpy(&half, element, sizeof half);
+    else
+        memcpy(&whole, element, sizeof whole);
+    return dtype == WEIR_I16 ? half : whole;
 }
 
 TEMPLATE void store(weir_dtype dtype, char *element, uint32_t bits)
@@ -21,7 +25,7 @@ TEMPLATE void store(weir_dtype dtype, char *element, uint32_t bits)
     if (dtype == WEIR_F32)
         memcpy(element, &real, sizeof real);
     else
-        memcpy(element, &bits, dtype == WEIR_I32 ? sizeof bits : 1);
+        memcpy(element, &bits, dtype == WEIR_I32 ? sizeof bits : dtype == WEIR_I16 ? 2 : 1);
 }
 
 TEMPLATE uint32_t apply(ir_op op, int32_t a, int32_t b)
@@ -71,6 +75,7 @@ TEMPLATE void loop(ir_op op, weir_dtype from, weir_dtype to, array_row row)
     LOOP(shr, IR_SHR, from, from)    \
     LOOP(less, IR_LT, from, BOOL)    \
     LOOP(equal, IR_EQ, from, BOOL)   \
+    LOOP(to_i16, IR_CAST, from, I16) \
     LOOP(widen, IR_CAST, from, I32)  \
     LOOP(to_float, IR_CAST, from, F32)
 
@@ -83,7 +88,21 @@ TEMPLATE void loop(ir_op op, weir_dtype from, weir_dtype to, array_row row)
 
 EACH_LOOP(DEFINE, U8)
 EACH_LOOP(DEFINE, I8)
+EACH_LOOP(DEFINE, I16)
 EACH_LOOP(DEFINE, I32)
+
+static void to_i16_F32(__attribute__((unused)) const void *node, const array_row *row)
+{
+    for (int64_t i = 0; i < row->length; i++) {
+        float x;
+        memcpy(&x, row->data[1] + i * row->steps[1], sizeof x);
+        int32_t whole = x >= INT16_MAX  ? INT16_MAX
+                        : x > INT16_MIN ? (int32_t)x
+                        : x < 0         ? INT16_MIN
+                                        : 0;
+        store(WEIR_I16, row->data[0] + i * row->steps[0], (uint32_t)whole);
+    }
+}
 
 array_row_function *integer_row_function(const ir_node *node)
 {
@@ -91,7 +110,8 @@ array_row_function *integer_row_function(const ir_node *node)
         ir_op op;
         weir_dtype from, to;
         array_row_function *function;
-    } loops[] = {EACH_LOOP(LIST, U8) EACH_LOOP(LIST, I8) EACH_LOOP(LIST, I32)};
+    } loops[] = {EACH_LOOP(LIST, U8) EACH_LOOP(LIST, I8) EACH_LOOP(LIST, I16) EACH_LOOP(LIST, I32)
+                     LIST(to_i16, IR_CAST, F32, I16)};
     for (size_t i = 0; i < COUNT_OF(loops); i++)
         if (loops[i].op == node->op && loops[i].from == node->inputs[0]->dtype &&
             loops[i].to == node->dtype)
