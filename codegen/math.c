@@ -97,10 +97,61 @@ static kir_value saturate(kir_builder *k, kir_value x, weir_dtype to)
     return kir_select(k, kir_binary(k, IR_EQ, x, x), whole, zero);
 }
 
+static const kir_instruction *made_by(const kir_builder *k, kir_value x, kir_op op)
+{
+    const kir_instruction *made = &k->kernel.code.items[x];
+    return made->op == op ? made : NULL;
+}
+
+/* Of `op` with a constant second operand, which it also gives. */
+static kir_value first_operand(const kir_builder *k, kir_value x, ir_op op, double *out_constant)
+{
+    const kir_instruction *made = made_by(k, x, KIR_ARITHMETIC);
+    const kir_instruction *second =
+        made && made->immediate == op ? made_by(k, made->b, KIR_CONSTANT) : NULL;
+    if (!second)
+        return KIR_NO_VALUE;
+    *out_constant = dtype_load_double(second->type.dtype, &second->immediate);
+    return made->a;
+}
+
+/* The f32 that `saturate` made a u8 from, if that was already whole and `x` is the u8 as an i32.
+ * A quantised model goes there and back between any two operators. */
+static kir_value level_as_float(const kir_builder *k, kir_value x)
+{
+    static const weir_dtype way_back[] = {WEIR_I32, WEIR_U8, WEIR_I32};
+    for (size_t i = 0; i < COUNT_OF(way_back); i++) {
+        const kir_instruction *made = made_by(k, x, KIR_CONVERT);
+        if (!made || made->type.dtype != way_back[i])
+            return KIR_NO_VALUE;
+        x = made->a;
+    }
+    double high = 0, low = 0, zero = 0;
+    kir_value raised = first_operand(k, x, IR_MIN, &high);
+    kir_value level = first_operand(k, raised, IR_MAX, &low);
+    kir_value rounded = first_operand(k, level, IR_ADD, &zero);
+    const kir_instruction *made = made_by(k, rounded ? rounded : level, KIR_ARITHMETIC);
+    bool is_whole = made && made->immediate == IR_ROUND && zero == floor(zero);
+    return is_whole && low == 0 && high == UINT8_MAX && made->type.dtype == WEIR_F32 ? x
+                                                                                     : KIR_NO_VALUE;
+}
+
+static kir_value i32_to_f32(kir_builder *k, kir_value x)
+{
+    double zero = 0;
+    kir_value shifted = first_operand(k, x, IR_SUB, &zero);
+    kir_value level = level_as_float(k, shifted ? shifted : x);
+    if (!level || fabs(zero) > UINT8_MAX)
+        return kir_convert(k, x, WEIR_F32);
+    return shifted ? kir_with(k, IR_SUB, level, zero) : level;
+}
+
 kir_value math_cast(kir_builder *k, weir_dtype from, weir_dtype to, kir_value x)
 {
     if (from == to)
         return x;
+    if (from == WEIR_I32 && to == WEIR_F32)
+        return i32_to_f32(k, x);
     if (to == WEIR_BOOL)
         return is_nonzero(k, x);
     if (dtype_is_float(from) && dtype_is_integer(to))

@@ -8,6 +8,7 @@
 #include "passes/codes.h"
 #include "passes/layout.h"
 #include "passes/levels.h"
+#include "passes/requantize.h"
 
 #include <math.h>
 
@@ -258,6 +259,11 @@ static const ir_node *narrow_node(ir_rewriter *r, const ir_node *node, const ir_
         return read_unsigned(g, inputs[0]);
     if (node->op == IR_REDUCE && node->reduce.combine == IR_MAX && inputs[0]->op == IR_WINDOW)
         return pool_levels(g, node, inputs[0]);
+    if (node->op == IR_ROUND && node->inputs[0]->op == IR_DIV) {
+        bool is_alone = r->uses[node->inputs[0]->inputs[0]->id] == 1;
+        const ir_node *scaled = requantize_quotient(g, inputs[0], is_alone);
+        return scaled ? ir_unary(g, IR_ROUND, scaled) : NULL;
+    }
     if (node->op == IR_GATHER)
         return keep_table_coded(g, inputs[0], inputs[1], node->axis);
     if (ir_op_family(node->op) != IR_ANCHOR || node->product.panel)

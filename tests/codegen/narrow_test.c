@@ -8,6 +8,7 @@
 #include "runtime/program.h"
 #include "tests/codegen/example.h"
 #include "tests/codegen/host_targets.h"
+#include "tests/codegen/kernel_check.h"
 #include "tests/runtime/test.h"
 
 #include <math.h>
@@ -319,6 +320,62 @@ static void layers_pass_levels_on(void **state)
     expect_exact(&t, x, "matmul_int8", "matmul_int16");
 }
 
+/* With scales that are not powers of two, only a value next to a tie may go to another level. */
+static void levels_move_only_at_ties(void **state)
+{
+    for (size_t form = 0; form < 4; form++) {
+        trial t = new_trial(state, "a division moved into constants", form);
+        ir_graph *g = t.g;
+        const ir_node *x = operand(&t, U8, 2, (int64_t[]){40, 24}, 1);
+        const ir_node *weights = operand(&t, I8, 2, (int64_t[]){24, 24}, -1);
+        x = nn_dequantize(g, x, ir_scalar(g, WEIR_F32, 0.03), ir_integer(g, U8, 121));
+        weights = nn_dequantize(g, weights, ir_scalar(g, WEIR_F32, 0.0007), NULL);
+        const ir_node *bias = operand(&t, WEIR_F32, 1, (int64_t[]){24}, -1);
+        const ir_node *y = nn_binary(g, IR_SUB, ir_matmul(g, x, weights), bias);
+        y = form == 0   ? y
+            : form == 1 ? nn_clamp(g, ir_binary(g, IR_ADD, y, x), -1.5, 2)
+            : form == 2 ? ir_binary(g, IR_MUL, y, x)
+                        : nn_scalar_with(g, IR_SUB, 1, y);
+        const ir_node *quotient = nn_with_scalar(g, IR_DIV, y, 0.037);
+        ir_add_output(g, "levels", ir_unary(g, IR_ROUND, quotient));
+        weir_program *program;
+        weir_tensor *got, *expected[2];
+        cpu_target targets[MAX_KINDS];
+        size_t last = list_targets(targets) - 1;
+        weir_options options = {.targets = {.items = {targets[last]}, .count = 1}};
+        mapping file;
+        ASSERT_OK(compile_to_bytes(g, &options, &file));
+        ASSERT_OK(program_from_bytes(file, &program));
+        ASSERT_OK(weir_call(NULL, program, t.inputs, 1, &got, 1));
+        ir_add_output(g, "quotient", quotient);
+        ASSERT_OK(ir_evaluate(g, t.inputs, 1, expected));
+        const float *levels = weir_tensor_data(got), *exact = weir_tensor_data(expected[1]);
+        for (int i = 0; i < 40 * 24; i++)
+            assert_true(levels[i] == floorf(levels[i]) && fabsf(levels[i] - exact[i]) < 0.501f);
+        weir_tensor *all[] = {got, expected[0], expected[1], t.inputs[0]};
+        for (size_t i = 0; i < COUNT_OF(all); i++)
+            weir_tensor_release(all[i]);
+        weir_program_release(program);
+    }
+}
+
+#define THERE_AND_BACK(level)                                                      \
+    "input x: f32[n], d: i64[n] q = div(mul(x, 37.3), cast(div(d, 200000), f32)) " \
+    "output y = cast(sub(cast(cast(" level ", u8), i32), 9), f32)"
+
+/* Quotients here are also infinite, NaN and out of range. */
+static void levels_return_to_floats_exactly(void **state)
+{
+    (void)state;
+    static const kernel_case cases[] = {
+        {"with a zero point", THERE_AND_BACK("add(round(q), 200.0)"), "n=301", "map"},
+        {"without one", THERE_AND_BACK("round(q)"), "n=301", "map"},
+        {"a fraction that the cast drops", THERE_AND_BACK("add(round(q), 0.5)"), "n=301", "map"},
+        {"not rounded", THERE_AND_BACK("add(q, 3.0)"), "n=301", "map"},
+    };
+    CHECK_ON_CPU(cases, "f32", 0);
+}
+
 static void pools_keep_their_values(void **state)
 {
     static const struct {
@@ -435,6 +492,8 @@ int main(void)
         EXAMPLE_TEST(wide_convolutions_are_exact_by_winograd),
         EXAMPLE_TEST(convolutions_of_any_i16_stay_direct),
         EXAMPLE_TEST(layers_pass_levels_on),
+        EXAMPLE_TEST(levels_move_only_at_ties),
+        EXAMPLE_TEST(levels_return_to_floats_exactly),
         EXAMPLE_TEST(pools_keep_their_values),
         EXAMPLE_TEST(weights_stay_in_their_codes),
         EXAMPLE_TEST(bf16_products_are_exact_where_factors_are),

@@ -97,6 +97,9 @@ TEST(casts_saturate_wrap_and_round_once)
 {
     EXPECT_EXAMPLES(
         EXAMPLE("cast(a, i8)", "i8[5](0, 127, -128, -1, 1)", "f32[5](nan, 300, -inf, -1.9, 1.9)"),
+        EXAMPLE("cast(a, i16)", "i16[6](0, 32767, -32768, -32767, -1, 1)",
+                "f32[6](nan, 32768, -inf, -32767.5, -1.9, 1.9)"),
+        EXAMPLE("cast(cast(a, i16), f32)", "f32[2](-1, 1)", "i32[2](65535, 65537)"),
         EXAMPLE("cast(a, u64)", "u64[3](0, 18446744073709551615, 10000000000000000000)",
                 "f64[3](-3, 1e30, 1e19)"),
         EXAMPLE("cast(a, i64)", "i64[2](" HIGHEST ", " LOWEST ")", "f32[2](1e19, -1e19)"),
