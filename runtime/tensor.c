@@ -191,9 +191,14 @@ weir_status tensor_cache_take(tensor_cache *cache, const lane *l, weir_dtype dty
         !block_is_wasteful((*place)->storage.capacity, byte_count)) {
         set_dims(*place, dims, byte_count);
     } else {
+        /* An output that grows a little with each run, as a KV cache does, would otherwise pay for
+         * new pages every time. */
+        size_t had = is_reusable ? (*place)->storage.capacity : 0, roomy = had + had / 4;
+        bool is_growing = had < byte_count && byte_count < roomy && roomy <= MAX_CACHED_BYTES;
         weir_tensor_release(*place);
         *place = NULL;
-        TRY(make_tensor(l, dtype, rank, dims, byte_count, NULL, place));
+        TRY(make_tensor(l, dtype, rank, dims, is_growing ? roomy : byte_count, NULL, place));
+        (*place)->byte_count = byte_count;
     }
     sync_store(&(*place)->references, 2); /* No other thread can reach it yet. */
     *out_tensor = *place;

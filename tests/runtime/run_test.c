@@ -318,26 +318,36 @@ static KERNEL(kernel_touch_pages)
     return 0;
 }
 
-TEST(large_outputs_are_recycled_without_page_faults)
+static void expect_no_page_faults(int64_t growth)
 {
+    enum { SIZE = 2 << 20, SETTLING = 4, ROUNDS = 104 };
     weir_program *program = sample_one_launch(kernel_touch_pages, 0);
-    weir_tensor *x, *previous = NULL, *y;
-    ASSERT_OK(weir_tensor_create(WEIR_I64, 1, (int64_t[]){2 << 20}, &x));
+    weir_tensor *whole, *x, *previous = NULL, *y;
+    ASSERT_OK(weir_tensor_create(WEIR_I64, 1, (int64_t[]){SIZE + ROUNDS * growth}, &whole));
     struct rusage before = {0}, after;
-    for (int round = 0; round < 102; round++) {
-        if (round == 2)
+    for (int round = 0; round < ROUNDS; round++) {
+        if (round == SETTLING)
             getrusage(RUSAGE_THREAD, &before);
+        int64_t size = SIZE + round * growth;
+        ASSERT_OK(weir_tensor_wrap(WEIR_I64, 1, &size, weir_tensor_data(whole), &x));
         ASSERT_OK(weir_call(NULL, program, &x, 1, &y, 1));
         assert_ptr_not_equal(y, previous);
-        weir_tensor_release(previous);
+        assert_int_equal(weir_tensor_byte_count(y), weir_tensor_byte_count(x));
+        release_all((weir_tensor *[]){x, previous}, 2);
         previous = y;
     }
     getrusage(RUSAGE_THREAD, &after);
     /* Fresh memory would take at least 8 faults a call. A sanitizer has faults of its own. */
     if (!WEIR_SANITIZED)
         assert_in_range(after.ru_minflt - before.ru_minflt, 0, 50);
-    release_all((weir_tensor *[]){x, previous}, 2);
+    release_all((weir_tensor *[]){whole, previous}, 2);
     weir_program_release(program);
+}
+
+TEST(large_outputs_are_recycled_without_page_faults)
+{
+    expect_no_page_faults(0);
+    expect_no_page_faults(64); /* as a KV cache grows */
 }
 
 TEST(the_profile_counts_every_launch)
