@@ -5,6 +5,7 @@
 #include "runtime/block.h"
 #include "runtime/host.h"
 #include "runtime/pool/pool.h"
+#include "runtime/trace/trace.h"
 
 #include <pthread.h>
 
@@ -102,8 +103,10 @@ static void sleep_until_half_empty(backlog *b, int64_t nanoseconds)
     uint32_t count = sync_event_count(&b->room);
     sync_replace(&b->wake_at, 0, goal);
     sync_fence_after_update(); /* (A) pairs with (B): either we see the goal met, or they see it. */
+    int64_t start = trace_clock();
     if (sync_load(&b->repaid) < goal)
         sync_event_wait_for(&b->room, count, nanoseconds);
+    trace_since(WEIR_SPAN_HELD_BACK, start, 0);
     sync_replace(&b->wake_at, goal, 0);
 }
 

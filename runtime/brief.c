@@ -47,13 +47,12 @@ bool brief_is_known(const weir_run *run)
     return sync_load(place_of(run->program, hash)) == hash;
 }
 
-static weir_status run_steps(plan_state *plan)
+static weir_status run_steps(step_state *step, const step_state *end)
 {
     _Alignas(FORMAT_ALIGNMENT) char room[SCRATCH_BYTES];
     block large = {0}; /* only if two hashes collide */
     weir_status status = NULL;
-    for (uint32_t i = 0; !status && i < plan->row->steps.count; i++) {
-        step_state *step = &plan->steps[i];
+    for (; !status && step < end; step++) {
         status = launch_prepare(step);
         bool fits = step->scratch_bytes <= SCRATCH_BYTES;
         if (!status && !fits)
@@ -66,6 +65,17 @@ static weir_status run_steps(plan_state *plan)
     return status;
 }
 
+__attribute__((noinline)) static weir_status trace_steps(step_state *step, const step_state *end)
+{
+    for (; step < end; step++) {
+        int64_t start = host_nanoseconds();
+        weir_status status = run_steps(step, step + 1);
+        trace_step(step, start, step->tile_count, -1);
+        TRY(status);
+    }
+    return NULL;
+}
+
 weir_status brief_run(weir_run *run)
 {
     workspace *w;
@@ -73,7 +83,8 @@ weir_status brief_run(weir_run *run)
     weir_status status = execute_prepare(w->plans);
     if (!status) {
         unsigned mode = host_reset_float_mode();
-        status = run_steps(w->plans);
+        step_state *first = w->plans->steps, *end = first + w->plans->row->steps.count;
+        status = run->is_watched ? trace_steps(first, end) : run_steps(first, end);
         host_restore_float_mode(mode);
     }
     return execute_leave_workspace(w, status);

@@ -44,6 +44,13 @@ static inline weir_attribute executable_attribute(const executable *e, size_t ro
                             {(weir_dtype)a->dtype, (int)a->rank, dims, (void *)(dims + a->rank)}};
 }
 
+/* The string that says what a launch or a call runs: the kind of schedule, or the function. */
+static inline uint32_t executable_step_name(const executable *e, const format_step *step)
+{
+    return step->kind == FORMAT_STEP_LAUNCH ? e->kernels[e->launches[step->row].kernel].name
+                                            : e->calls[step->row].name;
+}
+
 /* Finds the best variant for `*device` in `bytes`, which are aligned to FORMAT_ALIGNMENT, and
  * replaces DEVICE_ANY. On success every index in every table may be followed without a check. */
 weir_status executable_open_on(const void *bytes, size_t size, int *device,

@@ -193,16 +193,13 @@ static task *run_burst(step_state *step, seat *s)
 static task *start_launch(step_state *step, seat *s)
 {
     weir_run *run = step->plan->workspace->run;
-    bool is_light = step->work < WORTH_SHARING_NS;
-    if (is_light && !run->profile)
+    if (step->work < WORTH_SHARING_NS && !run->is_watched)
         return run_burst(step, s);
     weir_status status = launch_prepare(step);
     if (status)
         return finish_step(step, s, status);
     if (run->profile)
         step->started_at = host_nanoseconds();
-    if (is_light && step->tile_count)
-        return finish_launch(&step->tiled, s, call_kernel(step, s, 0, step->tile_count));
     return tiles_run(s, &run->job, &step->tiled, step->tile_count,
                      (effort){step->work, step->plan->work});
 }
@@ -214,7 +211,16 @@ static task *start_step(task *t, seat *s);
 static void run_call(void *context)
 {
     step_state *step = context;
-    step->failure = call_step_run(step->plan->workspace, step->row->row);
+    workspace *w = step->plan->workspace;
+    int64_t start = w->run->is_watched ? host_nanoseconds() : 0;
+    step->failure = call_step_run(w, step->row->row);
+    if (w->run->job.trace_number)
+        trace_step(step, start, -1, -1);
+    if (w->run->profile) {
+        weir_profile_row *row = &w->run->profile[w->e->rows[FORMAT_LAUNCHES] + step->row->row];
+        row->calls++;
+        row->nanoseconds += host_nanoseconds() - start;
+    }
 }
 
 static task *end_call(task *t, seat *s)
@@ -407,6 +413,8 @@ static task *end_plan(task *t, seat *s)
 weir_status execute_take_workspace(weir_run *run, workspace **out_workspace)
 {
     static const tiled_task step_task = {{.run = start_step}, compute_tiles, finish_launch};
+    if (run->job.trace_number)
+        trace_run_start(run);
     return workspace_acquire(run, &step_task, out_workspace);
 }
 
@@ -414,6 +422,8 @@ weir_status execute_leave_workspace(workspace *w, weir_status status)
 {
     if (!status && w->run->kind->commit)
         status = w->run->kind->commit(w->run, w->outputs);
+    if (w->run->job.trace_number)
+        trace_run_end(w->run);
     workspace_release(w);
     return status;
 }

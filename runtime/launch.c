@@ -78,7 +78,7 @@ static void add_saturating(int64_t *total, int64_t amount)
 void launch_count_in_profile(const step_state *step)
 {
     const workspace *w = step->plan->workspace;
-    profile_row *row = &w->run->profile[step->row->row];
+    weir_profile_row *row = &w->run->profile[step->row->row];
     row->calls++;
     add_saturating(&row->flops, w->registers[launch_of(step)->flops]);
     add_saturating(&row->bytes, w->registers[launch_of(step)->bytes]);
@@ -86,7 +86,7 @@ void launch_count_in_profile(const step_state *step)
 
 void launch_add_to_profile(const step_state *step)
 {
-    profile_row *row = &step->plan->workspace->run->profile[step->row->row];
+    weir_profile_row *row = &step->plan->workspace->run->profile[step->row->row];
     row->nanoseconds += host_nanoseconds() - step->started_at;
     launch_count_in_profile(step);
 }

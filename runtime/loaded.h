@@ -21,11 +21,12 @@ struct weir_port {
 struct weir_program {
     executable e;
     mapping bytes, code;
-    bool borrows_bytes;
+    bool borrows_bytes, is_in_perf_map;
     int device;
     struct cuda_code *cuda;      /* NULL on the CPU */
     weir_port *ports;            /* the inputs, then the outputs */
     atomic_word brief_shapes[8]; /* see brief.c */
+    atomic_word traced_texts;    /* the serial of a trace << 32 | the slot of its program_texts */
     OWN_LINE atomic_word references;
     atomic_word ticket_count; /* for the built-in function `ticket` */
     shelf spare_runs, spare_workspaces;

@@ -3,6 +3,7 @@
 
 #include "runtime/cuda/hooks.h"
 #include "runtime/operators/step.h"
+#include "runtime/trace/perf_map.h"
 #include "runtime/workspace.h"
 
 #include <errno.h>
@@ -32,6 +33,7 @@ static weir_status load_code(weir_program *program)
     __builtin___clear_cache(code, code + program->code.size);
     if (mprotect(code, program->code.size, PROT_READ | PROT_EXEC) != 0)
         return status_from_errno(errno, "cannot make the program's code executable");
+    perf_map_add(program);
     return NULL;
 }
 
@@ -143,7 +145,7 @@ void weir_program_release(weir_program *program)
     if (program->cuda)
         cuda_code_free(program->cuda);
     free(program->ports);
-    mapping_close(&program->code);
+    perf_map_close_code(program);
     if (!program->borrows_bytes)
         mapping_close(&program->bytes);
     free(program);

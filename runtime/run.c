@@ -141,7 +141,9 @@ weir_status weir_run_wait(weir_run *run)
 {
     if (!job_has_finished(&run->job)) {
         TRY(prepare_to_wait(run));
+        int64_t start = trace_clock();
         TRY(job_wait(&run->job));
+        trace_since(WEIR_SPAN_WAIT, start, run->job.trace_number);
     }
     return take_result(run);
 }
@@ -150,9 +152,14 @@ weir_status weir_run_wait_for(weir_run *run, int64_t nanoseconds)
 {
     if (job_is_lost(&run->job))
         return job_loss();
-    if (nanoseconds > 0 && !job_has_finished(&run->job))
+    int64_t start = 0;
+    if (nanoseconds > 0 && !job_has_finished(&run->job)) {
         TRY(prepare_to_wait(run));
-    if (!job_wait_for(&run->job, nanoseconds))
+        start = trace_clock();
+    }
+    bool has_finished = job_wait_for(&run->job, nanoseconds);
+    trace_since(WEIR_SPAN_WAIT, start, run->job.trace_number);
+    if (!has_finished)
         return status_new(WEIR_TIMED_OUT, "the run did not finish in time");
     return take_result(run);
 }

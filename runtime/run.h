@@ -4,8 +4,8 @@
 
 #include "runtime/backlog.h"
 #include "runtime/pool/pool.h"
-#include "runtime/profile.h"
 #include "runtime/tensor.h"
+#include "runtime/trace/trace.h"
 
 typedef struct run_kind {
     /* May be NULL. Follows a program's success, while the run still has the `caches` from which its
@@ -32,8 +32,10 @@ struct weir_run {
     size_t output_count;
     weir_status status;
     debt debt;
-    profile_row *profile;
+    weir_profile_row *profile; /* see trace/profile.h */
+    int64_t traced_at;         /* when a traced run was submitted, and then when it started */
     atomic_word references, is_cancelled, was_waited;
+    bool is_watched; /* profiled or traced, so each step is timed */
     bool is_counted; /* whether `references` is in use */
     bool holds_program, holds_pool;
     bool must_call_back;  /* between run_end and run_close */

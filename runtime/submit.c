@@ -2,6 +2,7 @@
 #include "runtime/brief.h"
 #include "runtime/cuda/hooks.h"
 #include "runtime/execute.h"
+#include "runtime/trace/profile.h"
 
 #include <stdlib.h>
 
@@ -89,6 +90,7 @@ static weir_status make_run(const run_kind *kind, weir_pool **pool, weir_program
 static weir_status submit(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
                           size_t input_count, weir_tensor *const *outputs, weir_run **out_run)
 {
+    int64_t start = trace_clock();
     backlog *b;
     TRY(backlog_enter(-1, &b));
     TRY(make_run(&submitted_run, &pool, program, inputs, input_count, outputs, out_run));
@@ -102,7 +104,9 @@ static weir_status submit(weir_pool *pool, weir_program *program, weir_tensor *c
     run->parent_call = host_code_operator_call();
     run_count_references(run, true);
     run_hold(run, pool);
+    uint32_t number = start ? trace_admit(run) : 0;
     pool_submit(pool, &run->job);
+    trace_since(WEIR_SPAN_SUBMIT, start, number);
     return NULL;
 }
 
@@ -135,18 +139,33 @@ weir_status weir_submit_into(weir_pool *pool, weir_program *program, weir_tensor
 
 /* ---- Calling ------------------------------------------------------------------------------ */
 
+static inline weir_status see_call_through(weir_pool *pool, weir_run *run)
+{
+    return run->program->cuda                     ? cuda_call(pool, run)
+           : !run->profile && brief_is_known(run) ? brief_run(run)
+                                                  : pool_call(pool, &run->job);
+}
+
+__attribute__((noinline)) static weir_status trace_call(weir_pool *pool, weir_run *run)
+{
+    uint32_t number = trace_admit(run);
+    int64_t start = run->traced_at;
+    weir_status status = see_call_through(pool, run);
+    trace_span(WEIR_SPAN_CALL, start, number);
+    return status;
+}
+
 /* On success, stores in `out_outputs` those that were not `given`. Either may be NULL, and so may
  * `profile`. */
 static weir_status call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
                         size_t input_count, weir_tensor *const *given, weir_tensor **out_outputs,
-                        profile_row *profile)
+                        weir_profile_row *profile)
 {
     weir_run *run = NULL;
     TRY(make_run(&called_run, &pool, program, inputs, input_count, given, &run));
     run->profile = profile;
-    weir_status status = program->cuda                     ? cuda_call(pool, run)
-                         : !profile && brief_is_known(run) ? brief_run(run)
-                                                           : pool_call(pool, &run->job);
+    run->is_watched = profile != NULL;
+    weir_status status = trace_is_on() ? trace_call(pool, run) : see_call_through(pool, run);
     if (!status) {
         status = run->status;
         run->status = NULL;
@@ -181,24 +200,10 @@ weir_status weir_call_into(weir_pool *pool, weir_program *program, weir_tensor *
     return call(pool, program, inputs, input_count, outputs, outputs, NULL);
 }
 
-size_t profile_row_count(const weir_program *program)
+weir_status weir_profile_call(weir_pool *pool, weir_profile *profile, weir_tensor *const *inputs,
+                              size_t input_count)
 {
-    const executable *e = &program->e;
-    return e->rows[FORMAT_LAUNCHES] + (program->cuda ? cuda_profile_row_count(e) : 0);
-}
-
-weir_status profile_call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs,
-                         size_t input_count, profile_row *rows)
-{
-    const executable *e = &program->e;
-    for (size_t i = 0; i < e->rows[FORMAT_STEPS]; i++) {
-        const format_step *step = &e->steps[i];
-        if (step->kind == FORMAT_STEP_LAUNCH) {
-            rows[step->row].kernel = e->strings + e->kernels[e->launches[step->row].kernel].name;
-            rows[step->row].origin = e->strings + step->origin;
-        }
-    }
-    if (program->cuda)
-        cuda_name_profile_rows(e, rows);
-    return call(pool, program, inputs, input_count, NULL, NULL, rows);
+    if (!profile)
+        return status_new(WEIR_INVALID_ARGUMENT, "the profile is NULL");
+    return call(pool, profile->program, inputs, input_count, NULL, NULL, profile->rows);
 }

@@ -4,7 +4,8 @@
 
 #include "runtime/executable.h"
 #include "runtime/pool/pool.h"
-#include "runtime/profile.h"
+
+#include <weir/trace.h>
 
 struct block;
 struct lane;
@@ -50,7 +51,7 @@ weir_status cuda_place_output(struct workspace *w, size_t index);
 
 /* The rows that follow those of the launches. */
 size_t cuda_profile_row_count(const executable *e);
-void cuda_name_profile_rows(const executable *e, profile_row *rows);
+void cuda_name_profile_rows(const executable *e, weir_profile_row *rows);
 
 /* ---- tensors.c ---------------------------------------------------------------------------- */
 

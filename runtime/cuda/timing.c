@@ -13,13 +13,13 @@ size_t cuda_profile_row_count(const executable *e)
     return ROW_CALLS + ROWS_PER_CALL * e->rows[FORMAT_CALLS];
 }
 
-static void name(profile_row *row, const char *kind, const char *origin)
+static void name(weir_profile_row *row, const char *kind, const char *origin)
 {
     row->kernel = kind;
     row->origin = origin;
 }
 
-void cuda_name_profile_rows(const executable *e, profile_row *rows)
+void cuda_name_profile_rows(const executable *e, weir_profile_row *rows)
 {
     name(&rows[timing_row(e, ROW_INPUTS)], "upload", "the inputs");
     name(&rows[timing_row(e, ROW_OUTPUTS)], "download", "the outputs");
@@ -29,10 +29,12 @@ void cuda_name_profile_rows(const executable *e, profile_row *rows)
     for (const format_step *step = e->steps; step < e->steps + e->rows[FORMAT_STEPS]; step++) {
         if (step->kind != FORMAT_STEP_CALL)
             continue;
-        profile_row *first = &rows[timing_call_row(e, step->row, 0)];
+        weir_profile_row *first = &rows[timing_call_row(e, step->row, 0)];
         name(first + ROW_OPERANDS, "download", e->strings + step->origin);
         name(first + ROW_FUNCTION, "host", e->strings + step->origin);
         name(first + ROW_RESULTS, "upload", e->strings + step->origin);
+        for (size_t i = 0; i < ROWS_PER_CALL; i++)
+            first[i].step = step - e->steps;
     }
 }
 

@@ -111,7 +111,7 @@ static weir_status make_call(cuda_run *r)
     weir_status status = call_step_run(w, call);
     w->buffers = device_buffers;
     if (r->run->profile) {
-        profile_row *row = &r->run->profile[timing_call_row(w->e, call, ROW_FUNCTION)];
+        weir_profile_row *row = &r->run->profile[timing_call_row(w->e, call, ROW_FUNCTION)];
         row->calls++;
         row->nanoseconds += host_nanoseconds() - start;
     }

@@ -33,6 +33,7 @@ weir_status weir_enqueue(weir_pool *pool, weir_program *program, weir_variable *
     TRY(check_output_array(program, (const void *)outputs, output_count));
     TRY(pool_resolve(&pool));
 
+    int64_t start = trace_clock();
     backlog *b;
     operation *op;
     TRY(backlog_enter(-1, &b));
@@ -40,7 +41,9 @@ weir_status weir_enqueue(weir_pool *pool, weir_program *program, weir_variable *
     op->kind = ENQUEUE;
     op->run.program = program;
     op->run.output_count = output_count;
+    uint32_t number = start ? trace_admit(&op->run) : 0;
     submit(op, b, pool, out_run);
+    trace_since(WEIR_SPAN_SUBMIT, start, number);
     return NULL;
 }
 

@@ -118,6 +118,12 @@ void host_code_call_back(void (*call)(job *j), job *j)
     return_from_host(t);
 }
 
+int pool_current_seat(void)
+{
+    const tenancy *t = current_tenancy;
+    return t && !t->is_displaced && t->generation == fork_generation ? t->seat->number : -1;
+}
+
 bool host_code_is_running(void)
 {
     return host_tenancy() != NULL;

@@ -4,8 +4,8 @@
 
 #include "runtime/block.h"
 #include "runtime/pool/deque.h"
-
 #include "runtime/pool/thread.h"
+#include "runtime/trace/trace.h"
 
 /* A thread takes a seat by replacing its state, which acquires the seat's other members from the
  * last holder's release. */
@@ -67,7 +67,9 @@ typedef struct board {
     atomic_word flags;
     lane *lanes; /* one for each seat, made on first use */
     tiled_task *task;
-    int64_t tile_count, tiles_per_unit;
+    int64_t tile_count;
+    uint32_t tiles_per_unit;
+    bool is_traced; /* then the task is a step */
 } board;
 
 struct weir_pool {

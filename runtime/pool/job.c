@@ -113,7 +113,9 @@ static weir_status see_through(job *j, seat *s, task *first)
     while (!job_has_finished(j)) {
         if (job_is_lost(j)) /* The host's code forked, on this very thread. */
             return job_loss();
+        int64_t start = trace_clock();
         sync_event_wait(&j->finished, 0);
+        trace_since(WEIR_SPAN_SLEEP, start, 0);
     }
     return NULL;
 }

@@ -23,13 +23,14 @@ struct task {
 /* All the tasks that follow from one submission. Start from JOB. */
 typedef struct job {
     task start;
-    weir_pool *pool;     /* NULL if it is done outside any */
-    uint64_t place;      /* how many jobs its pool had ever queued, when it accepted this one */
-    sync_event finished; /* counts 0, then 1 */
-    uint32_t generation; /* of the process that made it */
-    bool is_accepted;    /* whether its pool counts it */
-    bool deserves_turn;  /* see turn.c */
-    bool is_sharing;     /* whether it has offered work to other threads */
+    weir_pool *pool;       /* NULL if it is done outside any */
+    uint64_t place;        /* how many jobs its pool had ever queued, when it accepted this one */
+    sync_event finished;   /* counts 0, then 1 */
+    uint32_t generation;   /* of the process that made it */
+    uint32_t trace_number; /* 0 unless it is traced */
+    bool is_accepted;      /* whether its pool counts it */
+    bool deserves_turn;    /* see turn.c */
+    bool is_sharing;       /* whether it has offered work to other threads */
 } job;
 
 #define JOB(first_task) ((job){.start.run = (first_task), .generation = fork_generation})
@@ -109,6 +110,9 @@ bool host_code_has_callbacks(void);
 /* Whether the thread in this seat is a guest that waits for `j`. */
 bool seat_awaits(const seat *s, const job *j);
 
+/* The number of this thread's seat, or -1 if it has none. */
+int pool_current_seat(void);
+
 /* At least `size` bytes, aligned to a cache line, which last until the next call. */
 weir_status seat_scratch(seat *s, size_t size, void **out_scratch);
 
@@ -135,7 +139,8 @@ struct tiled_task {
 };
 
 /* Computes tiles [0, tile_count), with help if that pays. Returns what `finish` returns, or NULL if
- * another thread will call it; the job may then end at any moment. */
+ * another thread will call it; the job may then end at any moment. In a traced job, `t` must be a
+ * step. */
 task *tiles_run(seat *s, job *j, tiled_task *t, int64_t tile_count, effort cost);
 
 #endif

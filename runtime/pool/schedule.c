@@ -40,6 +40,8 @@ static task *steal(const seat *thief, bool from_backlog)
     for (int i = 0; i < pool->thread_count; i++) {
         seat *s = &pool->seats[victim];
         task *t = deque_steal(from_backlog ? &s->backlog : &s->ready);
+        if (t && !from_backlog && trace_is_on())
+            trace_steal(victim);
         if (t)
             return t;
         victim = victim + 1 == pool->thread_count ? 0 : victim + 1;

@@ -137,7 +137,9 @@ static void *worker_main(void *argument)
         if (state == SEAT_CLOSED)
             return NULL;
         if (state != SEAT_ROUSED || !sync_replace(&s->state, SEAT_ROUSED, SEAT_IDLE)) {
+            int64_t start = trace_clock();
             sync_event_wait(&s->wake_up, count);
+            trace_since(WEIR_SPAN_SLEEP, start, 0);
             continue;
         }
         if (sync_load(&s->pool->sharing))

@@ -113,16 +113,26 @@ static task *work_on(board *b, seat *s, tour route, chunk c)
 {
     tiled_task *t = b->task;
     int64_t tile_count = b->tile_count, tiles_per_unit = b->tiles_per_unit, units_done = 0;
-    do {
-        int64_t first = (int64_t)c.first * tiles_per_unit;
-        int64_t end = min_i64((int64_t)c.end * tiles_per_unit, tile_count);
-        weir_status failure = t->compute(t, s, first, end);
-        if (failure) {
-            keep_earliest(&route.lanes[s->number], failure, first);
-            sync_store(&b->flags, BOARD_TAKEN | BOARD_FAILED);
-        }
-        units_done += (int64_t)(c.end - c.first);
-    } while (claim_next(&route, &c));
+    bool is_traced = b->is_traced;
+    for (bool has_more = true; has_more;) { /* once for each lane, which is one span of a trace */
+        uint64_t position = route.position;
+        int victim = route.passed ? (int)position : -1;
+        int64_t start = is_traced ? host_nanoseconds() : 0, tiles_done = 0;
+        do {
+            int64_t first = (int64_t)c.first * tiles_per_unit;
+            int64_t end = min_i64((int64_t)c.end * tiles_per_unit, tile_count);
+            weir_status failure = t->compute(t, s, first, end);
+            if (failure) {
+                keep_earliest(&route.lanes[s->number], failure, first);
+                sync_store(&b->flags, BOARD_TAKEN | BOARD_FAILED);
+            }
+            units_done += (int64_t)(c.end - c.first);
+            tiles_done += end - first;
+            has_more = claim_next(&route, &c);
+        } while (has_more && route.position == position);
+        if (is_traced)
+            trace_step((struct step_state *)t, start, tiles_done, victim);
+    }
 
     /* (C) Each report releases its tiles and failures, and the last acquires them all. */
     if (sync_add(&b->unreported, -units_done) != 0)
@@ -200,7 +210,7 @@ static board *take_board(weir_pool *pool)
 /* Keeps a first chunk back for this thread, so that the task cannot finish while it is offered. */
 static chunk open_board(board *b, const seat *s, uint64_t lane_count, int64_t work, tour *out_route)
 {
-    b->tiles_per_unit = (b->tile_count >> 31) + 1;
+    b->tiles_per_unit = (uint32_t)(b->tile_count >> 31) + 1;
     uint64_t units = (uint64_t)ceil_div(b->tile_count, b->tiles_per_unit);
     sync_store(&b->unreported, units);
     sync_store(&b->least_claim, (uint64_t)max_i64(1, (int64_t)units * LEAST_CHUNK_NS / work));
@@ -236,11 +246,17 @@ task *tiles_run(seat *s, job *j, tiled_task *t, int64_t tile_count, effort cost)
     weir_pool *pool = s->pool;
     int64_t lane_count = choose_lane_count(pool, tile_count, cost.offered);
     board *b = lane_count > 1 ? take_board(pool) : NULL;
-    if (!b)
-        return t->finish(t, s, tile_count ? t->compute(t, s, 0, tile_count) : NULL);
+    if (!b) {
+        int64_t start = j->trace_number ? host_nanoseconds() : 0;
+        weir_status status = tile_count ? t->compute(t, s, 0, tile_count) : NULL;
+        if (start)
+            trace_step((struct step_state *)t, start, tile_count, -1);
+        return t->finish(t, s, status);
+    }
 
     job_begin_sharing(j);
     b->task = t;
+    b->is_traced = j->trace_number != 0;
     b->tile_count = tile_count;
     tour route;
     chunk first = open_board(b, s, (uint64_t)lane_count, cost.offered, &route);

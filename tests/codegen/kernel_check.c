@@ -4,7 +4,7 @@
 #include "codegen/options.h"
 #include "ir/eval.h"
 #include "ir/eval/scalar.h"
-#include "runtime/profile.h"
+#include "runtime/trace/profile.h"
 #include "tests/codegen/host_targets.h"
 #include "tests/ir/parse_graph.h"
 
@@ -78,15 +78,17 @@ static weir_status compare(const weir_tensor *got, const weir_tensor *expected, 
 
 static weir_status compare_kinds(const trial *t, weir_program *program)
 {
-    profile_row *rows = calloc(profile_row_count(program), sizeof *rows);
-    ASSERT_OK(profile_call(NULL, program, t->inputs, t->g->inputs.count, rows));
+    weir_profile *profile;
+    ASSERT_OK(weir_profile_create(program, &profile));
+    ASSERT_OK(weir_profile_call(NULL, profile, t->inputs, t->g->inputs.count));
+    const weir_profile_row *rows = profile->rows;
     char kinds[MAX_TEXT] = " ", *end = kinds;
     const char *ignored =
         strstr(t->wanted->kernels, "map") ? "upload download" : "upload download map transpose";
-    for (size_t i = 0; i < profile_row_count(program); i++)
+    for (size_t i = 0; i < profile->row_count; i++)
         if (rows[i].calls && rows[i].bytes && !strstr(ignored, rows[i].kernel))
             end = stpcpy(stpcpy(end, " "), rows[i].kernel);
-    free(rows);
+    weir_profile_free(profile);
     if (strcmp(kinds + 1, t->wanted->kernels) == 0)
         return NULL;
     return status_new(WEIR_INTERNAL, "it ran \"%s\", not \"%s\"", kinds + 1, t->wanted->kernels);

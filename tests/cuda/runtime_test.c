@@ -1,6 +1,6 @@
 /* Runs CUDA variants: tensors on each device, each kind of step, graphs, memory and the profile. */
-#include "runtime/profile.h"
 #include "runtime/run.h"
+#include "runtime/trace/profile.h"
 #include "tests/cuda/runtime_samples.h"
 #include "tests/runtime/folder.h"
 
@@ -101,10 +101,10 @@ TEST(sizes_branches_loops_and_calls_meet_the_host)
     weir_program_release(steps);
 }
 
-static const profile_row *find_row(const profile_row *rows, size_t count, const char *kind,
-                                   const char *origin)
+static const weir_profile_row *find_row(const weir_profile_row *rows, size_t count,
+                                        const char *kind, const char *origin)
 {
-    for (const profile_row *row = rows; row < rows + count; row++)
+    for (const weir_profile_row *row = rows; row < rows + count; row++)
         if (strcmp(row->kernel, kind) == 0 && strcmp(row->origin, origin) == 0)
             return row;
     fail_msg("the profile has no %s for %s", kind, origin);
@@ -115,10 +115,11 @@ TEST(the_profile_has_kernels_copies_and_calls)
 {
     weir_program *steps = program_on("cuda", steps_text);
     weir_tensor *inputs[] = {ramp_on("cpu", 1, 4), scalar_of(3)};
-    profile_row rows[64] = {0};
-    size_t count = profile_row_count(steps);
-    assert_true(count <= COUNT_OF(rows));
-    ASSERT_OK(profile_call(NULL, steps, inputs, 2, rows));
+    weir_profile *profile;
+    ASSERT_OK(weir_profile_create(steps, &profile));
+    ASSERT_OK(weir_profile_call(NULL, profile, inputs, 2));
+    const weir_profile_row *rows = profile->rows;
+    size_t count = profile->row_count;
     assert_int_equal(find_row(rows, count, "upload", "the inputs")->bytes, 5 * 8);
     assert_int_equal(find_row(rows, count, "download", "the outputs")->bytes, 13 * 8);
     assert_int_equal(find_row(rows, count, "download", "the call")->bytes, 4 * 8);
@@ -130,6 +131,7 @@ TEST(the_profile_has_kernels_copies_and_calls)
         assert_true(rows[i].calls ? rows[i].nanoseconds > 0 : rows[i].nanoseconds == 0);
     }
     assert_true(has_loop_body);
+    weir_profile_free(profile);
     tensors_release(inputs, 2);
     weir_program_release(steps);
 }

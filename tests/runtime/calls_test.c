@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <weir/trace.h>
 
 #define STORED "tests/runtime/stored/calls.weir"
 
@@ -181,10 +182,39 @@ TEST(any_thread_may_register_while_others_fork)
     assert_null(registry_find("stored", "in the child"));
 }
 
+TEST(profiles_and_traces_have_the_calls)
+{
+    float x[] = {3, 5, 1, 4, 5};
+    weir_program *program;
+    weir_tensor *input;
+    weir_profile *profile;
+    weir_trace *trace;
+    ASSERT_OK(weir_program_load(STORED, &program));
+    ASSERT_OK(weir_tensor_wrap(WEIR_F32, 1, (int64_t[]){COUNT_OF(x)}, x, &input));
+    ASSERT_OK(weir_profile_create(program, &profile));
+    ASSERT_OK(weir_trace_start(0, &trace));
+    ASSERT_OK(weir_profile_call(NULL, profile, &input, 1));
+    const weir_profile_row *row;
+    for (size_t i = 0; strcmp((row = weir_profile_row_at(profile, i))->kernel, "Above") != 0;)
+        i++;
+    assert_true(row->calls == 1 && row->nanoseconds > 0);
+    int count = 0;
+    const weir_span *span;
+    for (size_t i = 0; (span = weir_trace_span(trace, i)); i++)
+        count += span->kind == WEIR_SPAN_OPERATOR && span->step == row->step &&
+                 strcmp(span->kernel, "Above") == 0;
+    assert_int_equal(count, 1);
+    weir_trace_free(trace);
+    weir_profile_free(profile);
+    weir_tensor_release(input);
+    weir_program_release(program);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stored_file_runs_once_its_operator_is_registered),
+        cmocka_unit_test(profiles_and_traces_have_the_calls),
         cmocka_unit_test(damaged_calls_are_refused),
         cmocka_unit_test(incomplete_operators_are_refused),
         cmocka_unit_test(any_thread_may_register_while_others_fork),

@@ -131,11 +131,14 @@ static void exercise(weir_program *program)
     weir_tensor *inputs[2] = {0};
     weir_tensor *outputs[2];
     ASSERT_FAILS(weir_call(NULL, program, inputs, 2, outputs, 2), WEIR_INVALID_ARGUMENT, "");
-    profile_row rows[64] = {0};
-    assert_in_range(profile_row_count(program), 0, COUNT_OF(rows));
-    ASSERT_FAILS(profile_call(NULL, program, inputs, 99, rows), WEIR_INVALID_ARGUMENT, "not 99");
-    for (size_t i = 0; i < profile_row_count(program); i++)
-        assert_in_range(strlen(rows[i].kernel) + strlen(rows[i].origin), 0, 4096);
+    weir_profile *profile;
+    ASSERT_OK(weir_profile_create(program, &profile));
+    ASSERT_FAILS(weir_profile_call(NULL, profile, inputs, 99), WEIR_INVALID_ARGUMENT, "not 99");
+    for (size_t i = 0; i < weir_profile_row_count(profile); i++) {
+        const weir_profile_row *row = weir_profile_row_at(profile, i);
+        assert_in_range(strlen(row->kernel) + strlen(row->origin), 0, 4096);
+    }
+    weir_profile_free(profile);
 }
 
 TEST(resealed_random_damage_is_refused_or_harmless)

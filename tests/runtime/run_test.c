@@ -1,10 +1,10 @@
 /* What one run does: inputs, sizes, control flow, faults, outputs and the profile. */
 #include "runtime/base/sync.h"
-#include "runtime/profile.h"
 #include "tests/runtime/samples.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <weir/trace.h>
 
 static void release_all(weir_tensor **tensors, size_t count)
 {
@@ -357,16 +357,20 @@ TEST(the_profile_counts_every_launch)
     ASSERT_OK(sample_load_bytes(file.bytes, file.size, &program));
     weir_tensor *in[] = {sample_vector(50, NULL), sample_vector(3, (int64_t[]){5, 9, 1})};
     static const int64_t calls[] = {10, 10, 0, 2, 2, 2};
-    profile_row rows[COUNT_OF(calls)] = {0};
-    assert_int_equal(profile_row_count(program), COUNT_OF(rows));
-    ASSERT_OK(profile_call(NULL, program, in, 2, rows));
-    ASSERT_OK(profile_call(NULL, program, in, 2, rows));
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        assert_string_equal(rows[i].kernel, "stub");
-        assert_int_equal(rows[i].calls, calls[i]);
-        assert_int_equal(rows[i].flops, calls[i] * SAMPLE_HEAVY);
-        assert_int_equal(rows[i].nanoseconds > 0, calls[i] > 0);
+    weir_profile *profile;
+    ASSERT_OK(weir_profile_create(program, &profile));
+    assert_int_equal(weir_profile_row_count(profile), COUNT_OF(calls));
+    ASSERT_OK(weir_profile_call(NULL, profile, in, 2));
+    ASSERT_OK(weir_profile_call(NULL, profile, in, 2));
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        const weir_profile_row *row = weir_profile_row_at(profile, i);
+        assert_string_equal(row->kernel, "stub");
+        assert_int_equal(row->calls, calls[i]);
+        assert_int_equal(row->flops, calls[i] * SAMPLE_HEAVY);
+        assert_int_equal(row->nanoseconds > 0, calls[i] > 0);
     }
+    assert_null(weir_profile_row_at(profile, COUNT_OF(calls)));
+    weir_profile_free(profile);
     release_all(in, 2);
     weir_program_release(program);
     free(file.bytes);

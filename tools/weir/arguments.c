@@ -85,6 +85,8 @@ static const flag flags[] = {
      "untimed runs (default: up to 0.2 seconds of them)", 0, 100000000},
     {"--profile", NULL, NULL, BENCH, SWITCH, FIELD(profile),
      "add each kernel's time, GFLOP/s and GB/s"},
+    {"--trace", NULL, "FILE", BENCH, TEXT, FIELD(trace),
+     "write a timeline of some more runs, which Perfetto opens"},
     {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
     {"--dim", NULL, "NAME=SIZE", WITH_MODELS, DIM, FIELD(dims), "fix a named size; may repeat"},
     {"--shape", NULL, "NAME=DIMS", WITH_MODELS, LIST, FIELD(shapes),

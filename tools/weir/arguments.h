@@ -32,7 +32,7 @@ typedef struct arguments {
     text_list pins, shapes; /* likewise */
     text_list exposed, plugins;
     VEC(named_size) dims;
-    const char *output, *target, *device, *precision, *name, *params;
+    const char *output, *target, *device, *precision, *name, *params, *trace;
     int64_t threads, runs, warmup;
     double seconds, rtol, atol, scale_tol;
 } arguments;

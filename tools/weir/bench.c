@@ -4,6 +4,7 @@
 #include "tools/weir/commands.h"
 #include "tools/weir/console.h"
 #include "tools/weir/inputs.h"
+#include "tools/weir/paths.h"
 #include "tools/weir/text.h"
 
 #include <assert.h>
@@ -112,29 +113,59 @@ static weir_status measure_latency(arena *a, const arguments *args, measurements
 
 static int slowest_first(const void *x, const void *y)
 {
-    int64_t first = ((const profile_row *)x)->nanoseconds;
-    int64_t second = ((const profile_row *)y)->nanoseconds;
+    int64_t first = ((const weir_profile_row *)x)->nanoseconds;
+    int64_t second = ((const weir_profile_row *)y)->nanoseconds;
     return (first < second) - (first > second);
+}
+
+static void free_profile(void *profile)
+{
+    weir_profile_free(profile);
 }
 
 /* Separate from the timed runs, which the clock reads would slow. */
 static weir_status measure_kernels(arena *a, const arguments *args, measurements *result)
 {
     const model *m = result->model;
-    size_t count = profile_row_count(m->program);
-    profile_row *rows = ARENA_ARRAY(a, profile_row, count);
+    weir_profile *profile;
+    TRY(weir_profile_create(m->program, &profile));
+    arena_defer(a, free_profile, profile);
+    size_t count = weir_profile_row_count(profile);
+    weir_profile_row *rows = ARENA_ARRAY(a, weir_profile_row, count);
     double deadline = clock_seconds() + timing_budget(args).seconds / 2;
     do {
         progress_show(NULL, "profiling, run", (size_t)result->profiled_runs, 0);
-        TRY(profile_call(m->pool, m->program, result->inputs, m->input_count, rows));
+        TRY(weir_profile_call(m->pool, profile, result->inputs, m->input_count));
     } while (++result->profiled_runs < result->runs && clock_seconds() < deadline);
 
     for (size_t i = 0; i < count; i++)
-        if (rows[i].calls)
-            rows[result->kernel_count++] = rows[i];
+        if (weir_profile_row_at(profile, i)->calls)
+            rows[result->kernel_count++] = *weir_profile_row_at(profile, i);
     qsort(rows, result->kernel_count, sizeof *rows, slowest_first);
     result->kernels = rows;
     return NULL;
+}
+
+static void free_trace(void *trace)
+{
+    weir_trace_free(trace);
+}
+
+/* Likewise separate, and few enough that a viewer opens the file at once. */
+static weir_status trace_runs(arena *a, const arguments *args, measurements *result)
+{
+    enum { MOST_RUNS = 100 };
+    budget limit = {min_i64(result->runs, MOST_RUNS), fmin(timing_budget(args).seconds, 1)};
+    sample_list samples = {0};
+    weir_trace *trace;
+    TRY(weir_trace_start(0, &trace));
+    arena_defer(a, free_trace, trace);
+    TRY(time_runs(a, result, "tracing, run", limit, &samples));
+    result->trace_path = args->trace;
+    result->traced_runs = (int64_t)samples.count;
+    result->span_count = weir_trace_span_count(trace);
+    result->lost_span_count = weir_trace_lost_count(trace);
+    return weir_trace_save(trace, args->trace);
 }
 
 /* With no inputs there can be only the program that serves every run. */
@@ -157,6 +188,8 @@ weir_status command_bench(arena *a, const arguments *args)
     weir_pool *pool;
     TRY(open_pool(a, args, &pool));
     const char *file = model_file(a, args->paths.items[0]);
+    if (args->trace)
+        TRY(check_destination(a, args->trace, file));
     double start = clock_seconds();
     TRY(model_open(a, args, file, pool, &result.model));
     result.opening = clock_seconds() - start;
@@ -168,6 +201,8 @@ weir_status command_bench(arena *a, const arguments *args)
         status = status_context(measure_latency(a, args, &result), "while running %s", file);
     while (model_retry(a, result.model, &given, &result.inputs, &status));
     TRY(status);
+    if (args->trace)
+        TRY(trace_runs(a, args, &result));
     if (args->profile)
         TRY(measure_kernels(a, args, &result));
     progress_clear();

@@ -2,8 +2,9 @@
 #ifndef WEIR_TOOLS_WEIR_BENCH_H
 #define WEIR_TOOLS_WEIR_BENCH_H
 
-#include "runtime/profile.h"
 #include "tools/weir/model.h"
+
+#include <weir/trace.h>
 
 typedef struct measurements {
     model *model;
@@ -15,9 +16,14 @@ typedef struct measurements {
     int64_t peak_bytes;
 
     /* With --profile: totals over `profiled_runs`, slowest first, less kernels that never ran. */
-    profile_row *kernels;
+    weir_profile_row *kernels;
     size_t kernel_count;
     int64_t profiled_runs;
+
+    /* With --trace. */
+    const char *trace_path;
+    int64_t traced_runs;
+    size_t span_count, lost_span_count;
 } measurements;
 
 void print_bench_text(arena *a, const measurements *result);

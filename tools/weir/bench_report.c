@@ -19,7 +19,8 @@ static int64_t kernel_nanoseconds(const measurements *result)
     return max_i64(total, 1);
 }
 
-static kernel_figures figures_of(const measurements *result, const profile_row *row, int64_t total)
+static kernel_figures figures_of(const measurements *result, const weir_profile_row *row,
+                                 int64_t total)
 {
     double nanoseconds = (double)max_i64(row->nanoseconds, 1), runs = (double)result->profiled_runs;
     return (kernel_figures){1e-9 * nanoseconds / runs, (double)row->nanoseconds / (double)total,
@@ -38,7 +39,7 @@ static void print_kernel_table(arena *a, const measurements *result)
            "kernel", "origin");
     int64_t total = kernel_nanoseconds(result);
     for (size_t i = 0; i < result->kernel_count; i++) {
-        const profile_row *row = &result->kernels[i];
+        const weir_profile_row *row = &result->kernels[i];
         kernel_figures f = figures_of(result, row, total);
         printf("%9s %5.1f%% %6.0f %8.1f %7.1f  %-12s %s\n", duration_text(a, f.seconds),
                100 * f.share, f.calls, f.gflops, f.gigabytes_per_second, quote_bare(a, row->kernel),
@@ -70,6 +71,13 @@ void print_bench_text(arena *a, const measurements *result)
     printf("             min %s, mean %s, max %s\n", duration_text(a, result->min),
            duration_text(a, result->mean), duration_text(a, result->max));
     printf("peak memory  %.1f MiB\n", (double)result->peak_bytes / (1 << 20));
+    if (result->trace_path)
+        printf("trace        %s: %s in %s%s\n", quote_bare(a, result->trace_path),
+               counted(a, result->span_count, "span"),
+               counted(a, (size_t)result->traced_runs, "run"),
+               result->lost_span_count
+                   ? arena_printf(a, ", and %zu more did not fit", result->lost_span_count)
+                   : "");
     if (result->kernels)
         print_kernel_table(a, result);
 }
@@ -92,7 +100,7 @@ static void print_json_kernels(arena *a, const measurements *result)
     printf(",\n  \"kernels\": [");
     int64_t total = kernel_nanoseconds(result);
     for (size_t i = 0; i < result->kernel_count; i++) {
-        const profile_row *row = &result->kernels[i];
+        const weir_profile_row *row = &result->kernels[i];
         kernel_figures f = figures_of(result, row, total);
         printf("%s\n    {\"kernel\": %s, \"origin\": %s, \"calls\": %.9g, \"time_ms\": %.6g, "
                "\"share\": %.6g, \"gflop_per_s\": %.6g, \"gb_per_s\": %.6g}",
@@ -118,6 +126,9 @@ void print_bench_json(arena *a, const measurements *result)
            1e3 * result->min, 1e3 * result->p50, 1e3 * result->p90, 1e3 * result->p99,
            1e3 * result->max, 1e3 * result->mean);
     printf("  \"peak_memory_bytes\": %" PRId64, result->peak_bytes);
+    if (result->trace_path)
+        printf(",\n  \"trace\": {\"runs\": %" PRId64 ", \"spans\": %zu, \"lost_spans\": %zu}",
+               result->traced_runs, result->span_count, result->lost_span_count);
     if (result->kernels)
         print_json_kernels(a, result);
     puts("\n}");

@@ -256,8 +256,8 @@ int main(void)
     for (shape kind = 0; kind < SHAPE_COUNT; kind++) {
         make_dag(kind);
         whole = compile_dag();
-        if (profile_row_count(whole) != NODES)
-            check(status_new(WEIR_INTERNAL, "the plan has %zu steps", profile_row_count(whole)));
+        if (whole->e.rows[FORMAT_STEPS] != NODES)
+            check(status_new(WEIR_INTERNAL, "the plan has %zu steps", whole->e.rows[FORMAT_STEPS]));
         peer = flow_graph_build(dag, NODES);
         measure(names[kind]);
         flow_graph_free(peer);
