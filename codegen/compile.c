@@ -5,25 +5,16 @@
 #include "codegen/cuda/modules.h"
 #include "codegen/embed/embed.h"
 #include "codegen/image.h"
-#include "codegen/kernels.h"
+#include "codegen/pipeline.h"
 #include "codegen/write.h"
 #include "ir/rewrite.h"
 #include "passes/constants.h"
 #include "passes/isolate.h"
-#include "passes/optimize.h"
 #include "passes/plan.h"
 
 #include <string.h>
 
 enum { MAX_NAMES_LISTED = 20, LARGE_WEIGHTS = 2 << 20 };
-
-typedef struct compilation {
-    arena *arena;
-    const ir_graph *source;
-    const weir_options *options;
-    any_target target;
-    ir_graph *g;
-} compilation;
 
 /* ---- Graph passes ------------------------------------------------------------------------- */
 
@@ -72,23 +63,33 @@ static weir_status check_pass(const ir_graph *g, __attribute__((unused)) const c
     return NULL;
 }
 
-static weir_status prepare_graph(compilation *c)
+weir_status compile_passes(compilation *c)
 {
     options_report(c->options, "optimizing", 0, 1);
     map sizes = {0};
     TRY(find_fixed_sizes(c, &sizes));
     c->g = ir_clone(c->arena, c->source, &sizes);
     TRY(check_pass(c->g, "fixing sizes"));
+    pass_show(c->watcher, "sizes", c->g);
     const cpu_target *cpu = c->target.cpu;
     layout_options layout = cpu ? cpu_layout(cpu) : (layout_options){.is_for_gpu = true};
-    c->g = optimize(c->g, &layout);
+    c->g = optimize_watched(c->g, &layout, c->watcher);
     TRY(check_pass(c->g, "optimizing"));
     isolate(c->g);
+    pass_show(c->watcher, "isolate", c->g);
     options_report(c->options, "optimizing", 1, 1);
     return check_pass(c->g, "isolating");
 }
 
 /* ---- The pipeline ------------------------------------------------------------------------- */
+
+weir_status compile_plan(compilation *c, scheduled_graph *out_scheduled, tables **out_tables)
+{
+    TRY(schedule_graph(c->arena, c->g, model_data_bytes(c->source), c->target, c->options,
+                       out_scheduled));
+    *out_tables = tables_new(c->arena);
+    return plan(*out_tables, c->g, out_scheduled->tasks.items, out_scheduled->tasks.count);
+}
 
 static void report_kernels(void *context, size_t done, size_t total)
 {
@@ -101,12 +102,10 @@ static weir_status compile_variant(compilation *c, compiled_variant *out_variant
     nvrtc compiler;
     if (c->target.cuda)
         TRY(nvrtc_open(&compiler)); /* first, so that its absence is told at once */
-    TRY(prepare_graph(c));
+    TRY(compile_passes(c));
     scheduled_graph s;
-    TRY(schedule_graph(c->arena, c->g, model_data_bytes(c->source), c->target, c->options, &s));
-
-    *out_variant = (compiled_variant){.target = c->target, .tables = tables_new(c->arena)};
-    TRY(plan(out_variant->tables, c->g, s.tasks.items, s.tasks.count));
+    *out_variant = (compiled_variant){.target = c->target};
+    TRY(compile_plan(c, &s, &out_variant->tables));
 
     code_options how = {options_thread_count(c->options), report_kernels, c};
     if (c->target.cuda)

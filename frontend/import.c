@@ -47,12 +47,14 @@ weir_status import_model(import_job job, weir_graph **out_graph, weir_interface 
 {
     static const weir_import_options defaults;
     job.options = job.options ? job.options : &defaults;
-    job.only_declares = !out_graph;
+    job.only_declares = !out_graph && !job.record;
     TRY(weir_graph_create(&job.graph));
     job.interface.arena = arena_new_root();
     weir_status status = job.interface.arena ? arena_guard(job.path ? read_file : read_bytes, &job)
                                              : status_out_of_memory();
-    if (out_graph && !status)
+    if (job.record)
+        job.record->graph = job.graph;
+    else if (out_graph && !status)
         *out_graph = job.graph;
     else
         weir_graph_free(job.graph);

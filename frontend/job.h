@@ -2,7 +2,7 @@
 #ifndef WEIR_FRONTEND_JOB_H
 #define WEIR_FRONTEND_JOB_H
 
-#include "ir/graph.h"
+#include "frontend/record.h"
 
 #include <weir/import.h>
 
@@ -38,7 +38,8 @@ typedef struct import_job {
     const void *bytes; /* these live as long as `graph->shared` */
     size_t size;
     const weir_import_options *options;
-    bool only_declares; /* the reader may stop once it has declared the ports */
+    bool only_declares;    /* the reader may stop once it has declared the ports */
+    import_record *record; /* if set, the reader fills it, and goes on past a failure if it can */
 
     weir_interface interface, *finished_interface;
     map ports_by_input;             /* of each `input` node */

@@ -19,4 +19,13 @@ typedef enum ir_print_style {
 /* Appends the live part of a graph that has not failed. It only reads the graph. */
 void ir_print(buffer *out, const ir_graph *g, ir_print_style style);
 
+/* Where a node stands in printed text. */
+typedef struct ir_listed {
+    const char *name; /* of its value; NULL if it has none, or is not live */
+    size_t line;      /* the offset at which its statement starts; 0 if it has none */
+} ir_listed;
+
+/* Prints briefly, and gives an entry for each node, by id. They live in the buffer's arena. */
+const ir_listed *ir_print_listed(buffer *out, const ir_graph *g);
+
 #endif

@@ -181,7 +181,7 @@ static bool follows_in_order(const matcher *m, const fusion_group *rows, const i
 static bool sizes_agree(const ir_graph *g, const ir_node *first, const ir_node *second)
 {
     const ir_node *weights = second->inputs[0];
-    return first->dtype == second->dtype && is_head_size(first->inputs[0]->dims[first->rank - 1]) &&
+    return first->dtype == second->dtype &&
            first->dims[first->rank - 1] == weights->dims[weights->rank - 1] &&
            first->dims[first->rank - 2] == weights->dims[weights->rank - 2] &&
            ir_element_count(g, first) == ir_element_count(g, weights);
@@ -210,24 +210,40 @@ static void merge(matcher *m, const fusion_group *const groups[3], attention_par
     out_merged->attention = parts;
 }
 
-static void match(matcher *m, fusion_group *mixing)
+static attention_refusal try_merging(matcher *m, const fusion_group *rows, fusion_group *mixing,
+                                     attention_parts parts)
 {
     const ir_node *second = mixing->anchor, *weights = operand(second, 0);
-    const fusion_group *rows = private_writer(m, weights, mixing->region);
-    attention_parts parts = {0};
-    if (!rows || rows->kind != GROUP_ROW || !is_head_size(second->dims[second->rank - 1]) ||
-        rows->row_size != second->inputs[0]->dims[second->rank - 1] ||
-        count_uses(mixing, weights) != 1 || !match_weights(rows, &parts))
-        return;
+    if (!private_writer(m, weights, mixing->region) || count_uses(mixing, weights) != 1)
+        return group_has_member(rows, IR_GATHER) ? ATTENTION_NO_SCORES : ATTENTION_WEIGHTS_NEEDED;
+    if (!is_head_size(second->dims[second->rank - 1]))
+        return ATTENTION_HEAD_SIZE;
+    attention_refusal refusal = ATTENTION_NO_SCORES;
     for (size_t i = 0; i < rows->reads.count; i++) {
         const fusion_group *scoring = private_writer(m, rows->reads.items[i], mixing->region);
-        if (scoring && is_float_matmul(scoring) && sizes_agree(m->g, scoring->anchor, second) &&
-            follows_in_order(m, rows, scoring->target, parts.scores)) {
+        if (!scoring || !is_float_matmul(scoring))
+            continue;
+        const ir_node *queries = scoring->anchor->inputs[0];
+        if (!is_head_size(queries->dims[queries->rank - 1])) {
+            refusal = ATTENTION_HEAD_SIZE;
+        } else if (sizes_agree(m->g, scoring->anchor, second) &&
+                   follows_in_order(m, rows, scoring->target, parts.scores)) {
             parts.first_product = scoring->anchor;
             merge(m, (const fusion_group *[]){scoring, rows, mixing}, parts, mixing);
-            return;
+            return ATTENTION_NOT_REFUSED;
         }
     }
+    return refusal;
+}
+
+static void match(matcher *m, fusion_group *mixing)
+{
+    const ir_node *weights = mixing->anchor->inputs[0];
+    fusion_group *rows = m->writer[ir_storage(weights)->id];
+    attention_parts parts = {0};
+    if (rows && rows->kind == GROUP_ROW && rows->row_size == weights->dims[weights->rank - 1] &&
+        match_weights(rows, &parts))
+        rows->attention_refusal = try_merging(m, rows, mixing, parts);
 }
 
 void merge_attention(arena *a, const ir_graph *g, fusion *fused)

@@ -38,6 +38,7 @@ typedef struct {
 typedef struct {
     demand demand;
     bool stored;
+    fusion_refusal refusal;
     bool placed;           /* its group stores it as part of a later node */
     const ir_node *anchor; /* whose epilogue it belongs to */
     bool ends_epilogue;
@@ -330,30 +331,43 @@ static bool moves_last_axis(const ir_node *node)
            !expr_is(node->dims[last], 1) && !expr_is(node->inputs[0]->dims[last], 1);
 }
 
-static bool can_absorb(const fuser *f, const ir_node *node)
+static fusion_refusal unless(bool is_allowed, fusion_refusal refusal)
+{
+    return is_allowed ? REFUSAL_NONE : refusal;
+}
+
+static fusion_refusal refusal_to_absorb(const fuser *f, const ir_node *node)
 {
     const node_state *state = state_of(f, node);
     const demand *d = &state->demand;
+    if (state->stored)
+        return REFUSAL_NEEDS_MEMORY;
     if (state->placed || (state->anchor && !state->ends_epilogue) || node->op == IR_RESHAPE ||
         ir_op_family(node->op) == IR_LEAF || is_immediate(node))
-        return true;
-    if (state->ends_epilogue || d->depth >= MAX_DEPTH || d->reorderings > MAX_REORDERINGS)
-        return false;
+        return REFUSAL_NONE;
+    if (state->ends_epilogue)
+        return REFUSAL_ENDS_EPILOGUE;
+    if (d->depth >= MAX_DEPTH || d->reorderings > MAX_REORDERINGS)
+        return REFUSAL_LIMIT;
     if (ir_is_view(node) || node->op == IR_PAD)
-        return !(d->group->kind == GROUP_ROW && d->order == IN_ORDER && moves_last_axis(node));
-    if (d->order == REPEATEDLY || d->group->region != node->region ||
-        d->group->members.count >= MAX_MEMBERS)
-        return false;
+        return unless(d->group->kind != GROUP_ROW || d->order != IN_ORDER || !moves_last_axis(node),
+                      REFUSAL_LAST_AXIS);
+    if (d->order == REPEATEDLY)
+        return REFUSAL_REPEATED;
+    if (d->group->region != node->region)
+        return REFUSAL_REGION;
+    if (d->group->members.count >= MAX_MEMBERS)
+        return REFUSAL_LIMIT;
 
     switch (node->op) {
     case IR_CONCAT:
-        return concat_fuses(f, node);
+        return unless(concat_fuses(f, node), REFUSAL_CONCAT);
     case IR_REDUCE:
-        if (d->order == PER_ROW)
-            return state->row_size == d->group->row_size;
-        return d->order == IN_ORDER && d->group->kind == GROUP_MAP;
+        return unless(d->order == PER_ROW ? state->row_size == d->group->row_size
+                                          : d->order == IN_ORDER && d->group->kind == GROUP_MAP,
+                      REFUSAL_REDUCTION);
     default:
-        return node->op != IR_SCATTER && node->op != IR_CUMULATE;
+        return unless(node->op != IR_SCATTER && node->op != IR_CUMULATE, REFUSAL_SERIAL);
     }
 }
 
@@ -424,12 +438,11 @@ static void decide(fuser *f, const ir_node *node)
         node->op != IR_RESHAPE && f->storable[node->id] && (state->stored || !is_expansion(node));
     if (is_structure || node->op == IR_INPUT || is_weight) {
         state->stored = true;
-    } else if (!state->stored && can_absorb(f, node)) {
-        absorb(f, node);
-    } else {
-        state->stored = true;
-        add_groups(f, node);
+        return;
     }
+    state->refusal = refusal_to_absorb(f, node);
+    state->stored = state->refusal != REFUSAL_NONE;
+    (state->stored ? add_groups : absorb)(f, node);
 }
 
 static void list_members(fuser *f, fusion_group *group, const ir_node *node)
@@ -491,6 +504,7 @@ fusion fuse(arena *a, const ir_graph *g, double model_bytes)
         group->members.count = 0;
         list_members(&f, group, group->value);
         group->origin = origin_of(group);
+        group->refusal = state_of(&f, group->target)->refusal;
         group->has_stored_weights =
             group->anchor && f.storable[ir_storage(group->anchor->inputs[1])->id];
         VEC_PUSH(a, &result.groups, group);

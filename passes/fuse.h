@@ -14,6 +14,28 @@ typedef enum group_kind {
     GROUP_ATTENTION, /* two matmuls and the softmax between them; see passes/attention.h */
 } group_kind;
 
+/* Why a group's target has memory, rather than being computed where it is read. */
+typedef enum fusion_refusal {
+    REFUSAL_NONE,
+    REFUSAL_NEEDS_MEMORY, /* it is an output, or an operand of an anchor or a structure node */
+    REFUSAL_ENDS_EPILOGUE,
+    REFUSAL_LIMIT, /* on a kernel's size */
+    REFUSAL_LAST_AXIS,
+    REFUSAL_REPEATED,
+    REFUSAL_REGION,
+    REFUSAL_CONCAT,
+    REFUSAL_REDUCTION,
+    REFUSAL_SERIAL,
+} fusion_refusal;
+
+/* Why a softmax that a matmul reads is not part of an attention group. */
+typedef enum attention_refusal {
+    ATTENTION_NOT_REFUSED,
+    ATTENTION_WEIGHTS_NEEDED,
+    ATTENTION_HEAD_SIZE,
+    ATTENTION_NO_SCORES, /* no matmul gives them to it alone, element for element */
+} attention_refusal;
+
 /* The group's anchor is softmax(scores) by the values. */
 typedef struct attention_parts {
     const ir_node *first_product; /* the queries by the keys */
@@ -44,6 +66,8 @@ typedef struct fusion_group {
     node_list row_values; /* of a row group: the members with one value a row, in order */
     attention_parts attention;
     const char *origin;
+    fusion_refusal refusal; /* these two only inform */
+    attention_refusal attention_refusal;
 } fusion_group;
 
 static inline bool group_has_member(const fusion_group *group, ir_op op)

@@ -9,8 +9,9 @@
 #include "passes/simplify.h"
 #include "passes/split.h"
 
-/* Checks a pass's result when assertions are on, and frees its source. */
-static ir_graph *advance(ir_graph *source, ir_graph *result)
+/* Checks a pass's result when assertions are on, frees its source, and shows it to the watcher. */
+static ir_graph *advance(ir_graph *source, ir_graph *result, const char *name,
+                         const pass_watcher *watcher)
 {
 #ifndef NDEBUG
     if (!ir_failed(result))
@@ -18,26 +19,32 @@ static ir_graph *advance(ir_graph *source, ir_graph *result)
 #endif
     if (result != source)
         ir_graph_free(source);
+    pass_show(watcher, name, result);
     return result;
+}
+
+ir_graph *optimize_watched(ir_graph *g, const layout_options *layout, const pass_watcher *watcher)
+{
+    if (!ir_failed(g))
+        g = advance(g, pass_simplify(g), "simplify", watcher);
+    if (!ir_failed(g))
+        g = advance(g, pass_shrink_to_slices(g), "shrink", watcher);
+    if (!ir_failed(g))
+        g = advance(g, pass_sink_transposes(g), "transposes", watcher);
+    if (!ir_failed(g) && !layout->is_for_gpu)
+        g = advance(g, pass_narrow_products(g, layout), "narrow", watcher);
+    if (!ir_failed(g) && layout->is_for_gpu)
+        g = advance(g, pass_split_reductions(g), "split", watcher);
+    if (!ir_failed(g) && layout->is_for_gpu)
+        g = advance(g, pass_expand_sorts(g), "sorts", watcher);
+    if (!ir_failed(g))
+        g = advance(g, pass_pack_weights(g, layout), "pack", watcher);
+    if (!ir_failed(g))
+        g = advance(g, pass_compute_shared_constants(g), "constants", watcher);
+    return g;
 }
 
 ir_graph *optimize(ir_graph *g, const layout_options *layout)
 {
-    if (!ir_failed(g))
-        g = advance(g, pass_simplify(g));
-    if (!ir_failed(g))
-        g = advance(g, pass_shrink_to_slices(g));
-    if (!ir_failed(g))
-        g = advance(g, pass_sink_transposes(g));
-    if (!ir_failed(g) && !layout->is_for_gpu)
-        g = advance(g, pass_narrow_products(g, layout));
-    if (!ir_failed(g) && layout->is_for_gpu)
-        g = advance(g, pass_split_reductions(g));
-    if (!ir_failed(g) && layout->is_for_gpu)
-        g = advance(g, pass_expand_sorts(g));
-    if (!ir_failed(g))
-        g = advance(g, pass_pack_weights(g, layout));
-    if (!ir_failed(g))
-        g = advance(g, pass_compute_shared_constants(g));
-    return g;
+    return optimize_watched(g, layout, NULL);
 }

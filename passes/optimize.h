@@ -17,4 +17,19 @@ typedef struct layout_options {
 /* Simplifies, chooses layouts and packs weights. Frees `g`; an error sticks to the result. */
 ir_graph *optimize(ir_graph *g, const layout_options *layout);
 
+/* Is shown the graph after each pass that succeeds. The graph lasts only for the call. */
+typedef struct pass_watcher {
+    void (*see)(void *context, const char *pass, const ir_graph *g);
+    void *context;
+} pass_watcher;
+
+/* `watcher` may be NULL, in both. */
+static inline void pass_show(const pass_watcher *watcher, const char *pass, const ir_graph *g)
+{
+    if (watcher && !ir_failed(g))
+        watcher->see(watcher->context, pass, g);
+}
+
+ir_graph *optimize_watched(ir_graph *g, const layout_options *layout, const pass_watcher *watcher);
+
 #endif

@@ -42,15 +42,17 @@ static void add_index(planner *p, uint32_t index)
 
 /* ---- Buffers and ports -------------------------------------------------------------------- */
 
-static uint32_t add_buffer(planner *p, format_buffer_kind kind, uint64_t place, uint32_t bytes)
+static uint32_t add_buffer(planner *p, format_buffer_kind kind, uint64_t place, const ir_node *node,
+                           uint32_t bytes)
 {
+    VEC_PUSH(p->t->arena, &p->t->buffer_nodes, node);
     return TABLES_ADD(p->t, FORMAT_BUFFERS, format_buffer, place, kind, bytes);
 }
 
 static uint32_t add_constant(planner *p, const ir_node *node)
 {
     table_constant constant = {node, (uint64_t)byte_count(p->g, node)->value,
-                               add_buffer(p, FORMAT_BUFFER_CONSTANT, 0, bytes_of(p, node))};
+                               add_buffer(p, FORMAT_BUFFER_CONSTANT, 0, node, bytes_of(p, node))};
     if (constant.size > FORMAT_MAX_SIZE - p->t->constant_bytes)
         p->too_large = node;
     else
@@ -66,7 +68,7 @@ static uint32_t buffer_of(planner *p, const ir_node *value)
     if (s->row == FORMAT_NONE) {
         assert(s->node->constant || s->node->op == IR_CARRIED || s->node->op == IR_RESULT);
         s->row = s->node->constant ? add_constant(p, s->node)
-                                   : add_buffer(p, FORMAT_BUFFER_OWNED, 0, FORMAT_NONE);
+                                   : add_buffer(p, FORMAT_BUFFER_OWNED, 0, s->node, FORMAT_NONE);
     }
     return s->row;
 }
@@ -90,7 +92,7 @@ static void add_input(planner *p, const ir_node *input)
         if (!expr_is_constant(input->dims[axis]))
             registers_declare(&p->registers, input->dims[axis]);
     storage *s = storage_of(&p->staged, input);
-    s->row = add_buffer(p, FORMAT_BUFFER_INPUT, s->place, bytes_of(p, input));
+    s->row = add_buffer(p, FORMAT_BUFFER_INPUT, s->place, input, bytes_of(p, input));
     format_port port = describe_port(p, input->name, input);
     tables_add(p->t, FORMAT_INPUTS, &port, sizeof port);
 }
@@ -119,7 +121,7 @@ static format_range add_buffers(planner *p, const storage_list *buffers, const u
         if (s->kind == FORMAT_BUFFER_ARENA)
             place = registers_add(&p->registers, offsets[s->slot],
                                   registers_constant(&p->registers, (int64_t)s->place));
-        s->row = add_buffer(p, s->kind, place, bytes_of(p, s->node));
+        s->row = add_buffer(p, s->kind, place, s->node, bytes_of(p, s->node));
         if (s->output) {
             format_port port = describe_port(p, p->g->outputs.items[place].name, s->output);
             TABLES_ROWS(p->t, FORMAT_OUTPUTS, format_port)[place] = port;
@@ -399,6 +401,7 @@ static format_range add_step_graph(planner *p, const step_list *steps)
     }
     for (size_t i = 0; i < steps->count; i++) {
         const step *s = steps->items[i];
+        VEC_PUSH(p->t->arena, &p->t->steps, (table_step){s->task, s->node});
         TABLES_ADD(
             p->t, FORMAT_STEPS, format_step, .predecessor_count = (uint32_t)s->predecessors.count,
             .successors = begin_indices(p, successors[i].count),

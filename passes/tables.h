@@ -12,12 +12,20 @@ typedef struct table_constant {
     uint32_t buffer; /* whose place the writer sets */
 } table_constant;
 
+/* What a row of the steps stands for. */
+typedef struct table_step {
+    const struct task *task; /* NULL unless it is a launch */
+    const ir_node *node;     /* the task's target, or else a structure node */
+} table_step;
+
 typedef struct tables {
     arena *arena;
     buffer rows[FORMAT_TABLE_COUNT]; /* FORMAT_CONSTANTS stays empty */
     VEC(table_constant) constants;
     uint64_t constant_bytes; /* with each rounded up to FORMAT_ALIGNMENT */
     map strings;
+    VEC(table_step) steps; /* by row; these two are not written, but let an inspection look back */
+    VEC(const ir_node *) buffer_nodes;
 } tables;
 
 tables *tables_new(arena *a);

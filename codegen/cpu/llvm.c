@@ -211,6 +211,14 @@ static weir_status emit(const llvm_compiler *compiler, LLVMModuleRef module, llv
     return output->bytes ? NULL : status_out_of_memory();
 }
 
+static weir_status print_module(LLVMModuleRef module, llvm_output *output)
+{
+    char *text = LLVMPrintModuleToString(module);
+    *output = (llvm_output){strdup(text), strlen(text)};
+    LLVMDisposeMessage(text);
+    return output->bytes ? NULL : status_out_of_memory();
+}
+
 static weir_status compile_module(const llvm_compiler *compiler, LLVMModuleRef module,
                                   const kir_kernel *kernel, llvm_format format, llvm_output *output)
 {
@@ -219,7 +227,8 @@ static weir_status compile_module(const llvm_compiler *compiler, LLVMModuleRef m
     if (!llvm_print(module, &compiler->target, kernel))
         return status_out_of_memory();
     TRY(optimise(compiler, module));
-    return emit(compiler, module, format, output);
+    return format == LLVM_IR_TEXT ? print_module(module, output)
+                                  : emit(compiler, module, format, output);
 }
 
 weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm_format format,

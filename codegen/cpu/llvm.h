@@ -8,7 +8,7 @@
 /* For one thread at a time. */
 typedef struct llvm_compiler llvm_compiler;
 
-typedef enum llvm_format { LLVM_OBJECT, LLVM_ASSEMBLY } llvm_format;
+typedef enum llvm_format { LLVM_OBJECT, LLVM_ASSEMBLY, LLVM_IR_TEXT } llvm_format;
 
 typedef struct llvm_output {
     char *bytes; /* the caller frees it */

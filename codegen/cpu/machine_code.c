@@ -105,13 +105,24 @@ weir_status generate_machine_code(arena *a, const cpu_target *target, const kir_
     return status;
 }
 
-weir_status print_assembly(buffer *out, const cpu_target *target, const kir_kernel *kernel)
+static weir_status print_as(buffer *out, const cpu_target *target, const kir_kernel *kernel,
+                            llvm_format format)
 {
     llvm_compiler *compiler;
     llvm_output text;
     TRY(new_compiler(out->arena, target, &compiler));
-    TRY(llvm_compile(compiler, kernel, LLVM_ASSEMBLY, &text));
+    TRY(llvm_compile(compiler, kernel, format, &text));
     arena_defer(out->arena, free, text.bytes);
     buffer_append(out, text.bytes, text.size);
     return NULL;
+}
+
+weir_status print_assembly(buffer *out, const cpu_target *target, const kir_kernel *kernel)
+{
+    return print_as(out, target, kernel, LLVM_ASSEMBLY);
+}
+
+weir_status print_llvm_ir(buffer *out, const cpu_target *target, const kir_kernel *kernel)
+{
+    return print_as(out, target, kernel, LLVM_IR_TEXT);
 }

@@ -36,4 +36,7 @@ weir_status generate_machine_code(arena *a, const cpu_target *target, const kir_
 /* Appends the kernel's machine code as text. */
 weir_status print_assembly(buffer *out, const cpu_target *target, const kir_kernel *kernel);
 
+/* Likewise what LLVM's passes hand to its code generator. */
+weir_status print_llvm_ir(buffer *out, const cpu_target *target, const kir_kernel *kernel);
+
 #endif

@@ -36,10 +36,18 @@ static void release_jobs(void *resource)
     }
 }
 
-static void add_kernel(tables *t, buffer *source, const kir_kernel *kernel, uint32_t number)
+const char *module_add_source(buffer *source, const kir_kernel *kernel, uint32_t number)
 {
+    if (!source->size)
+        buffer_printf(source, "#include \"weir_device.cuh\"\n");
     const char *symbol = arena_printf(source->arena, "weir_%s_%" PRIu32, kernel->name, number);
     cuda_print_kernel(source, kernel, symbol);
+    return symbol;
+}
+
+static void add_kernel(tables *t, buffer *source, const kir_kernel *kernel, uint32_t number)
+{
+    const char *symbol = module_add_source(source, kernel, number);
     kir_block_shape shape = kir_block_shape_of(kernel);
     TABLES_ADD(t, FORMAT_KERNELS, format_kernel, .name = tables_string(t, kernel->name));
     TABLES_ADD(t, FORMAT_ENTRIES, format_entry, tables_string(t, symbol),
@@ -51,7 +59,6 @@ static void list_jobs(arena *a, tables *t, const cuda_target *target, const kir_
 {
     for (uint32_t next = 0; next < count;) {
         job j = {.source.arena = a, .kernels.first = next};
-        buffer_printf(&j.source, "#include \"weir_device.cuh\"\n");
         for (; next < count && j.source.size < BATCH_BYTES; next++, j.kernels.count++)
             add_kernel(t, &j.source, &kernels[next], next);
         for (size_t i = 0; i < target->count; i++) {

@@ -12,4 +12,7 @@
 weir_status generate_modules(tables *t, const nvrtc *compiler, const cuda_target *target,
                              const kir_kernel *kernels, size_t count, const code_options *options);
 
+/* Appends a kernel to a module's text, which may be empty, and returns its symbol. */
+const char *module_add_source(buffer *source, const kir_kernel *kernel, uint32_t number);
+
 #endif

@@ -89,6 +89,9 @@ typedef struct mx_walk {
 /* walk.c: builds the model from a value for each input, and adds the graph's outputs. */
 void mx_walk_model(mx_walk *walk, const ir_node *const *inputs);
 
+/* survey.c: fills the job's record from a resolved model. The walk may not have begun. */
+void mx_survey(const mx_model *model, const mx_walk *walk);
+
 mx_size *mx_size_root(mx_size *size);
 
 /* In the walk's graph. */

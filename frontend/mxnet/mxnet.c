@@ -31,7 +31,7 @@ static void declare_output(import_job *job, ir_output output)
                           (weir_declared){output.name, 0, value->dtype, value->rank, .dims = dims});
 }
 
-static void build(mx_model *model)
+static void build(mx_model *model, mx_walk *walk)
 {
     import_job *job = model->job;
     ir_graph *g = job->graph;
@@ -43,7 +43,7 @@ static void build(mx_model *model)
     }
     if (ir_failed(g))
         return;
-    mx_walk_model(&(mx_walk){model, g, .arena = model->arena}, values);
+    mx_walk_model(walk, values);
     for (size_t i = 0; i < g->outputs.count; i++)
         declare_output(job, g->outputs.items[i]);
 }
@@ -53,11 +53,15 @@ void mxnet_import(import_job *job)
     static void (*const stages[])(mx_model *) = {mx_read_symbol, mx_resolve, mx_bind_variables};
     mx_model model = {job, .arena = arena_new(job->graph->shared)};
     VEC_PUSH(job->graph->arena, &job->graph->metadata, (ir_metadata){"producer", "MXNet"});
-    for (size_t i = 0; i < COUNT_OF(stages) && !ir_failed(job->graph); i++)
-        stages[i](&model);
+    size_t begun = 0;
+    while (begun < COUNT_OF(stages) && !ir_failed(job->graph))
+        stages[begun++](&model);
+    mx_walk walk = {&model, job->graph, .arena = model.arena};
     if (!ir_failed(job->graph)) {
         mx_infer_inputs(&model);
-        build(&model); /* which declares the inputs even so, to say which need a shape */
+        build(&model, &walk); /* which declares the inputs even so, to say which need a shape */
     }
+    if (job->record && begun > 1)
+        mx_survey(&model, &walk);
     arena_free(model.arena);
 }

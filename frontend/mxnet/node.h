@@ -22,6 +22,7 @@ typedef struct mx_node {
     int input_count;
     VEC(const ir_node *) outputs;
     bool *attribute_was_read; /* one that the importer does not read is refused */
+    const char *origin;
 } mx_node;
 
 enum { MX_ANY = INT_MAX };

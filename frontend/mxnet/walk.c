@@ -74,6 +74,7 @@ static void import_operator(mx_walk *walk, mx_record *record)
         return;
     }
     mx_node *node = add_node(walk, record, NULL);
+    node->origin = g->origin;
     node->is_numpy = strncmp(record->op_name, "_np", 3) == 0;
     node->attribute_was_read = ARENA_ARRAY(walk->arena, bool, record->attributes.count);
     node->input_count = (int)count;

@@ -241,6 +241,7 @@ const char *onnx_node_label(const onnx_node_proto *node)
 
 static void parse_graph(arena *a, pb_cursor message, onnx_graph *graph)
 {
+    graph->message = message;
     for (pb_field f; pb_next(&message, &f);) {
         if (f.number == 1)
             VEC_PUSH(a, &graph->nodes, parse_node(a, pb_message(&f)));
@@ -256,6 +257,18 @@ static void parse_graph(arena *a, pb_cursor message, onnx_graph *graph)
             graph->name = parse_string(a, &f);
         else if (f.number == 10)
             graph->description = parse_string(a, &f);
+    }
+}
+
+void onnx_index_value_infos(arena *a, onnx_graph *graph)
+{
+    pb_cursor message = graph->message;
+    for (pb_field f; pb_next(&message, &f);) {
+        if (f.number != 13)
+            continue;
+        onnx_value_info info = parse_value_info(a, pb_message(&f));
+        map_put(a, &graph->value_infos, info.name, strlen(info.name),
+                ARENA_COPY(a, onnx_value_info, &info, 1));
     }
 }
 

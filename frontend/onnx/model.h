@@ -3,7 +3,7 @@
 #define WEIR_FRONTEND_ONNX_MODEL_H
 
 #include "frontend/protobuf.h"
-#include "runtime/base/arena.h"
+#include "runtime/base/map.h"
 
 typedef struct onnx_graph onnx_graph;
 typedef struct onnx_function onnx_function;
@@ -87,6 +87,8 @@ struct onnx_graph {
     VEC(const onnx_tensor *) initializers;
     const char *name, *description; /* each may be NULL */
     onnx_names captures; /* set by onnx_sort: the names that it uses but does not define */
+    pb_cursor message;
+    map value_infos; /* by name; set by onnx_index_value_infos */
 };
 
 typedef struct onnx_opset {
@@ -116,11 +118,15 @@ typedef struct onnx_model {
     bool is_tensor; /* the file starts as a TensorProto does, so the rest was not read */
     const char *producer, *domain, *version, *description; /* each may be NULL */
     VEC(onnx_property) properties;
+    bool is_resolved; /* but for any operators that are not supported */
 } onnx_model;
 
 /* A fault sticks to the cursor's source. The default domain is always "". */
 onnx_model *onnx_parse_model(arena *a, pb_cursor message);
 onnx_tensor *onnx_parse_tensor(arena *a, pb_cursor message);
+
+/* Reads the types that a graph declares for its inner values, which an import has no use for. */
+void onnx_index_value_infos(arena *a, onnx_graph *graph);
 
 /* Puts the nodes of a graph and of its subgraphs after those that they need, and otherwise keeps
  * their order. Fails on a cycle, or a name that is defined twice. */

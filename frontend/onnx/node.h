@@ -39,6 +39,7 @@ typedef struct onnx_node {
     onnx_attributes attributes; /* with references to a function's attributes filled in */
     bool *attribute_was_read;   /* one that the importer does not read is refused */
     struct onnx_scope *scope;
+    record_node *entry; /* NULL unless the job has a record */
 } onnx_node;
 
 enum { ONNX_ANY = INT_MAX };

@@ -3,6 +3,7 @@
 
 #include "frontend/onnx/ml/ml.h"
 #include "frontend/onnx/ports.h"
+#include "frontend/onnx/survey.h"
 #include "frontend/onnx/walk.h"
 
 static void add_metadata(ir_graph *g, const char *prefix, const char *key, const char *value)
@@ -56,6 +57,18 @@ static weir_status read_model(arena *a, const void *bytes, size_t size, onnx_mod
     return NULL;
 }
 
+/* The record lists each node whose operator is missing, so the walk may go on without them. */
+static weir_status resolve(import_job *job, arena *a, onnx_model *model)
+{
+    weir_status status = onnx_resolve(a, model);
+    if (job->record)
+        onnx_survey(job->record, a, model, model->is_resolved);
+    if (!job->record || !model->is_resolved)
+        return status;
+    weir_status_free(status);
+    return NULL;
+}
+
 void onnx_import(import_job *job)
 {
     ir_graph *g = job->graph;
@@ -69,7 +82,7 @@ void onnx_import(import_job *job)
         import_metadata(g, model);
     }
     if (!status && !job->only_declares)
-        status = onnx_resolve(a, model);
+        status = resolve(job, a, model);
     if (!status)
         ml_describe_outputs(g, model->graph);
     if (status)

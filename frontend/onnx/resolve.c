@@ -275,5 +275,6 @@ weir_status onnx_resolve(arena *a, onnx_model *model)
     int64_t node_count = 0;
     TRY(onnx_sort(a, model->graph));
     TRY(resolve_graph(&r, model->graph, &model->opsets, 0, &node_count));
+    model->is_resolved = true;
     return r.missing.count ? report_missing(&r) : NULL;
 }

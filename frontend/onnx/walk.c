@@ -4,6 +4,7 @@
 #include "frontend/onnx/ports.h"
 #include "frontend/onnx/sequence.h"
 #include "frontend/onnx/sparse.h"
+#include "frontend/onnx/survey.h"
 
 #include <string.h>
 
@@ -18,12 +19,18 @@ typedef struct importer {
     int depth;
     size_t subgraph_node_count;
     int64_t unrolled_node_count;
+
+    /* For a job with a record. */
+    int open_subgraphs;
+    record_node *failed_node; /* the innermost */
+    bool failure_is_known;    /* it only follows from a blocker that the record has */
 } importer;
 
 /* An initializer becomes a value when it is first used. With neither, an input was left out. */
 typedef struct binding {
     onnx_value value;
     const onnx_tensor *initializer;
+    bool is_lost; /* its node failed, and the walk went on */
 } binding;
 
 typedef struct onnx_scope {
@@ -41,6 +48,12 @@ const ir_node *onnx_fail_with(ir_graph *g, weir_status status)
     const ir_node *poison = ir_fail(g, weir_status_code(status), "%s", weir_status_message(status));
     weir_status_free(status);
     return poison;
+}
+
+static const ir_node *fail_again(importer *im)
+{
+    im->failure_is_known |= !ir_failed(im->graph);
+    return ir_fail(im->graph, WEIR_UNSUPPORTED, "the node needs one that cannot be imported");
 }
 
 /* ---- Names -------------------------------------------------------------------------------- */
@@ -85,6 +98,8 @@ static onnx_value look_up(const onnx_scope *scope, const char *name)
         return (onnx_value){.tensor =
                                 ir_fail(im->graph, WEIR_BAD_FILE,
                                         "no input, initializer or node defines \"%s\"", name)};
+    if (found->is_lost)
+        return (onnx_value){.tensor = fail_again(im)};
     if (!found->initializer)
         return found->value;
     onnx_value value = {.tensor = load_constant(im, found->initializer)};
@@ -236,11 +251,15 @@ static void import_node(onnx_scope *scope, onnx_node_proto *proto)
         if (onnx_is_given(node.values[i]))
             node.input_count = (int)i + 1;
     }
+    if (node.job->record)
+        onnx_survey_begin(&node, scope->call);
     gather_attributes(&node);
     if (proto->op)
         apply_operator(&node);
-    else
+    else if (proto->function)
         call_function(&node);
+    else
+        fail_again(scope->importer);
 
     for (int i = 0; i < node.output_count; i++) {
         const char *name = proto->outputs.items[i];
@@ -252,6 +271,44 @@ static void import_node(onnx_scope *scope, onnx_node_proto *proto)
     }
     if (expr_take_overflow(g->exprs))
         onnx_unsupported(&node, "a size is too large or too complex");
+    onnx_survey_end(&node);
+    importer *im = scope->importer;
+    im->failed_node = !ir_failed(g) ? NULL : im->failed_node ? im->failed_node : node.entry;
+    im->failure_is_known &= ir_failed(g);
+}
+
+/* ---- Going on after a failure ------------------------------------------------------------- */
+
+static size_t need_count(const import_job *job)
+{
+    return job->needed_sizes.count + job->needed_values.count;
+}
+
+/* Moves the graph's error to the record, if there is one and nothing is left half built. */
+static bool recover(importer *im, size_t earlier_needs)
+{
+    ir_graph *g = im->graph;
+    if (!ir_failed(g) || !im->job->record || im->open_subgraphs ||
+        im->subgraph_node_count > MOST_IN_SUBGRAPHS || im->unrolled_node_count > MOST_UNROLLED)
+        return false;
+    if (!im->failure_is_known)
+        record_block(im->job->record, im->failed_node, weir_status_message(g->error),
+                     need_count(im->job) > earlier_needs);
+    weir_status_free(g->error);
+    g->error = NULL;
+    g->region = NULL;
+    im->failed_node = NULL;
+    im->failure_is_known = false;
+    return true;
+}
+
+static void lose_value(onnx_scope *scope, const onnx_graph *body, const char *name)
+{
+    importer *im = scope->importer;
+    const ir_node *stand_in = onnx_declared_value(im->graph, body, name);
+    im->failure_is_known = ir_failed(im->graph);
+    bool is_lost = recover(im, 0) || !stand_in;
+    define(scope, name, (binding){.value.tensor = stand_in, .is_lost = is_lost});
 }
 
 /* ---- Graphs ------------------------------------------------------------------------------- */
@@ -270,8 +327,14 @@ static onnx_value *import_body(onnx_scope *scope, const onnx_graph *body)
                 "the model has more than %d nodes once its loops are unrolled and its functions "
                 "inlined",
                 MOST_IN_SUBGRAPHS);
-    for (size_t i = 0; i < body->nodes.count && !ir_failed(g); i++)
-        import_node(scope, &body->nodes.items[i]);
+    for (size_t i = 0; i < body->nodes.count && !ir_failed(g); i++) {
+        onnx_node_proto *proto = &body->nodes.items[i];
+        size_t needs = need_count(im->job);
+        import_node(scope, proto);
+        if (recover(im, needs))
+            for (size_t k = 0; k < proto->outputs.count; k++)
+                lose_value(scope, body, proto->outputs.items[k]);
+    }
     im->depth--;
     g->origin = origin;
 
@@ -298,11 +361,16 @@ void onnx_walk(import_job *job, arena *a, const onnx_graph *body)
         const onnx_value_info *input = &body->inputs.items[i];
         g->origin = arena_printf(g->shared, "input \"%s\"", input->name);
         onnx_value value = onnx_import_input(&whole, input);
-        if (onnx_is_given(value))
+        if (recover(&im, 0))
+            define(&scope, input->name, (binding){.is_lost = true});
+        else if (onnx_is_given(value))
             define(&scope, input->name, (binding){.value = value});
     }
     g->origin = NULL;
-    onnx_import_outputs(&whole, body, import_body(&scope, body));
+    const onnx_value *outputs = import_body(&scope, body);
+    if (job->record && job->record->blockers.count)
+        fail_again(&im);
+    onnx_import_outputs(&whole, body, outputs);
 }
 
 /* ---- Subgraphs ---------------------------------------------------------------------------- */
@@ -356,7 +424,10 @@ onnx_value *onnx_import_body(onnx_node *node, const onnx_graph *subgraph, const 
     define_initializers(&scope, subgraph);
     for (size_t i = 0; i < subgraph->inputs.count; i++)
         define(&scope, subgraph->inputs.items[i].name, (binding){.value = inputs[i]});
-    return import_body(&scope, subgraph);
+    scope.importer->open_subgraphs++;
+    onnx_value *outputs = import_body(&scope, subgraph);
+    scope.importer->open_subgraphs--;
+    return outputs;
 }
 
 void onnx_import_subgraph(onnx_node *node, const onnx_graph *subgraph, const ir_node *const *inputs,

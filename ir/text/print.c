@@ -27,6 +27,8 @@ typedef struct printer {
     VEC(const expr *) size_order; /* in which they got it */
     const char *origin;
     bool stated_origin;
+    ir_listed *listed;      /* by id; may be NULL */
+    const ir_node *subject; /* of the next line to end */
 } printer;
 
 static void put(printer *p, const char *text)
@@ -34,8 +36,16 @@ static void put(printer *p, const char *text)
     buffer_append(&p->line, text, strlen(text));
 }
 
+static void note_line(printer *p)
+{
+    if (p->listed && p->subject)
+        p->listed[p->subject->id].line = p->out->size;
+    p->subject = NULL;
+}
+
 static void end_line(printer *p)
 {
+    note_line(p);
     buffer_printf(p->out, "%*s%.*s\n", 4 * p->depth, "", (int)p->line.size, buffer_text(&p->line));
     p->line.size = 0;
 }
@@ -516,6 +526,15 @@ static void print_control(printer *p, const ir_node *node)
     }
 }
 
+static void print_bind(printer *p, const ir_node *node)
+{
+    note_line(p);
+    define_size(p, node->symbol,
+                arena_printf(p->arena, "bind(%s, %" PRId64 ", %" PRId64 ")",
+                             p->values[node->inputs[0]->id], node->symbol->low,
+                             node->symbol->high));
+}
+
 static void print_checks(printer *p, const ir_check_list *checks)
 {
     for (size_t i = 0; i < checks->count; i++) {
@@ -539,11 +558,9 @@ static void print_region(printer *p, const ir_region *region)
         if (node->op == IR_INPUT || node->op == IR_CARRIED || node->op == IR_RESULT)
             continue;
         state_origin(p, node->origin);
+        p->subject = node;
         if (node->op == IR_BIND)
-            define_size(p, node->symbol,
-                        arena_printf(p->arena, "bind(%s, %" PRId64 ", %" PRId64 ")",
-                                     p->values[node->inputs[0]->id], node->symbol->low,
-                                     node->symbol->high));
+            print_bind(p, node);
         else if (node->op == IR_IF || node->op == IR_LOOP)
             print_control(p, node);
         else if (node->op == IR_CALL)
@@ -570,6 +587,7 @@ static void print_inputs(printer *p)
         map_put(p->arena, &by_name, name, strlen(name), input);
         p->values[input->id] = name;
         state_origin(p, input->origin);
+        p->subject = input;
         buffer_printf(&p->line, "input %s: ", name);
         put_type(p, input);
         end_line(p);
@@ -588,10 +606,11 @@ static ir_schedule schedule_what_is_shown(arena *a, const ir_graph *g)
     return ir_schedule_graph(a, shown);
 }
 
-void ir_print(buffer *out, const ir_graph *g, ir_print_style style)
+static void print_graph(buffer *out, const ir_graph *g, ir_print_style style, ir_listed *listed)
 {
     arena *a = arena_new(out->arena);
-    printer p = {.arena = a, .g = g, .style = style, .out = out, .line = {.arena = a}};
+    printer p = {
+        .arena = a, .g = g, .style = style, .out = out, .line = {.arena = a}, .listed = listed};
     p.schedule = schedule_what_is_shown(a, g);
     p.values = ARENA_ARRAY(a, const char *, g->nodes.count);
     buffer_printf(out, "weir %d\n", TEXT_VERSION);
@@ -604,5 +623,20 @@ void ir_print(buffer *out, const ir_graph *g, ir_print_style style)
         buffer_printf(out, "%s%s = %s", i ? ", " : "", name_text(&p, g->outputs.items[i].name),
                       p.values[g->outputs.items[i].value->id]);
     buffer_printf(out, ")\n");
+    for (size_t id = 0; listed && id < g->nodes.count; id++)
+        if (p.values[id])
+            listed[id].name = arena_printf(out->arena, "%s", p.values[id]);
     arena_free(a);
+}
+
+void ir_print(buffer *out, const ir_graph *g, ir_print_style style)
+{
+    print_graph(out, g, style, NULL);
+}
+
+const ir_listed *ir_print_listed(buffer *out, const ir_graph *g)
+{
+    ir_listed *listed = ARENA_ARRAY(out->arena, ir_listed, g->nodes.count);
+    print_graph(out, g, IR_PRINT_BRIEF, listed);
+    return listed;
 }

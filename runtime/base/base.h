@@ -25,6 +25,17 @@ static inline int64_t clamp_i64(int64_t value, int64_t low, int64_t high)
     return max_i64(low, min_i64(value, high));
 }
 
+/* For counts, which are never negative. */
+static inline int64_t saturating_add(int64_t a, int64_t b)
+{
+    return __builtin_add_overflow(a, b, &a) ? INT64_MAX : a;
+}
+
+static inline int64_t saturating_mul(int64_t a, int64_t b)
+{
+    return __builtin_mul_overflow(a, b, &a) ? INT64_MAX : a;
+}
+
 /* For a >= 0 and b > 0. */
 static inline int64_t ceil_div(int64_t a, int64_t b)
 {

@@ -20,6 +20,8 @@ def test_help_names_every_command():
         "compile",
         "test",
         "bench",
+        "inspect",
+        "diff",
         "cache",
     ]
     assert weir("-h") == weir("help") == text
@@ -32,6 +34,8 @@ def test_help_names_every_command():
         ("compile", "--target", "--inputs"),
         ("test", "--scale-tol", "--profile"),
         ("bench", "--profile", "--rtol"),
+        ("inspect", "--stage", "--versus"),
+        ("diff", "--versus", "--stage"),
     ],
 )
 def test_each_command_has_its_own_help(command, own, foreign):

@@ -40,7 +40,7 @@ endforeach()
 # its launcher links that. So Python never loads our copy of it, nor of the OpenSSL that it brings,
 # in place of the system's.
 add_library(wheel_command STATIC EXCLUDE_FROM_ALL ${cli_sources})
-target_link_libraries(wheel_command PRIVATE layer_model)
+target_link_libraries(wheel_command PRIVATE layer_inspect)
 add_custom_command(TARGET wheel_command POST_BUILD VERBATIM
                    COMMAND ${CMAKE_OBJCOPY} --redefine-sym main=command_main --wildcard
                            --weaken-symbol=zip_*
@@ -55,6 +55,7 @@ foreach(name z zstd)
   endif()
 endforeach()
 weir_shared_library(wheel_library weir_python LAYERS runtime ir frontend passes codegen tools/model
+                    tools/inspect
                     LIBRARIES wheel_command ${runtime_libraries} ${llvm_libraries})
 target_sources(wheel_library PRIVATE command/entry.c)
 target_link_options(wheel_library PRIVATE -static-libgcc LINKER:-Bsymbolic)

@@ -37,6 +37,19 @@ static const struct {
                       NULL},
     [COMMAND_BENCH] = {"bench", "MODEL", "Measure latency, compile time and memory",
                        "With no inputs, uses a folder's first data set, or generates them.", NULL},
+    [COMMAND_INSPECT] =
+        {"inspect", "MODEL", "Show a model, and what the compiler makes of it",
+         "Prints a summary, or what blocks the model. The stages, in order, are:\n"
+         "  source, imported                    the model's own nodes, and their primitives\n"
+         "  sizes, simplify, shrink, transposes, narrow, split, sorts, pack, constants, isolate\n"
+         "                                      the graph after each pass\n"
+         "  fusion, tasks, memory               the plan\n"
+         "  kernel, llvm, assembly, cuda, ptx   the code",
+         NULL},
+    [COMMAND_DIFF] = {"diff", "A B", "Compare two models, or two compiles of one",
+                      "Options after --versus are for B alone, which may then be left out:\n"
+                      "  weir diff model.onnx --versus --dim batch=1",
+                      NULL},
     [COMMAND_CACHE] = {"cache", "[clear]", "Show or clear the cache of compiled models",
                        "WEIR_CACHE names its folder (default: ~/.cache/weir), or is \"off\".\n"
                        "WEIR_CACHE_MIB limits its size (default: 4096).",
@@ -48,13 +61,15 @@ enum {
     COMPILE = 1 << COMMAND_COMPILE,
     TEST = 1 << COMMAND_TEST,
     BENCH = 1 << COMMAND_BENCH,
+    INSPECT = 1 << COMMAND_INSPECT,
+    DIFF = 1 << COMMAND_DIFF,
     TOP = 1 << COMMAND_NONE,
-    WITH_MODELS = RUN | COMPILE | TEST | BENCH | TOP,
+    WITH_MODELS = RUN | COMPILE | TEST | BENCH | INSPECT | DIFF | TOP,
     EVERY = WITH_MODELS | 1 << COMMAND_CACHE,
 };
 
 /* Those before SWITCH may be given only once. */
-typedef enum { TEXT, INTEGER, REAL, SWITCH, LIST, DIM } flag_kind;
+typedef enum { TEXT, INTEGER, REAL, SWITCH, LIST, DIM, VERSUS } flag_kind;
 
 typedef struct flag {
     const char *name, *letter, *value;
@@ -88,6 +103,18 @@ static const flag flags[] = {
     {"--trace", NULL, "FILE", BENCH, TEXT, FIELD(trace),
      "write a timeline of some more runs, which Perfetto opens"},
     {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
+    {"--stage", NULL, "NAME", INSPECT, TEXT, FIELD(stage), "show this in place of the summary"},
+    {"--node", NULL, "NAME", INSPECT, TEXT, FIELD(node),
+     "keep only what is near this node or value"},
+    {"--radius", NULL, "N", INSPECT, INTEGER, FIELD(radius),
+     "how many edges are near (default: 1, or 0 for code)", 0, INT32_MAX},
+    {"--format", NULL, "NAME", INSPECT, TEXT, FIELD(format),
+     "text, json, dot or html (default: OUT's extension, or text)"},
+    {"--format", NULL, "NAME", DIFF, TEXT, FIELD(format), "text or json"},
+    {"--output", "-o", "OUT", INSPECT | DIFF, TEXT, FIELD(output), "write to a file"},
+    {"--assume", NULL, "NAME=SIZE", INSPECT | DIFF, DIM, FIELD(assumed),
+     "count at this size, but leave it open; may repeat"},
+    {"--versus", NULL, NULL, DIFF, VERSUS, FIELD(versus), "what follows is for B alone"},
     {"--dim", NULL, "NAME=SIZE", WITH_MODELS, DIM, FIELD(dims), "fix a named size; may repeat"},
     {"--shape", NULL, "NAME=DIMS", WITH_MODELS, LIST, FIELD(shapes),
      "an input's shape, such as data=batch,3,224,224; may repeat"},
@@ -148,7 +175,8 @@ void print_help(command c)
                            f->name, f->value ? f->value : "");
         printf("%*s%s\n", 25 - width, "", f->help);
     }
-    puts("\nExit status: 0 on success, 1 for bad input or a failed test, 2 for bad usage.");
+    printf("\nExit status: 0 on success, 1 for bad input or %s, 2 for bad usage.\n",
+           c == COMMAND_DIFF ? "a difference" : "a failed test");
 }
 
 /* ---- Values ------------------------------------------------------------------------------- */
@@ -168,24 +196,30 @@ static bool parse_real(const char *text, double *out)
     return end != text && !*end && isfinite(*out) && *out >= 0;
 }
 
-int64_t arguments_dim(const arguments *args, const char *name)
+static int64_t find_size(const size_list *sizes, const char *name)
 {
-    for (size_t i = 0; i < args->dims.count; i++)
-        if (strcmp(args->dims.items[i].name, name) == 0)
-            return args->dims.items[i].size;
+    for (size_t i = 0; i < sizes->count; i++)
+        if (strcmp(sizes->items[i].name, name) == 0)
+            return sizes->items[i].size;
     return NOT_GIVEN;
 }
 
-static weir_status add_dim(arena *a, const char *text, arguments *args)
+int64_t arguments_dim(const arguments *args, const char *name)
+{
+    return find_size(&args->dims, name);
+}
+
+static weir_status add_size(arena *a, const flag *f, const char *text, size_list *sizes)
 {
     const char *equals = strrchr(text, '=');
     named_size dim;
     if (!equals || equals == text || !parse_integer(equals + 1, 0, INT64_MAX, &dim.size))
-        return USAGE_ERROR("--dim takes NAME=SIZE, such as batch=1, not %s", quote_name(a, text));
+        return USAGE_ERROR("%s takes NAME=SIZE, such as batch=1, not %s", f->name,
+                           quote_name(a, text));
     dim.name = arena_printf(a, "%.*s", (int)(equals - text), text);
-    if (arguments_dim(args, dim.name) != NOT_GIVEN)
-        return USAGE_ERROR("--dim gives %s twice", quote_name(a, dim.name));
-    VEC_PUSH(a, &args->dims, dim);
+    if (find_size(sizes, dim.name) != NOT_GIVEN)
+        return USAGE_ERROR("%s gives %s twice", f->name, quote_name(a, dim.name));
+    VEC_PUSH(a, sizes, dim);
     return NULL;
 }
 
@@ -213,7 +247,12 @@ static weir_status store(arena *a, const flag *f, const char *value, arguments *
                                quote_name(a, value));
         break;
     case DIM:
-        return add_dim(a, value, args);
+        return add_size(a, f, value, field);
+    case VERSUS:
+        if (args->versus)
+            return USAGE_ERROR("%s is given twice", f->name);
+        args->versus = ARENA_COPY(a, arguments, args, 1);
+        break;
     }
     return NULL;
 }
@@ -273,6 +312,18 @@ static weir_status find_command(arena *a, int argc, char **argv, arguments *args
                        suggestion(a, argv[i], names.items, names.count));
 }
 
+/* After --versus, a flag that says how to compile replaces, for the second model, any before it. */
+static bool is_for_second(const flag *f, const arguments *args)
+{
+    const size_t common[] = {offsetof(arguments, help),   offsetof(arguments, version),
+                             offsetof(arguments, format), offsetof(arguments, output),
+                             offsetof(arguments, versus), offsetof(arguments, plugins)};
+    for (size_t i = 0; i < COUNT_OF(common); i++)
+        if (f->field == common[i])
+            return false;
+    return args->versus;
+}
+
 /* Reads the flag at argv[*index], and moves the index to its value if that is the next word. */
 static weir_status read_flag(arena *a, char **argv, int *index, bool *given, arguments *args)
 {
@@ -293,6 +344,12 @@ static weir_status read_flag(arena *a, char **argv, int *index, bool *given, arg
     if (f->value && !*value)
         return USAGE_ERROR("%s needs a value: %s %s", f->name, f->name, f->value);
 
+    if (is_for_second(f, args)) {
+        args = args->versus;
+        given += COUNT_OF(flags);
+        if (!given[f - flags] && f->kind >= LIST)
+            memset((char *)args + f->field, 0, sizeof(text_list));
+    }
     if (given[f - flags] && f->kind < SWITCH)
         return USAGE_ERROR("%s is given twice", f->name);
     given[f - flags] = true;
@@ -327,13 +384,46 @@ static weir_status check_cache_action(arena *a, const text_list *words)
     return NULL;
 }
 
-static weir_status check_complete(arena *a, const arguments *args)
+/* Settles the format too. */
+static weir_status check_view(arena *a, arguments *args)
+{
+    static const char *const formats[] = {"text", "json", "dot", "html"};
+    size_t count = args->command == COMMAND_DIFF ? 2 : COUNT_OF(formats);
+    if (args->radius != NOT_GIVEN && !args->node)
+        return USAGE_ERROR("--radius needs --node");
+    const char *extension = args->output ? strrchr(args->output, '.') : NULL;
+    const char *wanted = args->format ? args->format : extension ? extension + 1 : "";
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(wanted, formats[i]) == 0) {
+            args->format = formats[i];
+            return NULL;
+        }
+    }
+    if (args->format)
+        return USAGE_ERROR("--format takes %s, not %s",
+                           count == 2 ? "text or json" : "text, json, dot or html",
+                           quote_name(a, args->format));
+    args->format = "text";
+    return NULL;
+}
+
+static weir_status check_diff(arena *a, arguments *args)
+{
+    if (args->paths.count != 2 && (args->paths.count != 1 || !args->versus))
+        return USAGE_ERROR("weir diff needs A and B, or one model and --versus");
+    return check_view(a, args);
+}
+
+static weir_status check_complete(arena *a, arguments *args)
 {
     const char *name = commands[args->command].name;
     if (!args->command)
-        return USAGE_ERROR("a command is needed: run, compile, test, bench or cache");
+        return USAGE_ERROR(
+            "a command is needed: run, compile, test, bench, inspect, diff or cache");
     if (args->command == COMMAND_CACHE)
         return check_cache_action(a, &args->paths);
+    if (args->command == COMMAND_DIFF)
+        return check_diff(a, args);
     if (!args->paths.count || (args->command == COMMAND_COMPILE && !args->output))
         return USAGE_ERROR("weir %s needs %s", name, commands[args->command].operands);
     if (args->paths.count > 1 && args->command != COMMAND_TEST)
@@ -345,12 +435,15 @@ static weir_status check_complete(arena *a, const arguments *args)
             return USAGE_ERROR("--input takes NAME=FILE, not %s; did you mean --inputs?",
                                quote_name(a, args->input_pairs.items[i]));
 
+    if (args->command == COMMAND_INSPECT)
+        return check_view(a, args);
     return args->output ? check_output(a, args) : NULL;
 }
 
 weir_status arguments_parse(arena *a, int argc, char **argv, arguments *out)
 {
     *out = (arguments){.warmup = NOT_GIVEN,
+                       .radius = NOT_GIVEN,
                        .seconds = NOT_GIVEN,
                        .rtol = NOT_GIVEN,
                        .atol = NOT_GIVEN,
@@ -360,7 +453,7 @@ weir_status arguments_parse(arena *a, int argc, char **argv, arguments *out)
     int command_index = 0;
     TRY(find_command(a, argc, argv, out, &command_index));
 
-    bool given[COUNT_OF(flags)] = {false};
+    bool given[2 * COUNT_OF(flags)] = {false}; /* before --versus, and after it */
     bool flags_ended = false;
     for (int i = 1; i < argc; i++) {
         if (i == command_index)

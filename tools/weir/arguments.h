@@ -10,6 +10,8 @@ typedef enum {
     COMMAND_COMPILE,
     COMMAND_TEST,
     COMMAND_BENCH,
+    COMMAND_INSPECT,
+    COMMAND_DIFF,
     COMMAND_CACHE
 } command;
 
@@ -19,6 +21,8 @@ typedef struct named_size {
     const char *name;
     int64_t size;
 } named_size;
+
+typedef VEC(named_size) size_list;
 
 /* A flag that was not given leaves its field zero, or NOT_GIVEN where zero is a valid value. */
 enum { NOT_GIVEN = -1 };
@@ -31,9 +35,12 @@ typedef struct arguments {
     text_list input_pairs;  /* NAME=FILE, unsplit: only the model knows where NAME ends */
     text_list pins, shapes; /* likewise */
     text_list exposed, plugins;
-    VEC(named_size) dims;
+    size_list dims, assumed;
     const char *output, *target, *device, *precision, *name, *params, *trace;
     int64_t threads, runs, warmup;
+    const char *stage, *node, *format;
+    int64_t radius;
+    struct arguments *versus; /* of the second model of a diff, after that flag */
     double seconds, rtol, atol, scale_tol;
 } arguments;
 

@@ -7,9 +7,13 @@
 weir_status command_run(arena *a, const arguments *args);
 weir_status command_compile(arena *a, const arguments *args);
 weir_status command_bench(arena *a, const arguments *args);
+weir_status command_inspect(arena *a, const arguments *args);
 weir_status command_cache(arena *a, const arguments *args);
 
 /* Failed tests are part of the report, not an error. */
 weir_status command_test(arena *a, const arguments *args, bool *out_passed);
+
+/* Likewise differences. */
+weir_status command_diff(arena *a, const arguments *args, bool *out_are_same);
 
 #endif

@@ -33,6 +33,10 @@ static weir_status dispatch(arena *a, const arguments *args, bool *out_passed)
         return command_compile(a, args);
     case COMMAND_BENCH:
         return command_bench(a, args);
+    case COMMAND_INSPECT:
+        return command_inspect(a, args);
+    case COMMAND_DIFF:
+        return command_diff(a, args, out_passed);
     case COMMAND_CACHE:
         return command_cache(a, args);
     default:

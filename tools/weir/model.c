@@ -72,7 +72,7 @@ static weir_status map_executable(arena *a, const char *file, mapping *out_bytes
 
 /* ---- Compiling ---------------------------------------------------------------------------- */
 
-static weir_status make_options(arena *a, const arguments *args, weir_options **out_options)
+weir_status model_options(arena *a, const arguments *args, weir_options **out_options)
 {
     TRY(weir_options_create(out_options));
     weir_options *options = *out_options;
@@ -97,7 +97,7 @@ static weir_status compile_to_file(arena *a, const arguments *args, const char *
 {
     weir_options *options;
     weir_import_options *settings;
-    TRY(make_options(a, args, &options));
+    TRY(model_options(a, args, &options));
     progress_show(NULL, "reading the model", 0, 0);
     TRY(settings_make(a, args, file, &settings));
     weir_graph *graph;
@@ -112,7 +112,7 @@ static weir_status open_source(arena *scratch, model *m)
 {
     weir_options *options;
     weir_import_options *settings;
-    TRY(make_options(scratch, m->args, &options));
+    TRY(model_options(scratch, m->args, &options));
     progress_show(NULL, "reading the model", 0, 0);
     TRY(settings_make(scratch, m->args, m->path, &settings));
     TRY(weir_model_open(m->path, settings, options, &m->source));

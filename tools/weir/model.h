@@ -28,6 +28,9 @@ const char *model_file(arena *a, const char *path);
 /* The pool that --threads asks for. */
 weir_status open_pool(arena *a, const arguments *args, weir_pool **out_pool);
 
+/* What the flags say of a compile. The arena frees *out_options. */
+weir_status model_options(arena *a, const arguments *args, weir_options **out_options);
+
 /* Reads the model, but compiles nothing. */
 weir_status model_open(arena *a, const arguments *args, const char *file, weir_pool *pool,
                        model **out_model);

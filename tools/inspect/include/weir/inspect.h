@@ -55,9 +55,9 @@ typedef struct weir_inspected_node {
     weir_inspected_texts attributes;
     int64_t parameters, multiply_adds, flops; /* not counting its regions */
     const char *fate;                         /* such as "computed" or "constant" */
-    const char *pass;                         /* that merged or removed it; otherwise NULL */
-    weir_ids steps;                           /* those that it went into */
-    int32_t source;                           /* in the graph of a pass, the source node */
+    const char *stage; /* at which it was merged or removed; otherwise NULL */
+    weir_ids steps;    /* those that it went into */
+    int32_t source;    /* in the graph of a pass, the source node */
 } weir_inspected_node;
 
 /* A node follows those that it reads, and its regions follow it at once. */
