@@ -80,6 +80,7 @@ static kir_value elementwise_at(lowering *l, const ir_node *node, const ir_posit
     weir_dtype from = node->inputs[0]->dtype, to = node->dtype;
     switch (node->op) {
     case IR_COPY:
+    case IR_SURROGATE:
         return operands[0];
     case IR_SELECT:
         return kir_select(k, operands[0], operands[1], operands[2]);

@@ -59,6 +59,24 @@ weir_status weir_graph_status(const weir_graph *graph)
     return ir_failed(graph) ? status_copy(graph->error) : NULL;
 }
 
+weir_value weir_graph_input(const weir_graph *graph, size_t index, const char **out_name)
+{
+    if (!graph || ir_failed(graph) || index >= graph->inputs.count)
+        return NULL;
+    if (out_name)
+        *out_name = graph->inputs.items[index]->name;
+    return (weir_value)graph->inputs.items[index];
+}
+
+weir_value weir_graph_output(const weir_graph *graph, size_t index, const char **out_name)
+{
+    if (!graph || ir_failed(graph) || index >= graph->outputs.count)
+        return NULL;
+    if (out_name)
+        *out_name = graph->outputs.items[index].name;
+    return (weir_value)graph->outputs.items[index].value;
+}
+
 typedef struct printing {
     buffer text;
     const ir_graph *g;

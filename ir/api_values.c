@@ -1,6 +1,7 @@
 /* The public builder: each entry checks what C cannot, then calls the constructors under a guard.
  */
 #include "ir/build.h"
+#include "ir/grad.h"
 #include "ir/nn.h"
 #include "ir/operator.h"
 #include "runtime/format.h"
@@ -629,4 +630,54 @@ size_t weir_operate(weir_graph *graph, const char *domain, const char *name,
     SUBMIT(add_operation, .operands = inputs, .operand_count = input_count,
            .optional_count = input_count, .data = &o);
     return count;
+}
+
+/* ---- Gradients ---------------------------------------------------------------------------- */
+
+static const ir_node *add_gradients(ir_graph *g, const request *r)
+{
+    const ir_node *y = node_of(r->sizes[0]);
+    weir_value *out = (weir_value *)r->data;
+    if (!is_given(g, y, true, "the value to differentiate") || !build_accepts(g, &y, 1) ||
+        !is_given(g, r->data, r->operand_count, "the array of gradients"))
+        return NULL;
+    if (y->rank || !dtype_is_float(y->dtype))
+        return BUILD_INVALID(g, "cannot take the gradient of %s: it must be a float scalar",
+                             ir_type_text(g, y));
+    const ir_node **xs = ARENA_ARRAY(g->arena, const ir_node *, r->operand_count);
+    for (size_t i = 0; i < r->operand_count; i++)
+        xs[i] = operand(r, i);
+    ir_gradient(g, y, xs, r->operand_count, xs);
+    for (size_t i = 0; i < r->operand_count && !ir_failed(g); i++)
+        out[i] = (weir_value)xs[i];
+    return NULL;
+}
+
+void weir_grad(weir_graph *graph, weir_value y, const weir_value *xs, size_t count,
+               weir_value *out_gradients)
+{
+    SUBMIT(add_gradients, .operands = xs, .operand_count = count, .sizes = &y,
+           .data = (const void *)out_gradients);
+    for (size_t i = 0; out_gradients && i < count && (!graph || ir_failed(graph)); i++)
+        out_gradients[i] = NULL;
+}
+
+static const ir_node *add_watch(ir_graph *g, const request *r)
+{
+    return is_float(g, operand(r, 0)) ? ir_watch(g, operand(r, 0)) : NULL;
+}
+
+weir_value weir_watch(weir_graph *graph, weir_value x)
+{
+    return SUBMIT(add_watch, OPERANDS(x));
+}
+
+static const ir_node *add_stop(ir_graph *g, const request *r)
+{
+    return ir_stop_gradient(g, operand(r, 0));
+}
+
+weir_value weir_stop_gradient(weir_graph *graph, weir_value x)
+{
+    return SUBMIT(add_stop, OPERANDS(x));
 }

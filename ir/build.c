@@ -238,11 +238,6 @@ ir_node *build_append(ir_graph *g, const ir_node *draft)
     return node;
 }
 
-static bool is_unique(ir_op op)
-{
-    return op == IR_INPUT || op == IR_COPY || ir_op_family(op) == IR_STRUCTURE;
-}
-
 /* Most nodes are the first to use their newest operand. Those are filed under it rather than in the
  * map, where each look-up in a large graph misses the cache. NULL if `draft` has no such place. */
 static const ir_node **first_user_place(ir_graph *g, const ir_node *draft)
@@ -263,7 +258,7 @@ static const ir_node **first_user_place(ir_graph *g, const ir_node *draft)
 /* An equal node that the current region cannot see is in a closed one, so it is safe to forget. */
 static const ir_node *intern(ir_graph *g, ir_node *draft)
 {
-    if (is_unique(draft->op))
+    if (build_is_unique(draft->op))
         return build_append(g, draft);
     const ir_node **place = first_user_place(g, draft);
     if (place) {
@@ -299,7 +294,7 @@ static bool prepare(ir_graph *g, ir_node *draft)
     if (!accepts_arithmetic(g) || !build_accepts_type(g, draft))
         return false;
     ir_visit_exprs(draft, check_scope, g);
-    draft->constant = !is_unique(draft->op) && build_is_fixed(draft);
+    draft->constant = !build_is_unique(draft->op) && build_is_fixed(draft);
     for (int i = 0; i < draft->input_count; i++)
         draft->constant &= draft->inputs[i]->constant;
     return !ir_failed(g);

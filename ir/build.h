@@ -41,6 +41,12 @@ ir_node *build_append(ir_graph *g, const ir_node *draft);
  * inputs nor structure. A `const` of more than IR_FOLD_LIMIT elements is known by its address. */
 void build_add_attributes(buffer *key, const ir_node *node);
 
+/* Whether such a node is never folded, deduplicated or constant. */
+static inline bool build_is_unique(ir_op op)
+{
+    return op == IR_INPUT || op == IR_COPY || op == IR_SURROGATE || ir_op_family(op) == IR_STRUCTURE;
+}
+
 /* What `draft` folds to, or NULL. */
 const ir_node *build_fold(ir_graph *g, const ir_node *draft);
 

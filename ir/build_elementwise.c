@@ -24,6 +24,7 @@ static const struct {
     [IR_LT] = {2, ALL},
     [IR_LE] = {2, ALL},
     [IR_EQ] = {2, ALL},
+    [IR_SURROGATE] = {2, FLOATS},
     [IR_NEG] = {1, NUMBERS},
     [IR_ABS] = {1, NUMBERS},
     [IR_FLOOR] = {1, FLOATS},

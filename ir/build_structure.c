@@ -63,6 +63,13 @@ static ir_region *editable(const ir_region *region)
     return (ir_region *)region;
 }
 
+static void give_owner(const ir_graph *g, const ir_region *region, const ir_node *owner)
+{
+    editable(region)->owner = owner;
+    editable(region)->end_check = (uint32_t)g->checks.count;
+    editable(region)->end_region = (uint32_t)g->regions.count;
+}
+
 /* Regions open and close even after a failure, so that callers stay in step. */
 ir_region *ir_begin_branch(ir_graph *g)
 {
@@ -72,7 +79,7 @@ ir_region *ir_begin_branch(ir_graph *g)
             ir_fail(g, WEIR_UNSUPPORTED, "branches and loops are nested more than %d deep",
                     IR_MAX_REGION_DEPTH);
     ir_region *region = ARENA_NEW(g->arena, ir_region);
-    *region = (ir_region){.parent = g->region, .id = (uint32_t)g->regions.count};
+    *region = (ir_region){.parent = g->region, .id = (uint32_t)g->regions.count, .first_node = (uint32_t)g->nodes.count, .first_check = (uint32_t)g->checks.count};
     VEC_PUSH(g->arena, &g->regions, region);
     g->region = region;
     return region;
@@ -182,7 +189,8 @@ void build_if(ir_graph *g, const ir_node *condition, const ir_region *const regi
                                    .input_count = 1 + 2 * count,
                                    .inputs = inputs,
                                    .control = {.regions = {regions[0], regions[1]}}});
-    editable(regions[0])->owner = editable(regions[1])->owner = owner;
+    give_owner(g, regions[0], owner);
+    give_owner(g, regions[1], owner);
 
     map joined = {0};
     for (int i = 0; i < count; i++) {
@@ -356,7 +364,7 @@ void build_end_loop(ir_graph *g, const expr *trip_count, bool conditional,
                      .inputs = inputs,
                      .control = {{body}, trip_count, iterations_run, carried_count, conditional}};
     const ir_node *loop = build_append(g, &draft);
-    body->owner = loop;
+    give_owner(g, body, loop);
     build_symbol *iteration = map_get_pointer(&g->interner->symbols, body->iteration);
     iteration->definition = loop;
     if (conditional)

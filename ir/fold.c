@@ -181,7 +181,7 @@ static const ir_node *fold_computed_splat(ir_graph *g, const ir_node *draft)
 
 const ir_node *build_fold(ir_graph *g, const ir_node *draft)
 {
-    if (draft->op == IR_COPY)
+    if (build_is_unique(draft->op))
         return NULL;
     if (build_fixed_count(draft) == 0)
         return const_like(g, draft, "");

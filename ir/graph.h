@@ -149,6 +149,8 @@ struct ir_node {
 struct ir_region {
     const ir_region *parent;
     uint32_t id;           /* dense, from 0 */
+    /* How many the graph had when it was opened, and when it got its owner. */
+    uint32_t first_node, first_check, end_check, end_region;
     const ir_node *owner;  /* NULL while it is open, or if it was folded away */
     const expr *iteration; /* a loop's symbol, counting from 0 */
     VEC(const ir_node *) carried;
@@ -323,7 +325,8 @@ const ir_node *ir_dims(ir_graph *g, weir_dtype dtype, int rank, const int64_t *d
  * of a signed type copies the sign. `min` and `max` give NaN if either operand is NaN, and either
  * zero of two. `round` takes ties to even. `and`, `or`, `xor` take integers and bools; `min`,
  * `max` and the comparisons take every type; `add`, `sub`, `mul`, `div`, `rem`, `neg` and `abs`
- * take integers and floats; the rest take floats. */
+ * take integers and floats; the rest take floats. A `surrogate` is its first operand, but passes
+ * its gradient to the second. It is never folded, deduplicated or constant. */
 const ir_node *ir_unary(ir_graph *g, ir_op op, const ir_node *x);
 const ir_node *ir_binary(ir_graph *g, ir_op op, const ir_node *a, const ir_node *b);
 const ir_node *ir_select(ir_graph *g, const ir_node *condition, const ir_node *then,

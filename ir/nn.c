@@ -68,12 +68,13 @@ const ir_node *nn_relu(ir_graph *g, const ir_node *x)
     return nn_with_scalar(g, IR_MAX, x, 0);
 }
 
-/* max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. */
+/* max(x, 0) + log(1 + exp(-|x|)), which cannot overflow. Selections give 0 its true slope. */
 const ir_node *nn_softplus(ir_graph *g, const ir_node *x)
 {
     const ir_node *wide = nn_widen(g, x);
-    const ir_node *small = ir_unary(g, IR_EXP, ir_unary(g, IR_NEG, ir_unary(g, IR_ABS, wide)));
-    const ir_node *excess = ir_unary(g, IR_LOG1P, small);
+    const ir_node *is_positive = nn_scalar_with(g, IR_LT, 0, wide);
+    const ir_node *falling = ir_select(g, is_positive, ir_unary(g, IR_NEG, wide), wide);
+    const ir_node *excess = ir_unary(g, IR_LOG1P, ir_unary(g, IR_EXP, falling));
     return ir_cast(g, ir_binary(g, IR_ADD, nn_relu(g, wide), excess), x->dtype);
 }
 

@@ -4,6 +4,7 @@
 #include "ir/operator.h"
 
 #include "ir/build.h"
+#include "ir/eval.h"
 #include "ir/nn.h"
 #include "ir/probe.h"
 #include "runtime/format.h"
@@ -164,4 +165,85 @@ size_t ir_operate(ir_graph *g, const ir_callee *callee, const ir_node *const *in
         out_results[i] = build_poison(g);
     arena_free(u.arena);
     return ir_failed(g) ? 0 : u.outputs.count;
+}
+
+/* ---- Gradients ---------------------------------------------------------------------------- */
+
+/* The operator's own attributes, and the number of its inputs. */
+static ir_callee gradient_callee(arena *a, const ir_node *call)
+{
+    const ir_callee *forward = call->call.callee;
+    weir_attribute *attributes = ARENA_ARRAY(a, weir_attribute, forward->attribute_count + 1);
+    int64_t input_count = call->input_count;
+    size_t count = 0;
+    for (size_t i = 0; i < forward->attribute_count; i++)
+        if (!attribute_is_reserved(forward->attributes[i].name))
+            attributes[count++] = forward->attributes[i];
+    attributes[count++] = (weir_attribute){
+        WEIR_FORWARD_INPUT_COUNT, {WEIR_I64, .data = ARENA_COPY(a, int64_t, &input_count, 1)}};
+    return (ir_callee){forward->domain, arena_printf(a, "%s" WEIR_GRADIENT_SUFFIX, forward->name),
+                       attributes, count};
+}
+
+/* Lists the inputs, the outputs at their real sizes, and the outputs' gradients. */
+static void list_forward_values(use *u, const ir_node *call, const ir_node *const *gradients)
+{
+    ir_graph *g = u->g;
+    weir_invocation forward = ir_invocation(call->call.callee);
+    reserved_list absent = attribute_reserved(&forward, RESERVED_ABSENT);
+    reserved_list bounded = attribute_reserved(&forward, RESERVED_REPORT);
+    size_t inputs = (size_t)call->input_count, results = (size_t)call->call.result_count;
+    size_t outputs = results - (size_t)min_i64((int64_t)bounded.count / 2, (int64_t)results);
+    u->input_count = inputs + 2 * outputs;
+    u->inputs = ARENA_ARRAY(u->arena, const ir_node *, u->input_count);
+    for (size_t i = 0; i < inputs; i++)
+        u->inputs[i] = call->inputs[i];
+    for (size_t i = 0; i < absent.count; i++)
+        if ((uint64_t)absent.items[i] < inputs)
+            u->inputs[absent.items[i]] = NULL;
+
+    for (size_t i = 0; i < outputs; i++) {
+        const ir_node *room = ir_result(g, call, (int)i);
+        probed_output real = {.rank = room->rank};
+        for (int axis = 0; axis < room->rank; axis++)
+            real.dims[axis] = room->dims[axis];
+        for (size_t j = 0; outputs + j < results; j++) {
+            uint64_t axis = (uint64_t)bounded.items[2 * j + 1];
+            if (bounded.items[2 * j] != (int64_t)i || axis >= (uint64_t)room->rank)
+                continue;
+            real.bounded_axes |= 1u << axis;
+            real.dims[axis] = ir_bind(g, ir_result(g, call, (int)(outputs + j)), 0, room->dims[axis]->high);
+        }
+        u->inputs[inputs + i] = trim(g, room, &real);
+        if (dtype_is_float(room->dtype))
+            u->inputs[inputs + outputs + i] =
+                trim(g, gradients[i] ? gradients[i] : ir_full_like(g, room, 0), &real);
+    }
+}
+
+void ir_operate_backward(ir_graph *g, const ir_node *call, const ir_node *const *gradients,
+                         const ir_node **out_gradients)
+{
+    use u = {.g = g, .arena = arena_new(g->arena)};
+    ir_callee callee = gradient_callee(u.arena, call);
+    if (!registry_find(callee.domain, callee.name))
+        ir_fail(g, WEIR_UNSUPPORTED,
+                "operator \"%s\" of domain \"%s\" has no gradient; register \"%s\", or stop the "
+                "gradient before it",
+                call->call.callee->name, callee.domain, callee.name);
+    list_forward_values(&u, call, gradients);
+    size_t count = 0;
+    for (int i = 0; i < call->input_count; i++)
+        count += dtype_is_float(call->inputs[i]->dtype);
+    const ir_node **results = ARENA_ARRAY(u.arena, const ir_node *, count);
+    ir_operate(g, &callee, u.inputs, u.input_count, count, results);
+    for (int i = 0; i < call->input_count && !ir_failed(g); i++) {
+        const ir_node *x = call->inputs[i], *y = dtype_is_float(x->dtype) ? *results++ : NULL;
+        if (y && (y->dtype != x->dtype || y->rank != x->rank))
+            BUILD_INVALID(g, "operator \"%s\" gives %s as the gradient of input %d, which is %s",
+                          callee.name, ir_type_text(g, y), i, ir_type_text(g, x));
+        else if (y)
+            out_gradients[i] = build_conform(g, y, x->dims, "pair the input and gradient", x);
+    }
+    arena_free(u.arena);
 }

@@ -19,20 +19,33 @@ typedef struct {
     ir_visitor *visit;
     bool keeps_symbols;
     arena *scratch;
-    const ir_node **mapped; /* by source id */
-    step_list *steps;       /* by region_slot */
+    /* A replay copies only the nodes and regions from these on, and shares those outside. */
+    uint32_t first_node, first_region;
+    const ir_node **mapped; /* see slot_of */
+    step_list *steps;       /* see steps_of */
+    const map *stand_ins;
     map replacements;       /* source symbol -> expression */
     map mapped_exprs;
 } copier;
 
-static size_t region_slot(const ir_region *region)
+static step_list *steps_of(const copier *c, const ir_region *region)
 {
-    return region ? region->id + 1 : 0;
+    return &c->steps[region ? region->id + 1 - c->first_region : 0];
+}
+
+static const ir_node **slot_of(const copier *c, const ir_node *node)
+{
+    return &c->mapped[node->id - c->first_node];
 }
 
 const ir_node *ir_mapped(const ir_rewriter *r, const ir_node *node)
 {
-    return ((const copier *)r)->mapped[node->id];
+    const copier *c = (const copier *)r;
+    const ir_node *copy = node->id >= c->first_node ? *slot_of(c, node) : NULL;
+    if (copy || !c->stand_ins)
+        return copy;
+    copy = map_get_pointer(c->stand_ins, node);
+    return copy ? copy : node;
 }
 
 const expr *ir_mapped_expr(ir_rewriter *r, const expr *e)
@@ -156,7 +169,7 @@ static const ir_node **mapped_nodes(copier *c, const ir_node *const *nodes, int 
 {
     const ir_node **mapped = ARENA_ARRAY(c->scratch, const ir_node *, count);
     for (int i = 0; i < count; i++)
-        mapped[i] = c->mapped[nodes[i]->id];
+        mapped[i] = ir_mapped(&c->public, nodes[i]);
     return mapped;
 }
 
@@ -231,21 +244,21 @@ static void replace_dims(copier *c, const ir_node *owner, const ir_node *node, c
 static void copy_bind(copier *c, const ir_node *bind)
 {
     ir_graph *g = c->public.g;
-    const ir_node *value = c->mapped[bind->inputs[0]->id];
+    const ir_node *value = ir_mapped(&c->public, bind->inputs[0]);
     const expr *symbol = bind->symbol;
     if (c->keeps_symbols)
-        c->mapped[bind->id] = ir_symbol_definition(g, build_bind(g, value, symbol));
+        *slot_of(c, bind) = ir_symbol_definition(g, build_bind(g, value, symbol));
     else
         replace(c, symbol, ir_bind(g, value, symbol->low, symbol->high));
-    if (!c->mapped[bind->id])
-        c->mapped[bind->id] = value;
+    if (!*slot_of(c, bind))
+        *slot_of(c, bind) = value;
 }
 
 static void copy_call(copier *c, const ir_node *call)
 {
     int count = call->call.result_count;
     const ir_node *const *inputs = mapped_nodes(c, call->inputs, call->input_count);
-    if (c->visit && count == 1 && (c->mapped[call->id + 1] = c->visit(&c->public, call, inputs)))
+    if (c->visit && count == 1 && (slot_of(c, call)[1] = c->visit(&c->public, call, inputs)))
         return;
     ir_type *types = ARENA_ARRAY(c->scratch, ir_type, count);
     for (int i = 0; i < count; i++) {
@@ -254,14 +267,14 @@ static void copy_call(copier *c, const ir_node *call)
             (ir_type){result->dtype, result->rank, mapped_exprs(c, result->dims, result->rank)};
     }
     ir_call(c->public.g, call->call.callee, inputs, call->input_count, types, count,
-            &c->mapped[call->id + 1]);
+            slot_of(c, call) + 1);
 }
 
 static void copy_if(copier *c, const ir_node *node)
 {
     ir_graph *g = c->public.g;
-    const ir_node *condition = c->mapped[node->inputs[0]->id];
-    const ir_node **results = &c->mapped[node->id + 1];
+    const ir_node *condition = ir_mapped(&c->public, node->inputs[0]);
+    const ir_node **results = slot_of(c, node) + 1;
     int count = build_result_count(node);
     const ir_node *const *sources[] = {node->inputs + 1, node->inputs + 1 + count};
 
@@ -269,7 +282,7 @@ static void copy_if(copier *c, const ir_node *node)
         bool taken = !ir_is_splat(condition, 0);
         copy_region(c, node->control.regions[taken]);
         for (int i = 0; i < count; i++)
-            results[i] = c->mapped[sources[taken][i]->id];
+            results[i] = ir_mapped(&c->public, sources[taken][i]);
     } else {
         const ir_region *regions[2];
         const ir_node *const *values[2];
@@ -282,7 +295,7 @@ static void copy_if(copier *c, const ir_node *node)
         g->origin = node->origin;
         build_if(g, condition, regions, values, count,
                  c->keeps_symbols ? results_of(c, node) : NULL, results);
-        c->mapped[node->id] = regions[0]->owner;
+        *slot_of(c, node) = regions[0]->owner;
     }
     for (int i = 0; i < count; i++)
         replace_dims(c, node, results_of(c, node)[i], results[i]);
@@ -297,10 +310,10 @@ static void skip_loop(copier *c, const ir_node *loop)
     for (int i = 0; i < build_result_count(loop); i++) {
         const ir_node *result = results_of(c, loop)[i];
         if (i < loop->control.carried_count) {
-            c->mapped[result->id] = c->mapped[loop->inputs[i]->inputs[0]->id];
-            replace_dims(c, loop, result, c->mapped[result->id]);
+            *slot_of(c, result) = ir_mapped(&c->public, loop->inputs[i]->inputs[0]);
+            replace_dims(c, loop, result, ir_mapped(&c->public, result));
         } else {
-            c->mapped[result->id] = ir_broadcast(g, ir_integer(g, result->dtype, 0), result->rank,
+            *slot_of(c, result) = ir_broadcast(g, ir_integer(g, result->dtype, 0), result->rank,
                                                  mapped_exprs(c, result->dims, result->rank));
         }
     }
@@ -313,9 +326,9 @@ static void copy_carried(copier *c, const ir_node *loop, const ir_node *carried)
     for (int axis = 0; axis < carried->rank; axis++)
         varying_axes |= (uint32_t)(carried->dims[axis] != initial->dims[axis]) << axis;
     c->public.g->origin = carried->origin;
-    c->mapped[carried->id] = build_carry(c->public.g, c->mapped[initial->id], varying_axes,
+    *slot_of(c, carried) = build_carry(c->public.g, ir_mapped(&c->public, initial), varying_axes,
                                          c->keeps_symbols ? carried->dims : NULL);
-    replace_dims(c, loop, carried, c->mapped[carried->id]);
+    replace_dims(c, loop, carried, ir_mapped(&c->public, carried));
 }
 
 static void copy_loop(copier *c, const ir_node *loop)
@@ -338,8 +351,8 @@ static void copy_loop(copier *c, const ir_node *loop)
     build_end_loop(g, trip_count, loop->control.conditional,
                    mapped_nodes(c, loop->inputs + carried_count, count), count - carried_count,
                    c->keeps_symbols ? loop->control.iterations_run : NULL,
-                   &c->mapped[loop->id + 1]);
-    c->mapped[loop->id] = copy->owner;
+                   slot_of(c, loop) + 1);
+    *slot_of(c, loop) = copy->owner;
     if (copy->owner && loop->control.conditional)
         replace(c, loop->control.iterations_run, copy->owner->control.iterations_run);
 }
@@ -361,13 +374,13 @@ static void copy_step(copier *c, step s)
     } else if (s.node->op == IR_LOOP) {
         copy_loop(c, s.node);
     } else if (ir_op_family(s.node->op) != IR_STRUCTURE) {
-        c->mapped[s.node->id] = visit_node(c, s.node);
+        *slot_of(c, s.node) = visit_node(c, s.node);
     }
 }
 
 static void copy_region(copier *c, const ir_region *region)
 {
-    const step_list *steps = &c->steps[region_slot(region)];
+    const step_list *steps = steps_of(c, region);
     for (size_t i = 0; i < steps->count && !ir_failed(c->public.g); i++)
         copy_step(c, steps->items[i]);
 }
@@ -391,29 +404,30 @@ static void note_definition(void *context, const expr *symbol)
 
 /* Each check goes as early as its symbols allow, so that its message is the one that is kept, or
  * shown, rather than that of a constructor further on. */
-static void order_steps(copier *c, const bool *live)
+static void order_steps(copier *c, const bool *wanted, size_t node_count, const ir_check *checks,
+                        size_t check_count)
 {
     const ir_graph *source = c->public.source;
-    step_list *followers = ARENA_ARRAY(c->scratch, step_list, source->nodes.count);
-    for (size_t i = 0; i < source->checks.count; i++) {
-        const ir_check *check = &source->checks.items[i];
+    step_list *followers = ARENA_ARRAY(c->scratch, step_list, node_count);
+    for (size_t i = 0; i < check_count; i++) {
+        const ir_check *check = &checks[i];
         definition_search search = {source, check->region, NULL};
         if (source->interner->symbols.count) {
             expr_visit_symbols(c->scratch, check->a, note_definition, &search);
             expr_visit_symbols(c->scratch, check->b, note_definition, &search);
         }
-        step_list *list =
-            search.latest ? &followers[search.latest->id] : &c->steps[region_slot(check->region)];
+        step_list *list = search.latest ? &followers[search.latest->id - c->first_node]
+                                        : steps_of(c, check->region);
         VEC_PUSH(c->scratch, list, (step){.check = check});
     }
-    for (size_t id = 0; id < source->nodes.count; id++) {
-        const ir_node *node = source->nodes.items[id];
-        if (!live[id])
+    for (size_t place = 0; place < node_count; place++) {
+        const ir_node *node = source->nodes.items[c->first_node + place];
+        if (!wanted[place])
             continue;
-        step_list *list = &c->steps[region_slot(node->region)];
+        step_list *list = steps_of(c, node->region);
         VEC_PUSH(c->scratch, list, (step){.node = node});
-        for (size_t i = 0; i < followers[id].count; i++)
-            VEC_PUSH(c->scratch, list, followers[id].items[i]);
+        for (size_t i = 0; i < followers[place].count; i++)
+            VEC_PUSH(c->scratch, list, followers[place].items[i]);
     }
 }
 
@@ -459,7 +473,7 @@ static ir_graph *copy_graph(copier *c, const map *sizes)
     c->steps = ARENA_ARRAY(c->scratch, step_list, source->regions.count + 1);
     const bool *live = ir_find_live(c->scratch, source);
     c->public.uses = count_uses(c->scratch, source, live);
-    order_steps(c, live);
+    order_steps(c, live, source->nodes.count, source->checks.items, source->checks.count);
     if (sizes)
         fix_sizes(c, sizes);
 
@@ -467,7 +481,7 @@ static ir_graph *copy_graph(copier *c, const map *sizes)
     g->origin = NULL;
     for (size_t i = 0; i < source->outputs.count; i++) {
         const ir_output *output = &source->outputs.items[i];
-        ir_add_output(g, output->name, c->mapped[output->value->id]);
+        ir_add_output(g, output->name, ir_mapped(&c->public, output->value));
     }
     arena_free(c->scratch);
     return g;
@@ -484,4 +498,39 @@ ir_graph *ir_clone(arena *shared, const ir_graph *source, const map *sizes)
 {
     copier c = {.public = {.source = source, .g = ir_graph_new(shared, source->exprs)}};
     return copy_graph(&c, sizes);
+}
+
+void ir_replay(ir_graph *g, const ir_region *region, ir_replay_plan plan, const ir_node **values,
+               int count)
+{
+    copier c = {.public = {.source = g, .g = g, .context = plan.context},
+                .visit = plan.visit,
+                .scratch = arena_new(g->arena),
+                .first_node = region->first_node,
+                .first_region = region->id,
+                .stand_ins = plan.stand_ins};
+    size_t node_count = region->owner->id - c.first_node;
+    c.mapped = ARENA_ARRAY(c.scratch, const ir_node *, node_count);
+    c.steps = ARENA_ARRAY(c.scratch, step_list, region->end_region - region->id + 1);
+    bool *wanted = ARENA_ARRAY(c.scratch, bool, node_count);
+    for (size_t i = 0; i < node_count; i++)
+        wanted[i] = build_encloses(region, g->nodes.items[c.first_node + i]->region);
+    VEC(ir_check) checks = {0};
+    for (size_t i = region->first_check; i < region->end_check; i++)
+        if (build_encloses(region, g->checks.items[i].region))
+            VEC_PUSH(c.scratch, &checks, g->checks.items[i]);
+    order_steps(&c, wanted, node_count, checks.items, checks.count);
+
+    if (region->iteration)
+        replace(&c, region->iteration, plan.iteration);
+    for (size_t i = 0; i < region->carried.count; i++) {
+        const ir_node *carried = region->carried.items[i];
+        replace_dims(&c, region->owner, carried, ir_mapped(&c.public, carried));
+    }
+    const char *origin = g->origin;
+    copy_region(&c, region);
+    g->origin = origin;
+    for (int i = 0; i < count; i++)
+        values[i] = ir_failed(g) ? build_poison(g) : ir_mapped(&c.public, values[i]);
+    arena_free(c.scratch);
 }

@@ -28,6 +28,19 @@ ir_graph *ir_rewrite(const ir_graph *source, ir_visitor *visit, void *context);
  * A `bind`, `if` or empty `loop` whose outcome is known folds away; the rest get new symbols. */
 ir_graph *ir_clone(arena *shared, const ir_graph *source, const map *sizes);
 
+/* How a region is built again. */
+typedef struct ir_replay_plan {
+    const map *stand_ins;  /* by address: for each carried value, and for any from outside */
+    const expr *iteration; /* for that of a loop */
+    ir_visitor *visit;     /* optional; `uses` is NULL */
+    void *context;
+} ir_replay_plan;
+
+/* Builds the contents of a finished branch or loop body again, in the current region of its own
+ * graph, and replaces each of `values` with what it became. */
+void ir_replay(ir_graph *g, const ir_region *region, ir_replay_plan plan, const ir_node **values,
+               int count);
+
 /* What an earlier node, or an expression, of the source became. */
 const ir_node *ir_mapped(const ir_rewriter *r, const ir_node *node);
 const expr *ir_mapped_expr(ir_rewriter *r, const expr *e);

@@ -111,7 +111,7 @@ static bool has_its_arity(const ir_node *node)
     case IR_CONV:
         return count == 2;
     default:
-        if (node->op >= IR_ADD && node->op <= IR_EQ)
+        if (node->op >= IR_SURROGATE && node->op <= IR_EQ)
             return count == 2;
         return count == (ir_op_family(node->op) != IR_LEAF);
     }
@@ -244,8 +244,7 @@ static void verify_links(verifier *v, const ir_node *node)
     const ir_region *region = node->region;
     expect(v, !region || !region->owner || region->owner->id > node->id,
            "it comes after the owner of its region");
-    bool constant = v->all_fixed && node->op != IR_INPUT && node->op != IR_DIMS &&
-                    node->op != IR_COPY && ir_op_family(node->op) != IR_STRUCTURE;
+    bool constant = v->all_fixed && node->op != IR_DIMS && !build_is_unique(node->op);
     for (int i = 0; i < node->input_count; i++) {
         const ir_node *input = node->inputs[i];
         if (!expect(v, is_member(v->g, input) && input->id < node->id,

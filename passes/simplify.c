@@ -52,6 +52,13 @@ static const ir_node *drop_identity(ir_rewriter *r, const ir_node *node,
     return commutes && is_identity(node->op, inputs[0]) ? inputs[1] : NULL;
 }
 
+/* surrogate(x, y) => x. Only gradients tell them apart, and those are in the graph by now. */
+static const ir_node *drop_surrogate(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)
+{
+    (void)r, (void)node;
+    return inputs[0];
+}
+
 /* pow(x, 3) => x * x * x, for small whole exponents. Each multiply rounds. */
 static const ir_node *expand_power(ir_rewriter *r, const ir_node *node,
                                    const ir_node *const *inputs)
@@ -191,7 +198,7 @@ static const ir_node *compute_before_broadcast(ir_rewriter *r, const ir_node *no
         }
         shrinks |= dims[axis] != inputs[0]->dims[axis];
     }
-    if (!shrinks || node->op == IR_COPY)
+    if (!shrinks || node->op == IR_COPY || node->op == IR_SURROGATE)
         return NULL;
 
     const ir_node *small[3] = {0};
@@ -209,7 +216,7 @@ static const struct {
     {IR_OR, drop_identity},           {IR_XOR, drop_identity},      {IR_POW, expand_power},
     {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument},     {IR_TANH, scale_argument},
     {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases}, {IR_SLICE, slice_one_piece},
-    {IR_ARGREDUCE, find_by_reducing},
+    {IR_ARGREDUCE, find_by_reducing}, {IR_SURROGATE, drop_surrogate},
 };
 
 static const ir_node *simplify_node(ir_rewriter *r, const ir_node *node,

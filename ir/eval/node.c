@@ -180,6 +180,7 @@ static weir_status make_view(const evaluator *e, const ir_node *node, const arra
         break;
     case IR_BITCAST:
     case IR_COPY:
+    case IR_SURROGATE:
         array_restride(x, view);
         break;
     case IR_SLICE:

@@ -6,6 +6,7 @@
 #include "ir/eval/scalar.h"
 #include "runtime/trace/profile.h"
 #include "tests/codegen/host_targets.h"
+#include "tests/ir/gradient_cases.h"
 #include "tests/ir/parse_graph.h"
 
 #include <math.h>
@@ -169,5 +170,28 @@ int check_kernels(const char *device, const kernel_case *cases, size_t count, co
     int failures = 0;
     for (size_t i = 0; i < count; i++)
         failures += check_case(device, &cases[i], type, tolerance);
+    return failures;
+}
+
+int check_gradients(const char *device, size_t stride)
+{
+    cpu_target targets[MAX_HOST_TARGETS];
+    size_t target_count = host_targets(targets);
+    int failures = 0;
+    for (size_t i = 0; i < gradient_case_count; i += stride) {
+        const gradient_case *c = &gradient_cases[i];
+        gradient_trial made = gradient_trial_new(c, 1);
+        trial t = {&(kernel_case){.sizes = c->sizes}, .tolerance = 1e-9, .g = made.g,
+                   .cpu = strcmp(device, "cpu") == 0 ? &targets[i % target_count] : NULL};
+        memcpy((void *)t.inputs, (void *)made.inputs, sizeof made.inputs);
+        ASSERT_OK(ir_evaluate(t.g, t.inputs, made.input_count, t.expected));
+        weir_status status = run(&t, false);
+        if (status)
+            print_error("%s, on %s: %s\n", c->why, device, weir_status_message(status));
+        failures += status != NULL;
+        weir_status_free(status);
+        gradient_trial_release(&made, t.expected);
+        gradient_trial_free(&made);
+    }
     return failures;
 }

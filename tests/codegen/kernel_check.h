@@ -22,6 +22,9 @@ typedef struct kernel_case {
 int check_kernels(const char *device, const kernel_case *cases, size_t count, const char *type,
                   double tolerance);
 
+/* Compiles every `stride`th gradient case for the device, and compares it with the evaluator. */
+int check_gradients(const char *device, size_t stride);
+
 #define CHECK_ON_CPU(cases, type, tolerance) \
     assert_int_equal(check_kernels("cpu", cases, COUNT_OF(cases), type, tolerance), 0)
 #define CHECK_ON_GPU(cases, type, tolerance) \

@@ -81,6 +81,12 @@ static sample smooth_unary(builder *b, sample x)
     return smooth(ir_unary(g, op, x.node), x, 1, 1.2);
 }
 
+static const ir_node *unchanged(ir_graph *g, const ir_node *x)
+{
+    bool may_be_watched = dtype_is_float(x->dtype) && x->id % 2;
+    return may_be_watched ? ir_binary(g, IR_SURROGATE, x, x) : ir_copy(g, x);
+}
+
 sample step_unary(builder *b, sample x)
 {
     ir_graph *g = b->g;
@@ -91,7 +97,7 @@ sample step_unary(builder *b, sample x)
     if (dtype_is_float(x.node->dtype) && x.error == 0 && chance(b, 15))
         return (sample){ir_unary(g, chance(b, 50) ? IR_FLOOR : IR_ROUND, x.node), x.bound + 1, 0};
     if (!is_bounded(x) || chance(b, 15))
-        return moved(x, chance(b, 10) ? ir_copy(g, x.node)
+        return moved(x, chance(b, 10) ? unchanged(g, x.node)
                                       : ir_unary(g, chance(b, 50) ? IR_NEG : IR_ABS, x.node));
     if (chance(b, 15))
         return rounded(nn_gelu(g, x.node, chance(b, 50)), x.bound, 1.2 * x.error, 8);

@@ -51,6 +51,11 @@ WEIR_API weir_value weir_input(weir_graph *graph, const char *name, weir_dtype d
                                const weir_dim *dims);
 WEIR_API void weir_output(weir_graph *graph, const char *name, weir_value value);
 
+/* The values of a graph's inputs and outputs, by which to build on one that was imported; NULL past
+ * the last. Unless `out_name` is NULL it is given the name, which lives as long as the graph. */
+WEIR_API weir_value weir_graph_input(const weir_graph *graph, size_t index, const char **out_name);
+WEIR_API weir_value weir_graph_output(const weir_graph *graph, size_t index, const char **out_name);
+
 /* `data` is dense and row-major. */
 WEIR_API weir_value weir_constant(weir_graph *graph, weir_dtype dtype, int rank,
                                   const int64_t *dims, const void *data);
@@ -200,6 +205,20 @@ WEIR_API size_t weir_operate(weir_graph *graph, const char *domain, const char *
                              const weir_value *inputs, size_t input_count,
                              const weir_attribute *attributes, size_t attribute_count,
                              weir_value *out_outputs, size_t output_count);
+
+/* ---- Gradients ---------------------------------------------------------------------------- */
+
+/* Adds the gradient of the float scalar `y` with respect to each of `xs`, which are floats, and
+ * inputs or from weir_watch. Where `y` does not depend on one, that is zeros. The gradients are
+ * values like any other, and so have gradients too. After a failure they are NULL. */
+WEIR_API void weir_grad(weir_graph *graph, weir_value y, const weir_value *xs, size_t count,
+                        weir_value *out_gradients);
+
+/* The floats `x`, as a value whose uses weir_grad can tell from those of any other. */
+WEIR_API weir_value weir_watch(weir_graph *graph, weir_value x);
+
+/* `x`, as a value that passes no gradient back. Neither of these two costs anything in a run. */
+WEIR_API weir_value weir_stop_gradient(weir_graph *graph, weir_value x);
 
 #ifdef __cplusplus
 }

@@ -63,6 +63,13 @@ typedef struct weir_operator {
     void *context;
 } weir_operator;
 
+/* The gradient of an operator is another, of its domain, whose name has this suffix. That one takes
+ * the first's inputs, then its outputs, then the gradient of each output, which is left out for one
+ * that is no float. It gives the gradient of each input that is a float. It has the first's
+ * attributes, and the integer WEIR_FORWARD_INPUT_COUNT. */
+#define WEIR_GRADIENT_SUFFIX ".gradient"
+#define WEIR_FORWARD_INPUT_COUNT "forward_input_count"
+
 /* Makes an operator known to the whole process, in place of any with its domain and name. The
  * structure and its strings are copied. Its functions and context must stay valid for good. */
 WEIR_API weir_status weir_operator_register(const weir_operator *op);
