@@ -44,7 +44,8 @@ void build_add_attributes(buffer *key, const ir_node *node);
 /* Whether such a node is never folded, deduplicated or constant. */
 static inline bool build_is_unique(ir_op op)
 {
-    return op == IR_INPUT || op == IR_COPY || op == IR_SURROGATE || ir_op_family(op) == IR_STRUCTURE;
+    return op == IR_INPUT || op == IR_COPY || op == IR_SURROGATE ||
+           ir_op_family(op) == IR_STRUCTURE;
 }
 
 /* What `draft` folds to, or NULL. */

@@ -79,7 +79,10 @@ ir_region *ir_begin_branch(ir_graph *g)
             ir_fail(g, WEIR_UNSUPPORTED, "branches and loops are nested more than %d deep",
                     IR_MAX_REGION_DEPTH);
     ir_region *region = ARENA_NEW(g->arena, ir_region);
-    *region = (ir_region){.parent = g->region, .id = (uint32_t)g->regions.count, .first_node = (uint32_t)g->nodes.count, .first_check = (uint32_t)g->checks.count};
+    *region = (ir_region){.parent = g->region,
+                          .id = (uint32_t)g->regions.count,
+                          .first_node = (uint32_t)g->nodes.count,
+                          .first_check = (uint32_t)g->checks.count};
     VEC_PUSH(g->arena, &g->regions, region);
     g->region = region;
     return region;

@@ -148,7 +148,7 @@ struct ir_node {
  * so constants stay constants inside it; the planner works out what it captures. */
 struct ir_region {
     const ir_region *parent;
-    uint32_t id;           /* dense, from 0 */
+    uint32_t id; /* dense, from 0 */
     /* How many the graph had when it was opened, and when it got its owner. */
     uint32_t first_node, first_check, end_check, end_region;
     const ir_node *owner;  /* NULL while it is open, or if it was folded away */

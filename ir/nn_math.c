@@ -3,7 +3,10 @@
 
 const ir_node *nn_sign(ir_graph *g, const ir_node *x)
 {
-    const ir_node *rest = ir_select(g, nn_with_scalar(g, IR_LT, x, 0), ir_full_like(g, x, -1), x);
+    /* Rounding changes neither 0 nor NaN, and leaves no slope. */
+    const ir_node *same = dtype_is_float(x->dtype) ? ir_unary(g, IR_ROUND, x) : x;
+    const ir_node *rest =
+        ir_select(g, nn_with_scalar(g, IR_LT, x, 0), ir_full_like(g, x, -1), same);
     return ir_select(g, nn_scalar_with(g, IR_LT, 0, x), ir_full_like(g, x, 1), rest);
 }
 
@@ -59,7 +62,8 @@ const ir_node *nn_asinh(ir_graph *g, const ir_node *x)
     const ir_node *divisor = ir_binary(g, IR_ADD, inverse, ir_unary(g, IR_SQRT, square));
     const ir_node *excess = ir_binary(g, IR_ADD, size, ir_binary(g, IR_DIV, size, divisor));
     const ir_node *magnitude = ir_unary(g, IR_LOG1P, excess);
-    return ir_binary(g, IR_MUL, nn_sign(g, x), magnitude);
+    return ir_select(g, nn_with_scalar(g, IR_EQ, x, 0), x, /* for its slope */
+                     ir_binary(g, IR_MUL, nn_sign(g, x), magnitude));
 }
 
 const ir_node *nn_acosh(ir_graph *g, const ir_node *x)

@@ -212,7 +212,8 @@ static void list_forward_values(use *u, const ir_node *call, const ir_node *cons
             if (bounded.items[2 * j] != (int64_t)i || axis >= (uint64_t)room->rank)
                 continue;
             real.bounded_axes |= 1u << axis;
-            real.dims[axis] = ir_bind(g, ir_result(g, call, (int)(outputs + j)), 0, room->dims[axis]->high);
+            real.dims[axis] =
+                ir_bind(g, ir_result(g, call, (int)(outputs + j)), 0, room->dims[axis]->high);
         }
         u->inputs[inputs + i] = trim(g, room, &real);
         if (dtype_is_float(room->dtype))

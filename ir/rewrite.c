@@ -24,7 +24,7 @@ typedef struct {
     const ir_node **mapped; /* see slot_of */
     step_list *steps;       /* see steps_of */
     const map *stand_ins;
-    map replacements;       /* source symbol -> expression */
+    map replacements; /* source symbol -> expression */
     map mapped_exprs;
 } copier;
 
@@ -314,7 +314,7 @@ static void skip_loop(copier *c, const ir_node *loop)
             replace_dims(c, loop, result, ir_mapped(&c->public, result));
         } else {
             *slot_of(c, result) = ir_broadcast(g, ir_integer(g, result->dtype, 0), result->rank,
-                                                 mapped_exprs(c, result->dims, result->rank));
+                                               mapped_exprs(c, result->dims, result->rank));
         }
     }
 }
@@ -327,7 +327,7 @@ static void copy_carried(copier *c, const ir_node *loop, const ir_node *carried)
         varying_axes |= (uint32_t)(carried->dims[axis] != initial->dims[axis]) << axis;
     c->public.g->origin = carried->origin;
     *slot_of(c, carried) = build_carry(c->public.g, ir_mapped(&c->public, initial), varying_axes,
-                                         c->keeps_symbols ? carried->dims : NULL);
+                                       c->keeps_symbols ? carried->dims : NULL);
     replace_dims(c, loop, carried, ir_mapped(&c->public, carried));
 }
 
@@ -350,8 +350,7 @@ static void copy_loop(copier *c, const ir_node *loop)
     g->origin = loop->origin;
     build_end_loop(g, trip_count, loop->control.conditional,
                    mapped_nodes(c, loop->inputs + carried_count, count), count - carried_count,
-                   c->keeps_symbols ? loop->control.iterations_run : NULL,
-                   slot_of(c, loop) + 1);
+                   c->keeps_symbols ? loop->control.iterations_run : NULL, slot_of(c, loop) + 1);
     *slot_of(c, loop) = copy->owner;
     if (copy->owner && loop->control.conditional)
         replace(c, loop->control.iterations_run, copy->owner->control.iterations_run);

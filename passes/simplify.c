@@ -53,7 +53,8 @@ static const ir_node *drop_identity(ir_rewriter *r, const ir_node *node,
 }
 
 /* surrogate(x, y) => x. Only gradients tell them apart, and those are in the graph by now. */
-static const ir_node *drop_surrogate(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs)
+static const ir_node *drop_surrogate(ir_rewriter *r, const ir_node *node,
+                                     const ir_node *const *inputs)
 {
     (void)r, (void)node;
     return inputs[0];
@@ -211,11 +212,11 @@ static const struct {
     ir_op op;
     rule *apply;
 } rules[] = {
-    {IR_ADD, drop_identity},          {IR_SUB, drop_identity},      {IR_MUL, drop_identity},
-    {IR_DIV, drop_identity},          {IR_POW, drop_identity},      {IR_AND, drop_identity},
-    {IR_OR, drop_identity},           {IR_XOR, drop_identity},      {IR_POW, expand_power},
-    {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument},     {IR_TANH, scale_argument},
-    {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases}, {IR_SLICE, slice_one_piece},
+    {IR_ADD, drop_identity},          {IR_SUB, drop_identity},        {IR_MUL, drop_identity},
+    {IR_DIV, drop_identity},          {IR_POW, drop_identity},        {IR_AND, drop_identity},
+    {IR_OR, drop_identity},           {IR_XOR, drop_identity},        {IR_POW, expand_power},
+    {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument},       {IR_TANH, scale_argument},
+    {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases},   {IR_SLICE, slice_one_piece},
     {IR_ARGREDUCE, find_by_reducing}, {IR_SURROGATE, drop_surrogate},
 };
 

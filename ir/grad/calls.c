@@ -13,9 +13,9 @@ static const ir_node *of_determinant(ir_graph *g, const ir_node *call, const ir_
     const expr *n = x->dims[1];
     const ir_node *is_diagonal = nn_binary(g, IR_EQ, nn_unsqueeze(g, places, 2), places);
     /* [batch, i, j, row, column] */
-    const ir_node *replaced = nn_select(g, nn_unsqueeze(g, is_diagonal, 2 | 8),
-                                        nn_unsqueeze(g, ir_cast(g, is_diagonal, x->dtype), 2),
-                                        nn_unsqueeze(g, x, 2 | 4));
+    const ir_node *replaced =
+        nn_select(g, nn_unsqueeze(g, is_diagonal, 2 | 8),
+                  nn_unsqueeze(g, ir_cast(g, is_diagonal, x->dtype), 2), nn_unsqueeze(g, x, 2 | 4));
     const expr *dims[] = {expr_product(g->exprs, x->dims, 3), n, n};
     replaced = ir_reshape(g, replaced, 3, dims);
     ir_call(g, call->call.callee, &replaced, 1, &(ir_type){x->dtype, 1, dims}, 1, &slopes);
@@ -34,6 +34,7 @@ void grad_call(sweep *s, const ir_node *call)
     } else if (!strcmp(callee->name, "determinant") && call->inputs[0]->rank == 3 && gradients[0]) {
         grad_add(s, call->inputs[0], of_determinant(s->g, call, gradients[0]));
     } else {
-        ir_fail(s->g, WEIR_UNSUPPORTED, "the built-in function \"%s\" has no gradient", callee->name);
+        ir_fail(s->g, WEIR_UNSUPPORTED, "the built-in function \"%s\" has no gradient",
+                callee->name);
     }
 }

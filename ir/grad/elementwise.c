@@ -14,7 +14,8 @@ static const ir_node *of_extreme(const sweep *s, const ir_node *y, int side, con
     const ir_node *other_wins = ir_binary(g, IR_EQ, y, other);
     if (!grad_wants(s, other))
         return grad_unless(g, other_wins, dy);
-    const ir_node *half = grad_where(g, ir_binary(g, IR_EQ, x, other), nn_with_scalar(g, IR_MUL, dy, 0.5));
+    const ir_node *half =
+        grad_where(g, ir_binary(g, IR_EQ, x, other), nn_with_scalar(g, IR_MUL, dy, 0.5));
     return ir_select(g, other_wins, half, dy);
 }
 
@@ -48,7 +49,9 @@ static const ir_node *of_binary(const sweep *s, const ir_node *y, int side, cons
     case IR_DIV:
         return side ? ir_unary(g, IR_NEG, grad_mul(g, grad_div(g, dy, b), y)) : grad_div(g, dy, b);
     case IR_REM:
-        return side ? grad_mul(g, dy, ir_unary(g, IR_ROUND, grad_div(g, ir_binary(g, IR_SUB, y, a), b))) : dy;
+        return side ? grad_mul(g, dy,
+                               ir_unary(g, IR_ROUND, grad_div(g, ir_binary(g, IR_SUB, y, a), b)))
+                    : dy;
     case IR_POW:
         return of_power(g, y, side, dy);
     case IR_ATAN2:
@@ -69,7 +72,7 @@ static const ir_node *of_unary(ir_graph *g, const ir_node *y, const ir_node *dy)
     case IR_NEG:
         return ir_unary(g, IR_NEG, dy);
     case IR_ABS:
-        return grad_mul(g, dy, ir_stop_gradient(g, nn_sign(g, x)));
+        return grad_mul(g, dy, nn_sign(g, x));
     case IR_SQRT:
         return grad_div(g, nn_with_scalar(g, IR_MUL, dy, 0.5), y);
     case IR_EXP:
@@ -92,7 +95,8 @@ static const ir_node *of_unary(ir_graph *g, const ir_node *y, const ir_node *dy)
     }
     default:
         return ir_fail(g, WEIR_UNSUPPORTED,
-                       "a value that is made from the bits of another has no gradient; stop the gradient before it");
+                       "a value that is made from the bits of another has no gradient; stop the "
+                       "gradient before it");
     }
 }
 
@@ -104,8 +108,9 @@ static void select_gradient(sweep *s, const ir_node *node, gradient dy)
             continue;
         const ir_node *is_taken = i == 1 ? node->inputs[0] : nn_not(g, node->inputs[0]);
         const ir_node *value = (i == 1 ? grad_where : grad_unless)(g, node->inputs[0], dy.value);
-        grad_add_masked(s, node->inputs[i],
-                        (gradient){value, dy.mask ? ir_binary(g, IR_AND, dy.mask, is_taken) : is_taken});
+        grad_add_masked(
+            s, node->inputs[i],
+            (gradient){value, dy.mask ? ir_binary(g, IR_AND, dy.mask, is_taken) : is_taken});
     }
 }
 

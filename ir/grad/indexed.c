@@ -67,14 +67,17 @@ static const ir_node *of_cumulate(ir_graph *g, const ir_node *y, const ir_node *
         return sum_onward(g, dy, axis);
     if (y->along.combine != IR_MUL) {
         const ir_node *leads = grad_where(g, ir_binary(g, IR_EQ, x, y), places_along(g, x, axis));
-        return ir_scatter(g, ir_full_like(g, x, 0), ir_cumulate(g, leads, IR_MAX, axis), dy, axis, IR_ADD);
+        return ir_scatter(g, ir_full_like(g, x, 0), ir_cumulate(g, leads, IR_MAX, axis), dy, axis,
+                          IR_ADD);
     }
     /* Only the first 0 of a row has a slope that dividing cannot find. */
     const ir_node *zeros = ir_cumulate(g, count_of(g, is_zero(g, x)), IR_ADD, axis);
-    const ir_node *is_first = ir_binary(g, IR_AND, is_zero(g, x), nn_with_scalar(g, IR_EQ, zeros, 1));
+    const ir_node *is_first =
+        ir_binary(g, IR_AND, is_zero(g, x), nn_with_scalar(g, IR_EQ, zeros, 1));
     const ir_node *without = ir_cumulate(g, one_where(g, is_first, x), IR_MUL, axis);
-    return ir_select(g, is_first, sum_onward(g, grad_mul(g, dy, without), axis),
-                     grad_div(g, sum_onward(g, grad_mul(g, dy, y), axis), one_where(g, is_zero(g, x), x)));
+    return ir_select(
+        g, is_first, sum_onward(g, grad_mul(g, dy, without), axis),
+        grad_div(g, sum_onward(g, grad_mul(g, dy, y), axis), one_where(g, is_zero(g, x), x)));
 }
 
 /* ---- Scatters ----------------------------------------------------------------------------- */
@@ -101,8 +104,9 @@ static void scatter_gradient(sweep *s, const ir_node *y, const ir_node *dy)
         dx = grad_where(g, ir_binary(g, IR_EQ, writer, nobody), dy);
         du = grad_where(g, ir_binary(g, IR_EQ, at_updates(g, y, writer), places), du);
     } else if (y->along.combine == IR_MUL) {
-        const ir_node *product = grad_mul(g, dy, scatter_like(g, y, one_where(g, is_zero(g, x), x),
-                                                              one_where(g, is_zero(g, u), u), IR_MUL));
+        const ir_node *product = grad_mul(g, dy,
+                                          scatter_like(g, y, one_where(g, is_zero(g, x), x),
+                                                       one_where(g, is_zero(g, u), u), IR_MUL));
         const ir_node *zeros =
             scatter_like(g, y, count_of(g, is_zero(g, x)), count_of(g, is_zero(g, u)), IR_ADD);
         dx = fellows(g, x, product, zeros);
@@ -110,8 +114,8 @@ static void scatter_gradient(sweep *s, const ir_node *y, const ir_node *dy)
     } else if (y->along.combine != IR_ADD) {
         const ir_node *x_wins = ir_binary(g, IR_EQ, x, y);
         const ir_node *u_wins = ir_binary(g, IR_EQ, u, at_updates(g, y, y));
-        const ir_node *share =
-            shared_among(g, dy, scatter_like(g, y, count_of(g, x_wins), count_of(g, u_wins), IR_ADD));
+        const ir_node *share = shared_among(
+            g, dy, scatter_like(g, y, count_of(g, x_wins), count_of(g, u_wins), IR_ADD));
         dx = grad_where(g, x_wins, share);
         du = grad_where(g, u_wins, at_updates(g, y, share));
     }
@@ -126,7 +130,8 @@ void grad_indexed(sweep *s, const ir_node *node, const ir_node *dy)
     if (node->op == IR_SCATTER)
         scatter_gradient(s, node, dy);
     else if (node->op == IR_GATHER)
-        grad_add(s, x, ir_scatter(g, ir_full_like(g, x, 0), node->inputs[1], dy, node->axis, IR_ADD));
+        grad_add(s, x,
+                 ir_scatter(g, ir_full_like(g, x, 0), node->inputs[1], dy, node->axis, IR_ADD));
     else
         grad_add(s, x, (node->op == IR_REDUCE ? of_reduce : of_cumulate)(g, node, dy));
 }

@@ -108,8 +108,8 @@ static const ir_node *watch_moving_slices(ir_rewriter *rewriter, const ir_node *
 {
     reversal *r = rewriter->context;
     moving_slice motion;
-    if (node->op != IR_SLICE || node->region != r->body || !grad_wants(r->copy.s, node->inputs[0]) ||
-        !find_motion(r, node, &motion))
+    if (node->op != IR_SLICE || node->region != r->body ||
+        !grad_wants(r->copy.s, node->inputs[0]) || !find_motion(r, node, &motion))
         return region_check_repeatable(rewriter, node, inputs);
     VEC_PUSH(r->copy.s->arena, &r->slices, motion);
     return region_watch(&r->copy, node, ir_copy_node(rewriter, node, node->inputs));
@@ -133,8 +133,9 @@ static void add_slice_gradient(sweep *s, const moving_slice *motion, const ir_no
 
 /* Builds one iteration again. Returns the gradients of the variables: the carried floats, then the
  * captures, then the moving slices. */
-static const ir_node **reverse_iteration(reversal *r, const expr *iteration, const ir_node **history,
-                                         ir_node_list captures, const ir_node **seeds)
+static const ir_node **reverse_iteration(reversal *r, const expr *iteration,
+                                         const ir_node **history, ir_node_list captures,
+                                         const ir_node **seeds)
 {
     sweep *s = r->copy.s;
     ir_graph *g = s->g;
@@ -151,19 +152,26 @@ static const ir_node **reverse_iteration(reversal *r, const expr *iteration, con
     for (int i = r->carried_count; i < r->result_count; i++)
         seeds[i] = seeds[i] ? nn_pick(g, seeds[i], 0, iteration) : NULL;
 
-    const ir_node **values = ARENA_COPY(s->arena, const ir_node *, r->loop->inputs + r->carried_count, r->result_count);
+    const ir_node **values =
+        ARENA_COPY(s->arena, const ir_node *, r->loop->inputs + r->carried_count, r->result_count);
     ir_replay(g, r->body, (ir_replay_plan){&r->copy.stand_ins, iteration, watch_moving_slices, r},
               values, r->result_count);
     const ir_node_list *variables = &r->copy.variables;
     const ir_node **gradients = ARENA_ARRAY(s->arena, const ir_node *, variables->count);
-    grad_sweep(g, values, seeds, (size_t)r->result_count, variables->items, variables->count, gradients);
+    grad_sweep(g, values, seeds, (size_t)r->result_count, variables->items, variables->count,
+               gradients);
     return gradients;
 }
 
 void grad_loop(sweep *s, const ir_node *loop)
 {
     ir_graph *g = s->g;
-    reversal r = {{.s = s}, loop, loop->control.regions[0], loop->control.carried_count, build_result_count(loop), {0}};
+    reversal r = {{.s = s},
+                  loop,
+                  loop->control.regions[0],
+                  loop->control.carried_count,
+                  build_result_count(loop),
+                  {0}};
     const ir_node **seeds = grad_of_results(s, loop), **history = stack_carried_values(&r);
     ir_node_list captures = grad_captures(s, loop);
     ir_node_list yields = {0}, targets = {0}; /* and whose gradient each is in the end */
@@ -192,12 +200,14 @@ void grad_loop(sweep *s, const ir_node *loop)
             VEC_PUSH(s->arena, &yields, gradients[i]);
             r.slices.items[r.slices.count++] = r.slices.items[i - first_slice];
         } else if (gradients[i]) {
-            VEC_PUSH(s->arena, &yields, ir_binary(g, IR_ADD, ir_carry(g, zeros[i - floats], 0), gradients[i]));
+            VEC_PUSH(s->arena, &yields,
+                     ir_binary(g, IR_ADD, ir_carry(g, zeros[i - floats], 0), gradients[i]));
             VEC_PUSH(s->arena, &targets, captures.items[i - floats]);
         }
     }
 
-    const ir_node **results = ARENA_ARRAY(s->arena, const ir_node *, targets.count + r.slices.count);
+    const ir_node **results =
+        ARENA_ARRAY(s->arena, const ir_node *, targets.count + r.slices.count);
     ir_end_loop(g, trips, false, yields.items, (int)r.slices.count, results);
     for (size_t i = 0; i < targets.count; i++)
         grad_add(s, targets.items[i], results[i]);

@@ -3,7 +3,8 @@
 
 enum { MOST_INTERLEAVED = 16 }; /* beyond this, views are mostly zeros, and a scatter is cheaper */
 
-static const ir_node *zeros_with_axis(ir_graph *g, const ir_node *like, int axis, const expr *length)
+static const ir_node *zeros_with_axis(ir_graph *g, const ir_node *like, int axis,
+                                      const expr *length)
 {
     const expr *dims[WEIR_MAX_RANK];
     for (int i = 0; i < like->rank; i++)
@@ -33,9 +34,12 @@ const ir_node *grad_spread(ir_graph *g, const ir_node *x, int axis, const expr *
     expr_pool *p = g->exprs;
     const expr *count = x->dims[axis], *none = ir_size(g, 0);
     const ir_node *zero = ir_scalar(g, x->dtype, 0);
-    if (step > MOST_INTERLEAVED || step < -MOST_INTERLEAVED || (step != 1 && step != -1 && x->rank == WEIR_MAX_RANK))
-        return sum_at(g, x, axis,
-                      nn_binary(g, IR_ADD, steps_of(g, count, step), nn_size_value(g, WEIR_I64, start)), length);
+    if (step > MOST_INTERLEAVED || step < -MOST_INTERLEAVED ||
+        (step != 1 && step != -1 && x->rank == WEIR_MAX_RANK))
+        return sum_at(
+            g, x, axis,
+            nn_binary(g, IR_ADD, steps_of(g, count, step), nn_size_value(g, WEIR_I64, start)),
+            length);
 
     if (step < 0) {
         x = nn_reverse(g, x, axis);
@@ -45,7 +49,8 @@ const ir_node *grad_spread(ir_graph *g, const ir_node *x, int axis, const expr *
     const expr *span = expr_max(p, expr_offset(p, expr_scale(p, count, step), 1 - step), none);
     if (step > 1) {
         x = nn_unsqueeze(g, x, 2u << axis);
-        x = nn_merge_axes(g, nn_pad_axis(g, x, axis + 1, zero, none, ir_size(g, step - 1)), axis, 2);
+        x = nn_merge_axes(g, nn_pad_axis(g, x, axis + 1, zero, none, ir_size(g, step - 1)), axis,
+                          2);
         x = nn_slice_axis(g, x, axis, none, span, 1);
     }
     start = expr_if_zero(p, count, none, start); /* An empty slice may start anywhere. */
@@ -97,9 +102,10 @@ static const ir_node *of_broadcast(ir_graph *g, const ir_node *node, const ir_no
             continue;
         for (int i = 0; i < x->rank; i++)
             dims[i] = i == axis ? from : dy->dims[i];
-        const expr *split[] = {expr_product(p, dims, axis),
-                               expr_if_zero(p, expr_offset(p, from, -1), dy->dims[axis], ir_size(g, 1)),
-                               expr_product(p, dims + axis, x->rank - axis)};
+        const expr *split[] = {
+            expr_product(p, dims, axis),
+            expr_if_zero(p, expr_offset(p, from, -1), dy->dims[axis], ir_size(g, 1)),
+            expr_product(p, dims + axis, x->rank - axis)};
         dy = ir_reshape(g, ir_reduce(g, ir_reshape(g, dy, 3, split), IR_ADD, 2), x->rank, dims);
     }
     return dy;

@@ -23,11 +23,13 @@ static const expr *span_of(const ir_graph *g, const expr *count, int64_t step)
 static const ir_node *turn_weights(ir_graph *g, const ir_node *weights, int64_t groups)
 {
     int spatial = weights->rank - 2;
-    const expr *split[] = {ir_size(g, groups), ir_size(g, weights->dims[spatial + 1]->value / groups)};
+    const expr *split[] = {ir_size(g, groups),
+                           ir_size(g, weights->dims[spatial + 1]->value / groups)};
     for (int axis = 0; axis < spatial; axis++)
         weights = nn_reverse(g, weights, axis);
     weights = nn_reshape_axes(g, weights, spatial + 1, 1, split, 2);
-    weights = nn_move_axis(g, nn_move_axis(g, weights, spatial + 2, spatial), spatial + 1, spatial + 2);
+    weights =
+        nn_move_axis(g, nn_move_axis(g, weights, spatial + 2, spatial), spatial + 1, spatial + 2);
     return nn_merge_axes(g, weights, spatial + 1, 2);
 }
 
@@ -59,7 +61,8 @@ static const ir_node *of_conv_input(ir_graph *g, const ir_node *conv, const ir_n
 
 /* ---- The weights: a product over every output pixel --------------------------------------- */
 
-/* What each tap sees, as [pixels, taps, channels]. It is all views, which a kernel reads in place. */
+/* What each tap sees, as [pixels, taps, channels]. It is all views, which a kernel reads in place.
+ */
 static const ir_node *patches_of(ir_graph *g, const ir_node *conv)
 {
     expr_pool *p = g->exprs;
@@ -78,15 +81,17 @@ static const ir_node *patches_of(ir_graph *g, const ir_node *conv)
     for (int i = 0; i < spatial && !ir_failed(g); i++) {
         const ir_conv_axis *slide = &conv->product.axes[i];
         if (slide->low->low < 0 || slide->high->low < 0) /* which crops */
-            x = nn_slice_axis(g, x, i + 1, expr_sub(p, low[i + 1], slide->low),
-                              expr_add(p, span_of(g, conv->dims[i + 1], slide->stride), reach_of(g, slide)), 1);
+            x = nn_slice_axis(
+                g, x, i + 1, expr_sub(p, low[i + 1], slide->low),
+                expr_add(p, span_of(g, conv->dims[i + 1], slide->stride), reach_of(g, slide)), 1);
         x = ir_window(g, x, i + 1, slide->taps, slide->stride, slide->dilation);
         if (i > 0)
             x = nn_merge_axes(g, x, x->rank - 2, 2);
     }
     if (ir_failed(g))
         return x;
-    const expr *dims[] = {expr_product(p, conv->dims, spatial + 1), x->dims[spatial + 2], x->dims[spatial + 1]};
+    const expr *dims[] = {expr_product(p, conv->dims, spatial + 1), x->dims[spatial + 2],
+                          x->dims[spatial + 1]};
     return ir_reshape(g, swap_last_axes(g, x), 3, dims);
 }
 
@@ -96,7 +101,8 @@ static const ir_node *of_conv_weights(ir_graph *g, const ir_node *conv, const ir
     if (ir_failed(g))
         return patches;
     const expr *pixels = patches->dims[0], *taps = patches->dims[1];
-    const expr *groups = ir_size(g, conv->product.groups), *channels = weights->dims[conv->rank - 2];
+    const expr *groups = ir_size(g, conv->product.groups),
+               *channels = weights->dims[conv->rank - 2];
     const expr *filters = expr_div(g->exprs, weights->dims[conv->rank - 1], groups);
     if (expr_is(channels, 1) && expr_is(filters, 1)) {
         dy = ir_reshape(g, dy, 3, (const expr *[]){pixels, ir_size(g, 1), groups});
@@ -116,11 +122,14 @@ void grad_product(sweep *s, const ir_node *node, const ir_node *dy)
     const ir_node *a = node->inputs[0], *b = node->inputs[1];
     bool is_conv = node->op == IR_CONV;
     if (node->product.panel || node->product.widens) {
-        ir_fail(g, WEIR_UNSUPPORTED, "a product that is already packed or narrowed has no gradient");
+        ir_fail(g, WEIR_UNSUPPORTED,
+                "a product that is already packed or narrowed has no gradient");
         return;
     }
     if (grad_wants(s, a))
-        grad_add(s, a, is_conv ? of_conv_input(g, node, dy) : ir_matmul(g, dy, swap_last_axes(g, b)));
+        grad_add(s, a,
+                 is_conv ? of_conv_input(g, node, dy) : ir_matmul(g, dy, swap_last_axes(g, b)));
     if (grad_wants(s, b))
-        grad_add(s, b, is_conv ? of_conv_weights(g, node, dy) : ir_matmul(g, swap_last_axes(g, a), dy));
+        grad_add(s, b,
+                 is_conv ? of_conv_weights(g, node, dy) : ir_matmul(g, swap_last_axes(g, a), dy));
 }

@@ -11,7 +11,8 @@ ir_node_list grad_captures(const sweep *s, const ir_node *owner)
     const ir_region *other = regions[owner->op == IR_IF];
     ir_node_list found = {0};
     map seen = {0};
-    for (uint32_t id = (uint32_t)min_i64(regions[0]->first_node, other->first_node); id <= owner->id; id++) {
+    for (uint32_t id = (uint32_t)min_i64(regions[0]->first_node, other->first_node);
+         id <= owner->id; id++) {
         const ir_node *node = s->g->nodes.items[id];
         bool is_inside = node == owner || build_encloses(regions[0], node->region) ||
                          build_encloses(other, node->region);
@@ -57,18 +58,22 @@ void grad_branch(sweep *s, const ir_node *branch)
         region_copy copy = {.s = s};
         for (size_t i = 0; i < captures.count; i++)
             region_watch(&copy, captures.items[i], captures.items[i]);
-        const ir_node **values = ARENA_COPY(s->arena, const ir_node *, branch->inputs + 1 + (side ? count : 0), count);
+        const ir_node **values =
+            ARENA_COPY(s->arena, const ir_node *, branch->inputs + 1 + (side ? count : 0), count);
         ir_replay(g, branch->control.regions[side],
-                  (ir_replay_plan){&copy.stand_ins, .visit = region_check_repeatable}, values, count);
+                  (ir_replay_plan){&copy.stand_ins, .visit = region_check_repeatable}, values,
+                  count);
 
         gradients[side] = ARENA_ARRAY(s->arena, const ir_node *, captures.count);
-        grad_sweep(g, values, seeds, (size_t)count, copy.variables.items, captures.count, gradients[side]);
+        grad_sweep(g, values, seeds, (size_t)count, copy.variables.items, captures.count,
+                   gradients[side]);
         for (size_t i = 0; i < captures.count; i++)
             gradients[side][i] = grad_or_zeros(g, gradients[side][i], captures.items[i]);
         ir_end_branch(g);
     }
     const ir_node **results = ARENA_ARRAY(s->arena, const ir_node *, captures.count);
-    ir_if(g, branch->inputs[0], regions[1], gradients[1], regions[0], gradients[0], (int)captures.count, results);
+    ir_if(g, branch->inputs[0], regions[1], gradients[1], regions[0], gradients[0],
+          (int)captures.count, results);
     for (size_t i = 0; i < captures.count; i++)
         grad_add(s, captures.items[i], results[i]);
 }

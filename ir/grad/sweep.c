@@ -105,7 +105,9 @@ static void apply_rule(sweep *s, const ir_node *node, gradient dy)
         if (node->op == IR_RESULT) /* which only tells its owner that there is work */
             state_of(s, node->inputs[0])->total = dy;
         else if (ir_has_results(node))
-            (node->op == IR_IF ? grad_branch : node->op == IR_LOOP ? grad_loop : grad_call)(s, node);
+            (node->op == IR_IF     ? grad_branch
+             : node->op == IR_LOOP ? grad_loop
+                                   : grad_call)(s, node);
     }
 }
 
@@ -120,7 +122,8 @@ static void walk_backward(sweep *s)
             continue;
         if (node->origin != forward || g->origin == outer) {
             forward = node->origin;
-            g->origin = forward && *forward ? arena_printf(g->shared, "the gradient of %s", forward) : outer;
+            g->origin = forward && *forward ? arena_printf(g->shared, "the gradient of %s", forward)
+                                            : outer;
         }
         apply_rule(s, node, dy);
     }
@@ -159,7 +162,10 @@ void ir_gradient(ir_graph *g, const ir_node *y, const ir_node *const *xs, size_t
             BUILD_INVALID(g, "cannot take a gradient with respect to %s: it must be floats",
                           ir_type_text(g, xs[i]));
         if (xs[i]->op != IR_INPUT && xs[i]->op != IR_SURROGATE)
-            BUILD_INVALID(g, "cannot take a gradient with respect to value %zu: it must be an input, or be watched before it is used", i + 1);
+            BUILD_INVALID(g,
+                          "cannot take a gradient with respect to value %zu: it must be an input, "
+                          "or be watched before it is used",
+                          i + 1);
     }
     const ir_node *seed = ir_full_like(g, y, 1);
     const ir_node **found = ARENA_ARRAY(g->arena, const ir_node *, count);

@@ -71,7 +71,8 @@ const size_t gradient_case_count = COUNT_OF(gradient_cases);
 static const ir_node *weighted_sum(ir_graph *g, const ir_node *x)
 {
     x = nn_merge_axes(g, x, 0, x->rank);
-    const ir_node *places = nn_with_scalar(g, IR_ADD, ir_cast(g, ir_iota(g, x->dims[0]), WEIR_F64), 0.5);
+    const ir_node *places =
+        nn_with_scalar(g, IR_ADD, ir_cast(g, ir_iota(g, x->dims[0]), WEIR_F64), 0.5);
     return ir_reduce(g, ir_binary(g, IR_MUL, x, ir_unary(g, IR_SIN, places)), IR_ADD, 1);
 }
 
@@ -80,7 +81,8 @@ static weir_tensor *make_input(const gradient_case *c, const ir_node *input, uin
     int64_t dims[WEIR_MAX_RANK];
     for (int axis = 0; axis < input->rank; axis++) {
         const expr *dim = input->dims[axis];
-        dims[axis] = expr_is_constant(dim) ? dim->value : strtoll(strstr(c->sizes, dim->name) + 2, NULL, 10);
+        dims[axis] =
+            expr_is_constant(dim) ? dim->value : strtoll(strstr(c->sizes, dim->name) + 2, NULL, 10);
     }
     weir_tensor *tensor;
     ASSERT_OK(weir_tensor_create(WEIR_F64, input->rank, dims, &tensor));

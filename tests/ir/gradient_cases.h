@@ -22,8 +22,8 @@ typedef struct gradient_trial {
     size_t input_count;
 } gradient_trial;
 
-/* At `order` 1 the scalar is a weighted sum of the case's output, and at 2 of the gradients of that.
- * Inputs are seeded, between -1.5 and 1.5. */
+/* At `order` 1 the scalar is a weighted sum of the case's output, and at 2 of the gradients of
+ * that. Inputs are seeded, between -1.5 and 1.5. */
 gradient_trial gradient_trial_new(const gradient_case *c, int order);
 
 /* Releases the outputs. */

@@ -1,7 +1,7 @@
 /* Gradients against finite differences in f64, and at corners against values worked by hand. */
 #include "ir/eval.h"
 #include "ir/grad.h"
-#include "ir/nn.h"
+#include "ir/nn_math.h"
 #include "tests/ir/gradient_cases.h"
 #include "tests/ir/parse_graph.h"
 #include "tests/ir/random_graph.h"
@@ -30,11 +30,15 @@ static int count_wrong_slopes(const gradient_case *c, int order)
     int wrong = 0;
     for (size_t i = 0; i < t.input_count; i++) {
         double *x = weir_tensor_data(t.inputs[i]), *got = weir_tensor_data(outputs[1 + i]);
-        assert_int_equal(weir_tensor_byte_count(outputs[1 + i]), weir_tensor_byte_count(t.inputs[i]));
+        assert_int_equal(weir_tensor_byte_count(outputs[1 + i]),
+                         weir_tensor_byte_count(t.inputs[i]));
         for (size_t j = 0; j < weir_tensor_byte_count(t.inputs[i]) / sizeof *x; j++) {
-            double slope = (value_with(&t, &x[j], x[j] + step) - value_with(&t, &x[j], x[j] - step)) / (2 * step);
+            double slope =
+                (value_with(&t, &x[j], x[j] + step) - value_with(&t, &x[j], x[j] - step)) /
+                (2 * step);
             if (!(fabs(got[j] - slope) <= 1e-6 * (1 + fabs(slope))) && !wrong++)
-                print_error("%s, order %d: element %zu of input %zu has %.9g, not %.9g\n", c->why, order, j, i, got[j], slope);
+                print_error("%s, order %d: element %zu of input %zu has %.9g, not %.9g\n", c->why,
+                            order, j, i, got[j], slope);
         }
     }
     gradient_trial_release(&t, outputs);
@@ -46,14 +50,16 @@ TEST(gradients_and_theirs_match_finite_differences)
 {
     int wrong = 0;
     for (size_t i = 0; i < gradient_case_count; i++)
-        wrong += count_wrong_slopes(&gradient_cases[i], 1) + count_wrong_slopes(&gradient_cases[i], 2);
+        wrong +=
+            count_wrong_slopes(&gradient_cases[i], 1) + count_wrong_slopes(&gradient_cases[i], 2);
     assert_int_equal(wrong, 0);
 }
 
 TEST(the_cases_have_every_primitive_of_floats)
 {
-    bool has[IR_OP_COUNT] = {[IR_AND] = true, [IR_OR] = true, [IR_XOR] = true,  [IR_SHL] = true,
-                             [IR_SHR] = true, [IR_LE] = true, [IR_EQ] = true, [IR_BIND] = true, [IR_BITCAST] = true, [IR_IOTA] = true};
+    bool has[IR_OP_COUNT] = {
+        [IR_AND] = true, [IR_OR] = true, [IR_XOR] = true,  [IR_SHL] = true,     [IR_SHR] = true,
+        [IR_LE] = true,  [IR_EQ] = true, [IR_BIND] = true, [IR_BITCAST] = true, [IR_IOTA] = true};
     for (size_t i = 0; i < gradient_case_count; i++) {
         ir_graph *g = test_parse_graph("%s", gradient_cases[i].text);
         for (size_t id = 0; id < g->nodes.count; id++)
@@ -65,7 +71,8 @@ TEST(the_cases_have_every_primitive_of_floats)
             fail_msg("no case has a %s", ir_op_name(op));
 }
 
-static void expect_slopes(ir_graph *g, const ir_node *y, const double x[4], const double expected[4], const char *why)
+static void expect_slopes(ir_graph *g, const ir_node *y, const double x[4],
+                          const double expected[4], const char *why)
 {
     const ir_node *gradient;
     ir_gradient(g, y, g->inputs.items, 1, &gradient);
@@ -103,14 +110,22 @@ TEST(corners_have_the_stated_slopes)
         {"mul(x, surrogate(x, 0))", {1, 2, 3, 4}, {1, 2, 3, 4}},
         {"cast(cast(mul(x, 3), f16), f64)", {1, 2, 3, 4}, {3, 3, 3, 3}},
         {"select(lt(x, 0), exp(x), x)", {1000, 1, 0, -INFINITY}, {1, 1, 1, 0}},
-        {"call(\"weir\", \"determinant\", [reshape(x, [1, 2, 2])], [f64[1]])", {1, 2, 2, 4}, {4, -2, -2, 1}},
+        {"call(\"weir\", \"determinant\", [reshape(x, [1, 2, 2])], [f64[1]])",
+         {1, 2, 2, 4},
+         {4, -2, -2, 1}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ir_graph *g = test_parse_graph("input x: f64[4] y = %s output y", cases[i].text);
         expect_slopes(g, g->outputs.items[0].value, cases[i].x, cases[i].expected, cases[i].text);
     }
     ir_graph *g = test_parse_graph("input x: f64[4] output x");
-    expect_slopes(g, nn_softplus(g, g->inputs.items[0]), (double[]){-1000, 0, 1000, log(3)}, (double[]){0, 0.5, 1, 0.75}, "softplus");
+    expect_slopes(g, nn_softplus(g, g->inputs.items[0]), (double[]){-1000, 0, 1000, log(3)},
+                  (double[]){0, 0.5, 1, 0.75}, "softplus");
+    g = test_parse_graph("input x: f64[4] output x");
+    const ir_node *x = g->inputs.items[0];
+    expect_slopes(g, ir_binary(g, IR_ADD, nn_asinh(g, x), nn_sign(g, x)),
+                  (double[]){-0.75, 0, 0.75, 2.4}, (double[]){0.8, 1, 0.8, 1 / 2.6},
+                  "asinh and sign");
 }
 
 TEST(what_has_no_gradient_is_named)
@@ -118,14 +133,20 @@ TEST(what_has_no_gradient_is_named)
     static const struct {
         const char *text, *words;
     } cases[] = {
-        {"y = bitcast(and(bitcast(x, u32), 4294901760), f32)", "from the bits of another has no gradient"},
+        {"y = bitcast(and(bitcast(x, u32), 4294901760), f32)",
+         "from the bits of another has no gradient"},
         {"y = cast(cast(x, f8e4m3fn), f32)", "from the bits of another has no gradient"},
-        {"y = call(\"acme\", \"Twist\", [x], [f32[1, 4]])", "\"Twist\" of domain \"acme\" has no gradient"},
+        {"y = call(\"acme\", \"Twist\", [x], [f32[1, 4]])",
+         "\"Twist\" of domain \"acme\" has no gradient"},
         {"y = matmul(x, broadcast(f32(1), [1, 4, 8]), packed = 2)", "already packed"},
-        {"y = loop i < 2 carry h = x { s = call(\"weir\", \"seed\", [], [u64]) yield mul(h, broadcast(cast(s, f32), [1, 4])) }", "unseeded random numbers"},
+        {"y = loop i < 2 carry h = x { s = call(\"weir\", \"seed\", [], [u64]) yield mul(h, "
+         "broadcast(cast(s, f32), [1, 4])) }",
+         "unseeded random numbers"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        ir_graph *g = test_parse_graph("input x: f32[1, 4] origin \"node 7\" %s output z = reduce(y, add, [0, 1])", cases[i].text);
+        ir_graph *g = test_parse_graph(
+            "input x: f32[1, 4] origin \"node 7\" %s output z = reduce(y, add, [0, 1])",
+            cases[i].text);
         weir_value x = weir_graph_input(g, 0, NULL), gradient = x;
         weir_grad(g, weir_graph_output(g, 0, NULL), &x, 1, &gradient);
         assert_null(gradient);
@@ -137,9 +158,11 @@ TEST(what_has_no_gradient_is_named)
 
 TEST(misuse_is_explained)
 {
-    static const char *const words[] = {"must be a float scalar", "must be floats", "be watched", "is NULL"};
+    static const char *const words[] = {"must be a float scalar", "must be floats", "be watched",
+                                        "is NULL"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        ir_graph *g = test_parse_graph("input x: f32[4], k: i32 e = exp(x) output e, y = reduce(e, add, [0])");
+        ir_graph *g = test_parse_graph(
+            "input x: f32[4], k: i32 e = exp(x) output e, y = reduce(e, add, [0])");
         assert_null(weir_graph_input(g, 2, NULL));
         weir_value x = i == 2 ? weir_graph_output(g, 0, NULL) : weir_graph_input(g, i == 1, NULL);
         weir_grad(g, weir_graph_output(g, i == 3 ? 2 : i != 0, NULL), &x, 1, &x);

@@ -142,6 +142,8 @@ BUILDER(iota, "l", weir_iota(g, VALUE(0)))
 BUILDER(gather, "lll", weir_gather(g, VALUE(0), VALUE(1), INT(2)))
 BUILDER(cumulate, "lll", weir_cumulate(g, INT(0), VALUE(1), INT(2)))
 BUILDER(matmul, "ll", weir_matmul(g, VALUE(0), VALUE(1)))
+BUILDER(watch, "l", weir_watch(g, VALUE(0)))
+BUILDER(stop_gradient, "l", weir_stop_gradient(g, VALUE(0)))
 BUILDER(slice, "lllll", weir_slice_between(g, VALUE(0), INT(1), VALUE(2), VALUE(3), n[4]))
 
 static PyObject *graph_transpose(graph_object *self, PyObject *args)
@@ -189,22 +191,52 @@ static PyObject *graph_broadcast(graph_object *self, PyObject *args)
     return resize_with(self, args, weir_broadcast_to);
 }
 
+/* The caller frees the result with PyMem_Free. NULL if an exception is set. */
+static weir_value *values_of(const graph_object *self, PyObject *list, size_t *out_count)
+{
+    *out_count = (size_t)PyList_Size(list);
+    weir_value *values = (weir_value *)PyMem_Calloc(*out_count, sizeof(weir_value));
+    if (!values)
+        PyErr_NoMemory();
+    for (size_t i = 0; values && i < *out_count && !PyErr_Occurred(); i++)
+        values[i] = value_of(self, PyLong_AsLong(PyList_GetItem(list, (Py_ssize_t)i)));
+    if (!PyErr_Occurred())
+        return values;
+    PyMem_Free((void *)values);
+    return NULL;
+}
+
 static PyObject *graph_concat(graph_object *self, PyObject *args)
 {
     PyObject *list;
     int axis;
+    size_t count;
     if (!PyArg_ParseTuple(args, "O!i", &PyList_Type, &list, &axis))
         return NULL;
-    size_t count = (size_t)PyList_Size(list);
-    weir_value *pieces = (weir_value *)PyMem_Calloc(count, sizeof(weir_value));
-    if (!pieces)
-        return PyErr_NoMemory();
-    for (size_t i = 0; i < count && !PyErr_Occurred(); i++)
-        pieces[i] = value_of(self, PyLong_AsLong(PyList_GetItem(list, (Py_ssize_t)i)));
+    weir_value *pieces = values_of(self, list, &count);
     PyObject *handle =
-        PyErr_Occurred() ? NULL : handle_of(self, weir_concat(self->graph, pieces, count, axis));
+        pieces ? handle_of(self, weir_concat(self->graph, pieces, count, axis)) : NULL;
     PyMem_Free((void *)pieces);
     return handle;
+}
+
+static PyObject *graph_grad(graph_object *self, PyObject *args)
+{
+    PyObject *list;
+    long y;
+    size_t count;
+    if (!PyArg_ParseTuple(args, "lO!", &y, &PyList_Type, &list))
+        return NULL;
+    weir_value *values = values_of(self, list, &count);
+    if (!values)
+        return NULL;
+    weir_grad(self->graph, value_of(self, y), values, count, values);
+    PyObject *handles =
+        succeeded(weir_graph_status(self->graph)) ? PyTuple_New((Py_ssize_t)count) : NULL;
+    for (size_t i = 0; handles && i < count; i++)
+        fill_tuple(&handles, i, handle_of(self, values[i]));
+    PyMem_Free((void *)values);
+    return handles;
 }
 
 /* From (name, dtype, sizes as int64 bytes, elements), which it borrows. */
@@ -256,15 +288,15 @@ static PyObject *graph_operate(graph_object *self, PyObject *args)
 
 bool add_graphs(PyObject *module)
 {
-    static PyMethodDef methods[] = {METHOD(compile),
+    static PyMethodDef methods[] = {
+        METHOD(compile),
 
-                                    METHOD(type_of),  METHOD(input),   METHOD(output),
-                                    METHOD(constant), METHOD(unary),   METHOD(binary),
-                                    METHOD(select),   METHOD(cast),    METHOD(size),
-                                    METHOD(iota),     METHOD(gather),  METHOD(cumulate),
-                                    METHOD(matmul),   METHOD(slice),   METHOD(transpose),
-                                    METHOD(reduce),   METHOD(reshape), METHOD(broadcast),
-                                    METHOD(concat),   METHOD(operate), {0}};
+        METHOD(type_of), METHOD(input),     METHOD(output),        METHOD(constant),
+        METHOD(unary),   METHOD(binary),    METHOD(select),        METHOD(cast),
+        METHOD(size),    METHOD(iota),      METHOD(gather),        METHOD(cumulate),
+        METHOD(matmul),  METHOD(slice),     METHOD(transpose),     METHOD(reduce),
+        METHOD(reshape), METHOD(broadcast), METHOD(concat),        METHOD(operate),
+        METHOD(grad),    METHOD(watch),     METHOD(stop_gradient), {0}};
     static PyType_Slot slots[] = {
         {Py_tp_new, graph_new}, {Py_tp_dealloc, graph_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Graph", sizeof(graph_object), 0, 0, slots};

@@ -48,15 +48,19 @@ from weir._variables import Variable, fetch
 if TYPE_CHECKING:
     from weir._future import CancelledError, Future
     from weir._jit import jit
+    from weir._jit.gradients import grad, stop_gradient, value_and_grad
     from weir._shared import SharedArray, share, shared_zeros
 else:
     _HOMES = {
         "CancelledError": "weir._future",
         "Future": "weir._future",
+        "grad": "weir._jit.gradients",
         "jit": "weir._jit",
         "SharedArray": "weir._shared",
         "share": "weir._shared",
         "shared_zeros": "weir._shared",
+        "stop_gradient": "weir._jit.gradients",
+        "value_and_grad": "weir._jit.gradients",
     }
 
     def __getattr__(name: str) -> Any:
@@ -106,6 +110,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "gpu_count",
+    "grad",
     "jit",
     "load",
     "load_checkpoint",
@@ -116,7 +121,9 @@ __all__ = [
     "set_threads",
     "share",
     "shared_zeros",
+    "stop_gradient",
     "to_device",
+    "value_and_grad",
 ]
 
 # So that tracebacks show the names that users write.

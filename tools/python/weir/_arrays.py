@@ -71,6 +71,11 @@ def dtype_of(code: int) -> DType:
     return _extra_dtype(code) if code in _EXTRA_NAMES else _DTYPES[code]
 
 
+def is_float(dtype: DType) -> bool:
+    """Whether it is one that Weir computes in, and so takes gradients of."""
+    return dtype.kind == "f" or code_of(dtype) == BFLOAT16
+
+
 def code_of(dtype: DType) -> int | None:
     """Weir's number for a type in either byte order; None if Weir has no such type."""
     if dtype.names:

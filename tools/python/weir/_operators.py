@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weir import _native
-from weir._arrays import Array, DType, as_array, code_of, densify, dtype_of
+from weir._arrays import Array, DType, as_array, code_of, densify, dtype_of, is_float
 from weir._causes import offer_cause
 from weir._errors import TraceError
 from weir._imports import deferred
 
 _TEXT = 8  # WEIR_TEXT
+_GRADIENT_SUFFIX = ".gradient"  # WEIR_GRADIENT_SUFFIX
 
 # As the extension gives an input, an output or an attribute: dtype, shape, and memory or None.
 _Described = tuple[int, tuple[int, ...], Any]
@@ -122,6 +123,10 @@ def _like_first(*inputs: ArrayType, **attributes: Any) -> ArrayType:
     return inputs[0]
 
 
+def _is_float(x: Any) -> bool:
+    return x is not None and is_float(x.dtype)
+
+
 class Operator:
     """A function under `weir.operator`. Under `weir.jit`, calling it adds it to the program."""
 
@@ -139,6 +144,27 @@ class Operator:
         if _find_traced(inputs) is None:
             return self._function(*inputs, **attributes)
         return call_operator(self.domain, self.name, *inputs, **attributes)
+
+    def gradient(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Registers the decorated function as this operator's gradient.
+
+        It is given the inputs, the outputs and each output's gradient, and the attributes by
+        keyword. It returns the gradient of each input, which for one that has none may be None.
+        """
+
+        def rule(*types: Any, forward_input_count: int, **attributes: Any) -> list[ArrayType]:
+            return [x for x in types[:forward_input_count] if _is_float(x)]
+
+        def compute(*arrays: Any, forward_input_count: int, **attributes: Any) -> tuple[Any, ...]:
+            found = function(*arrays, **attributes)
+            found = found if isinstance(found, tuple) else (found,)
+            if len(found) != forward_input_count:
+                raise ValueError(f"got {len(found)} gradients for {forward_input_count} inputs")
+            pairs = zip(arrays, found, strict=False)
+            return tuple(np.zeros_like(x) if dx is None else dx for x, dx in pairs if _is_float(x))
+
+        operator(self.domain, self.name + _GRADIENT_SUFFIX, shape=rule)(compute)
+        return function
 
     def _ask_rule(self, inputs: _Inputs, attributes: _Attributes) -> list[tuple[int, bytes, int]]:
         types = [x and ArrayType(x[1], dtype_of(x[0])) for x in inputs]

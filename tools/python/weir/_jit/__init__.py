@@ -8,87 +8,22 @@ import os
 import sys
 import threading
 import types
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 import numpy as np
 
 from weir import _native
-from weir._arrays import DeviceArray, as_array, device_view, is_on_gpu
-from weir._errors import InvalidArgumentError, TraceError
+from weir._arrays import DeviceArray
+from weir._errors import TraceError
 from weir._jit import elementwise, movement, reductions  # noqa: F401 (they fill in the rules)
+from weir._jit.nests import Nest, Static, flatten, name_leaves, pair_targets, rebuild
 from weir._jit.traced import Traced, constant, find_traced, is_weak, required_code
 from weir._program import Program, Settings, compile_graph
 from weir._variables import Variable, refusing_reads
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-# ---- Nested arguments and results ---------------------------------------------------------------
-
-
-class _Static(NamedTuple):
-    kind: type  # 1, 1.0 and True are equal, but trace differently
-    value: Any
-
-
-class _Nest(NamedTuple):
-    kind: type
-    keys: tuple[Any, ...]
-    items: tuple[Any, ...]
-
-
-def _flatten(value: Any, leaves: list[Any]) -> Any:
-    """Appends the arrays and numbers to `leaves`, and returns the rest, with None for each."""
-    if is_weak(value) or isinstance(value, Traced | np.ndarray | Variable):
-        leaves.append(value)
-    elif isinstance(value, np.number | np.bool_) or (
-        hasattr(value, "__dlpack__") and not isinstance(value, type)
-    ):
-        leaves.append(device_view(value) if is_on_gpu(value) else as_array(value))
-    elif isinstance(value, dict):
-        return _Nest(dict, tuple(value), tuple(_flatten(item, leaves) for item in value.values()))
-    elif isinstance(value, list | tuple) and not isinstance(value, _Static):
-        return _Nest(type(value), (), tuple(_flatten(item, leaves) for item in value))
-    else:
-        return value if isinstance(value, _Static) else _Static(type(value), value)
-    return None
-
-
-def _rebuild(layout: Any, leaves: Iterator[Any]) -> Any:
-    if layout is None:
-        return next(leaves)
-    if isinstance(layout, _Static):
-        return layout.value
-    items = [_rebuild(item, leaves) for item in layout.items]
-    if layout.kind is dict:
-        return dict(zip(layout.keys, items, strict=True))
-    return layout.kind(*items) if hasattr(layout.kind, "_fields") else layout.kind(items)
-
-
-def _name_leaves(layout: Any, name: str) -> Iterator[str]:
-    if layout is None:
-        yield name
-    elif isinstance(layout, _Nest):
-        for key, item in zip(layout.keys or range(len(layout.items)), layout.items, strict=True):
-            yield from _name_leaves(item, f"{name}[{key!r}]")
-
-
-def _pair_targets(layout: Any, out: Any, name: str) -> Iterator[Any]:
-    """A variable or None for each result. `out` is nested as they are, and may leave any out."""
-    if layout is None:
-        yield out
-    elif isinstance(layout, _Nest):
-        keys = layout.keys or range(len(layout.items))
-        if isinstance(out, list | tuple) and layout.kind is not dict and len(out) == len(keys):
-            out = dict(enumerate(out))
-        if out is not None and not (isinstance(out, dict) and all(key in keys for key in out)):
-            raise InvalidArgumentError(f"{name} is not nested as the function's results are")
-        for key, item in zip(keys, layout.items, strict=True):
-            yield from _pair_targets(item, (out or {}).get(key), f"{name}[{key!r}]")
-
-
-# ---- Tracing ------------------------------------------------------------------------------------
 
 
 class _Trace(NamedTuple):
@@ -154,8 +89,8 @@ class Function(Generic[P, R]):
         if out is None:
             outputs = trace.program.run(*leaves)
         else:
-            outputs = trace.program.run(*leaves, out=[*_pair_targets(trace.results, out, "out")])
-        result: R = _rebuild(trace.results, iter(outputs))
+            outputs = trace.program.run(*leaves, out=[*pair_targets(trace.results, out, "out")])
+        result: R = rebuild(trace.results, iter(outputs))
         return result
 
     def enqueue(self, *args: Any, **kwargs: Any) -> Any:
@@ -166,8 +101,14 @@ class Function(Generic[P, R]):
         out = self._take_out(kwargs)
         layout, leaves = self._take_apart(args, kwargs)
         trace = self._find_trace(layout, leaves)
-        targets = [*_pair_targets(trace.results, out, "out")]
-        return _rebuild(trace.results, iter(trace.program.enqueue(*leaves, out=targets)))
+        targets = [*pair_targets(trace.results, out, "out")]
+        return rebuild(trace.results, iter(trace.program.enqueue(*leaves, out=targets)))
+
+    def _around(self, function: Callable[..., Any], static: Iterable[str]) -> Function[..., Any]:
+        """Another function with this one's settings."""
+        names = self._static | ({static} if isinstance(static, str) else {*static})
+        settings = self._settings
+        return Function(function, names, self._threads, settings.device, settings.precision)
 
     def _take_out(self, kwargs: dict[str, Any]) -> Any:
         """The keyword is the function's own if it can take it."""
@@ -180,14 +121,14 @@ class Function(Generic[P, R]):
         """The program for arguments of these types and ranks, without running it."""
         return self._find_trace(*self._take_apart(args, kwargs)).program
 
-    def _take_apart(self, args: Any, kwargs: Any) -> tuple[_Nest, list[Any]]:
+    def _take_apart(self, args: Any, kwargs: Any) -> tuple[Nest, list[Any]]:
         arguments = self._signature.bind(*args, **kwargs).arguments
         for name in self._static & arguments.keys():
-            arguments[name] = _Static(type(arguments[name]), arguments[name])
+            arguments[name] = Static(type(arguments[name]), arguments[name])
         leaves: list[Any] = []
-        return _flatten(arguments, leaves), leaves
+        return flatten(arguments, leaves), leaves
 
-    def _find_trace(self, layout: _Nest, leaves: list[Any]) -> _Trace:
+    def _find_trace(self, layout: Nest, leaves: list[Any]) -> _Trace:
         key: Any = layout, *(type(x) if is_weak(x) else (x.dtype, x.ndim) for x in leaves)
         try:
             trace = self._traces.get(key)
@@ -201,21 +142,21 @@ class Function(Generic[P, R]):
                 self._traces[key] = self._trace(layout, leaves)
             return self._traces[key]
 
-    def _trace(self, layout: _Nest, leaves: list[Any]) -> _Trace:
+    def _trace(self, layout: Nest, leaves: list[Any]) -> _Trace:
         graph = _native.Graph()
         pairs = zip(layout.keys, layout.items, strict=True)
-        names = [leaf for name, item in pairs for leaf in _name_leaves(item, name)]
+        names = [leaf for name, item in pairs for leaf in name_leaves(item, name)]
         inputs = [_add_input(graph, *pair) for pair in zip(names, leaves, strict=True)]
-        call = inspect.BoundArguments(self._signature, _rebuild(layout, iter(inputs)))
+        call = inspect.BoundArguments(self._signature, rebuild(layout, iter(inputs)))
 
         outputs: list[Any] = []
         with refusing_reads():
-            results = _flatten(self._function(*call.args, **call.kwargs), outputs)
+            results = flatten(self._function(*call.args, **call.kwargs), outputs)
             outputs = [x.numpy() if isinstance(x, Variable | DeviceArray) else x for x in outputs]
         if not outputs:
             raise TraceError("the function returned no array or number")
         home = constant(graph, 0)
-        for name, output in zip(_name_leaves(results, "result"), outputs, strict=True):
+        for name, output in zip(name_leaves(results, "result"), outputs, strict=True):
             graph.output(name, home.lift(output).handle)
         return _Trace(compile_graph(graph, self._settings, self._threads), results)
 

@@ -179,11 +179,20 @@ def _half_exp(x: Any) -> Any:
     return root / 2 * root
 
 
+def _odd(of_size: Rule) -> Rule:
+    """Extends a function to negative numbers. With abs and copysign, its slope at 0 would be 0."""
+
+    def extended(x: Any) -> Any:
+        y = of_size(_pick(_signbit(x), -x, x))
+        return _pick(_signbit(x), -y, y)
+
+    return extended
+
+
+@_odd
 def _sinh(x: Any) -> Any:
-    small, large = _expm1(abs(x)), _half_exp(x)
-    return np.copysign(
-        _pick(abs(x) < 1, (small + small / (small + 1)) / 2, large - 0.25 / large), x
-    )
+    small, large = _expm1(x), _half_exp(x)
+    return _pick(x < 1, (small + small / (small + 1)) / 2, large - 0.25 / large)
 
 
 def _inverse_hyperbolic(x: Any, less_one: Any) -> Any:
@@ -191,9 +200,9 @@ def _inverse_hyperbolic(x: Any, less_one: Any) -> Any:
     return _pick(x > 1e9, np.log(x) + math.log(2), np.log1p(less_one))
 
 
+@_odd
 def _arcsinh(x: Any) -> Any:
-    size = abs(x)
-    return np.copysign(_inverse_hyperbolic(size, size + x * x / (1 + np.sqrt(1 + x * x))), x)
+    return _inverse_hyperbolic(x, x + x * x / (1 + np.sqrt(1 + x * x)))
 
 
 def _arccosh(x: Any) -> Any:
@@ -201,13 +210,14 @@ def _arccosh(x: Any) -> Any:
 
 
 def _hypot(a: Any, b: Any) -> Any:
-    large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
-    length = _pick(large == 0, 0, large * np.sqrt(1 + np.square(small / large)))
+    large, small = (abs(_pick(abs(a) < abs(b), x, y)) for x, y in ((b, a), (a, b)))
+    length = _pick((a == 0) & (b == 0), 0, large * np.sqrt(1 + np.square(small / large)))
     return _pick(np.isinf(a) | np.isinf(b), math.inf, length)
 
 
 def _logaddexp(a: Any, b: Any) -> Any:
-    return _pick(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
+    tie = a / 2 + b / 2 + math.log(2)
+    return _pick(a == b, tie, np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
 
 
 def _matmul(a: Traced, b: Traced) -> Traced:
