@@ -82,7 +82,7 @@ static bool arrive(step_state *step)
 static task *keep(seat *s, task *kept, step_state *ready)
 {
     if (kept) {
-        effort cost = {((step_state *)kept)->work, ready->plan->work};
+        effort cost = {.offered = ((step_state *)kept)->work, .expected = ready->plan->work};
         seat_push(s, &ready->plan->workspace->run->job, kept, cost);
     }
     return &ready->tiled.task;
@@ -200,8 +200,7 @@ static task *start_launch(step_state *step, seat *s)
         return finish_step(step, s, status);
     if (run->profile)
         step->started_at = host_nanoseconds();
-    return tiles_run(s, &run->job, &step->tiled, step->tile_count,
-                     (effort){step->work, step->plan->work});
+    return tiles_run(s, &run->job, &step->tiled, step->tile_count, launch_effort(step));
 }
 
 /* ---- Calls -------------------------------------------------------------------------------- */

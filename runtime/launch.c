@@ -69,6 +69,13 @@ int64_t launch_estimate(const step_state *step)
     return clamp_i64(work, 0, INT32_MAX);
 }
 
+/* Scratch lasts for one call, so a kernel that packs or transforms an operand there does so anew.
+ */
+effort launch_effort(const step_state *step)
+{
+    return (effort){step->work, step->plan->work, step->scratch_bytes / BYTES_PER_NS};
+}
+
 static void add_saturating(int64_t *total, int64_t amount)
 {
     if (__builtin_add_overflow(*total, amount, total))

@@ -25,6 +25,9 @@ weir_status launch_compute(const step_state *step, void *scratch, int64_t first_
 /* Rough nanoseconds on one thread. */
 int64_t launch_estimate(const step_state *step);
 
+/* For a launch that has been prepared. */
+effort launch_effort(const step_state *step);
+
 /* The error for the launch's fault of that `number`. */
 weir_status launch_fault(const step_state *step, int64_t number, int64_t index, int64_t size);
 

@@ -56,8 +56,9 @@ task *deque_steal(deque *d)
         if (distance(top, sync_load_acquire(&d->bottom)) <= 0)
             return NULL;
         task *t = sync_load_pointer(&d->ring[top % DEQUE_RING]);
-        /* (B) Release, pairs with (A). Until this succeeds `t` may be stale, so we only hold it. */
-        if (sync_replace(&d->top, top, top + 1))
+        /* (B) Release, pairs with (A). Until this succeeds `t` may be stale, so we only hold it.
+         * Even a failure takes the cache line from a crowd of thieves, so look again first. */
+        if (sync_load(&d->top) == top && sync_replace(&d->top, top, top + 1))
             return t;
     }
 }

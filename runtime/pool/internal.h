@@ -56,18 +56,24 @@ typedef struct lane {
     OWN_LINE atomic_word unclaimed; /* units of tiles: the first << 32 | the end */
     weir_status failure;            /* of the earliest tiles that failed in this seat */
     int64_t failed_tile;
+
+    OWN_LINE atomic_word unreported; /* in the first lane of a team: see tiles.c */
 } lane;
 
 /* Where one tiled task at a time is shared out. Boards belong to the pool, so a thread that comes
  * too late finds empty lanes, and never touches a job that has ended. */
 typedef struct board {
-    OWN_LINE atomic_word lane_count; /* 0 while there is nothing to claim */
-    atomic_word least_claim;         /* in units */
-    atomic_word unreported;          /* units, until whoever computed them subtracts them */
+    OWN_LINE atomic_word unreported; /* units, or teams, until whoever ends them subtracts them */
     atomic_word flags;
-    lane *lanes; /* one for each seat, made on first use */
+    uint32_t task_count; /* that it has ever held */
+
+    /* Reports do not disturb this line, which every helper reads. */
+    OWN_LINE atomic_word notice; /* task_count << 32 | the count of lanes; 0 if there is no task */
+    atomic_word least_claim;     /* in units */
+    lane *lanes;                 /* one for each seat, made on first use */
     tiled_task *task;
     int64_t tile_count;
+    uint32_t team_count;
     uint32_t tiles_per_unit;
     bool is_traced; /* then the task is a step */
 } board;

@@ -120,6 +120,7 @@ weir_status seat_scratch(seat *s, size_t size, void **out_scratch);
 typedef struct effort {
     int64_t offered;  /* the work that is being offered now */
     int64_t expected; /* that, and the work around it */
+    int64_t setup;    /* what each range of its tiles may have to do again */
 } effort;
 
 /* With less work than this, handing some to a spinning thread costs more than it saves. */

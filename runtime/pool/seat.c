@@ -11,6 +11,7 @@
 enum {
     WORTH_WAKING_NS = 50000,   /* about the time that a sleeping thread takes to arrive */
     DEMAND_WINDOW_NS = 200000, /* small offers this close together count as one */
+    MOST_WAKINGS = 4,          /* by one thread: about as many as it makes before one arrives */
 };
 
 static void *worker_main(void *argument);
@@ -61,10 +62,10 @@ static bool has_fewer_awake(const weir_pool *pool, uint64_t count)
     return (int64_t)sync_load(&pool->awake) < (int64_t)count;
 }
 
-/* Each woken worker does the same, so that no thread pays for more than two system calls. */
+/* Each woken worker does the same, so that no thread pays for more than a few system calls. */
 static void wake_wanted(weir_pool *pool)
 {
-    for (int i = 0; i < 2 && has_fewer_awake(pool, sync_load(&pool->wanted)); i++)
+    for (int i = 0; i < MOST_WAKINGS && has_fewer_awake(pool, sync_load(&pool->wanted)); i++)
         wake_any(pool);
 }
 

@@ -12,7 +12,10 @@
 
 enum {
     LEAST_CHUNK_NS = 1000, /* a smaller chunk is not worth its claim */
-    REPORT_NS = 40,        /* each thread's report passes through one cache line */
+    FINEST_CUT = 32,       /* of a lane: a finer one evens out less than it costs */
+    SETUP_SHARE = 64,      /* a chunk's work is at least this many times its setup */
+    REPORT_NS = 40,        /* what one more lane adds, to open it and to report on it */
+    TEAM_LANES = 8,
     LONG_TASK_NS = 1000000,
     PATIENCE_POLLS = 64,
     BOARD_TAKEN = 1,
@@ -59,25 +62,37 @@ static bool claim(lane *l, uint64_t least, bool from_front, chunk *out_chunk)
 
 /* One thread's walk over the lanes. They never refill, so it passes each one once. */
 typedef struct {
-    lane *lanes;
-    uint64_t lane_count, least_claim;
+    board *board;
+    uint64_t notice, least_claim;
     uint64_t position, passed;
 } tour;
 
-static tour start_tour(const board *b, const seat *s, uint64_t lane_count)
+static uint64_t lane_count_of(uint64_t notice)
 {
-    uint64_t number = (uint64_t)s->number;
-    /* A guest in a high seat woke workers for all lanes but the last. */
-    uint64_t home = number >= lane_count && s->awaited ? lane_count - 1 : number % lane_count;
-    return (tour){b->lanes, lane_count, sync_load(&b->least_claim), home, 0};
+    return notice & UINT32_MAX;
 }
 
-static bool claim_next(tour *t, chunk *out_chunk)
+static tour start_tour(board *b, const seat *s, uint64_t notice)
 {
-    for (; t->passed < t->lane_count; t->passed++) {
-        if (claim(&t->lanes[t->position], t->least_claim, t->passed == 0, out_chunk))
+    uint64_t number = (uint64_t)s->number, lane_count = lane_count_of(notice);
+    /* A guest in a high seat woke workers for all lanes but the last. */
+    uint64_t home = number >= lane_count && s->awaited ? lane_count - 1 : number % lane_count;
+    return (tour){b, notice, sync_load(&b->least_claim), home, 0};
+}
+
+static bool claim_here(const tour *t, chunk *out_chunk)
+{
+    return claim(&t->board->lanes[t->position], t->least_claim, t->passed == 0, out_chunk);
+}
+
+/* Gives up as soon as the task has finished, since the next is probably on offer. */
+static bool claim_further(tour *t, chunk *out_chunk)
+{
+    uint64_t lane_count = lane_count_of(t->notice);
+    while (++t->passed < lane_count && sync_load(&t->board->notice) == t->notice) {
+        t->position = t->position + 1 == lane_count ? 0 : t->position + 1;
+        if (claim_here(t, out_chunk))
             return true;
-        t->position = t->position + 1 == t->lane_count ? 0 : t->position + 1;
     }
     return false;
 }
@@ -107,39 +122,55 @@ static weir_status collect_failure(board *b, int seat_count)
     return earliest.failure;
 }
 
-/* Computes `c`, which this thread has claimed, and whatever else it can. Tiles are still computed
- * after a failure, since an earlier one may fail too, and that is the one that one thread finds. */
-static task *work_on(board *b, seat *s, tour route, chunk c)
+/* Reports that meet on one cache line wait for each other, so many lanes form teams, and only the
+ * last report of each team goes on to the board. True for the last of all.
+ * (C) Each report releases its tiles and failures, and the last acquires them all. */
+static bool report(board *b, uint64_t position, int64_t units)
 {
+    if (b->team_count == 1)
+        return sync_add(&b->unreported, -units) == 0;
+    lane *first = &b->lanes[position - position % TEAM_LANES];
+    return sync_add(&first->unreported, -units) == 0 && sync_count_down(&b->unreported);
+}
+
+/* Computes `c`, which this thread has claimed, and what else it can of that lane. True if that ends
+ * the task. Tiles are still computed after a failure, since an earlier one may fail too, and that
+ * is the one that one thread finds. */
+static bool work_on_lane(seat *s, const tour *route, chunk c)
+{
+    board *b = route->board;
     tiled_task *t = b->task;
     int64_t tile_count = b->tile_count, tiles_per_unit = b->tiles_per_unit, units_done = 0;
-    bool is_traced = b->is_traced;
-    for (bool has_more = true; has_more;) { /* once for each lane, which is one span of a trace */
-        uint64_t position = route.position;
-        int victim = route.passed ? (int)position : -1;
-        int64_t start = is_traced ? host_nanoseconds() : 0, tiles_done = 0;
-        do {
-            int64_t first = (int64_t)c.first * tiles_per_unit;
-            int64_t end = min_i64((int64_t)c.end * tiles_per_unit, tile_count);
-            weir_status failure = t->compute(t, s, first, end);
-            if (failure) {
-                keep_earliest(&route.lanes[s->number], failure, first);
-                sync_store(&b->flags, BOARD_TAKEN | BOARD_FAILED);
-            }
-            units_done += (int64_t)(c.end - c.first);
-            tiles_done += end - first;
-            has_more = claim_next(&route, &c);
-        } while (has_more && route.position == position);
-        if (is_traced)
-            trace_step((struct step_state *)t, start, tiles_done, victim);
-    }
+    int64_t start = b->is_traced ? host_nanoseconds() : 0, tiles_done = 0;
+    do {
+        int64_t first = (int64_t)c.first * tiles_per_unit;
+        int64_t end = min_i64((int64_t)c.end * tiles_per_unit, tile_count);
+        weir_status failure = t->compute(t, s, first, end);
+        if (failure) {
+            keep_earliest(&b->lanes[s->number], failure, first);
+            sync_store(&b->flags, BOARD_TAKEN | BOARD_FAILED);
+        }
+        units_done += (int64_t)(c.end - c.first);
+        tiles_done += end - first;
+    } while (claim_here(route, &c));
+    if (start)
+        trace_step((struct step_state *)t, start, tiles_done,
+                   route->passed ? (int)route->position : -1);
+    return report(b, route->position, units_done);
+}
 
-    /* (C) Each report releases its tiles and failures, and the last acquires them all. */
-    if (sync_add(&b->unreported, -units_done) != 0)
-        return NULL;
+/* Reports after each lane, so that the last thread does not search them all before it goes on. */
+static task *work_on(seat *s, tour route, chunk c)
+{
+    while (!work_on_lane(s, &route, c))
+        if (!claim_further(&route, &c))
+            return NULL;
+
+    board *b = route.board;
+    tiled_task *t = b->task;
     weir_status status =
         sync_load(&b->flags) & BOARD_FAILED ? collect_failure(b, s->pool->thread_count) : NULL;
-    sync_store(&b->lane_count, 0);
+    sync_store(&b->notice, 0);
     sync_store_release(&b->flags, 0); /* (D) Release, pairs with (E). */
     return t->finish(t, s, status);
 }
@@ -151,16 +182,17 @@ static task *visit_boards(seat *s, bool anywhere, bool *out_has_passed)
     for (uint64_t i = 0; i < sync_load(&pool->boards_used); i++) {
         board *b = &pool->boards[i];
         /* Acquire, pairs with the store in open_board, which follows the making of the lanes. */
-        uint64_t lane_count = sync_load_acquire(&b->lane_count);
-        if (lane_count == 0)
+        uint64_t notice = sync_load_acquire(&b->notice);
+        if (!notice)
             continue;
-        if (!anywhere && (uint64_t)s->number >= lane_count) {
+        if (!anywhere && (uint64_t)s->number >= lane_count_of(notice)) {
             *out_has_passed = true;
             continue;
         }
-        tour route = start_tour(b, s, lane_count);
+        tour route = start_tour(b, s, notice);
         chunk c;
-        task *next = claim_next(&route, &c) ? work_on(b, s, route, c) : NULL;
+        task *next =
+            claim_here(&route, &c) || claim_further(&route, &c) ? work_on(s, route, c) : NULL;
         if (next)
             return next;
     }
@@ -207,16 +239,33 @@ static board *take_board(weir_pool *pool)
     return NULL;
 }
 
+static uint64_t least_claim(uint64_t units, uint64_t lane_count, effort cost)
+{
+    int64_t least = max_i64(LEAST_CHUNK_NS, cost.offered / (int64_t)lane_count / FINEST_CUT);
+    least = min_i64(max_i64(least, SETUP_SHARE * cost.setup), cost.offered);
+    return (uint64_t)max_i64(1, (int64_t)units * least / cost.offered);
+}
+
+static void count_unreported(board *b, uint64_t units, uint64_t lane_count)
+{
+    b->team_count = (uint32_t)ceil_div((int64_t)lane_count, TEAM_LANES);
+    sync_store(&b->unreported, b->team_count == 1 ? units : b->team_count);
+    for (uint64_t first = 0; b->team_count > 1 && first < lane_count; first += TEAM_LANES) {
+        uint64_t end = first + TEAM_LANES < lane_count ? first + TEAM_LANES : lane_count;
+        sync_store(&b->lanes[first].unreported,
+                   units * end / lane_count - units * first / lane_count);
+    }
+}
+
 /* Keeps a first chunk back for this thread, so that the task cannot finish while it is offered. */
-static chunk open_board(board *b, const seat *s, uint64_t lane_count, int64_t work, tour *out_route)
+static chunk open_board(board *b, const seat *s, uint64_t lane_count, effort cost, tour *out_route)
 {
     b->tiles_per_unit = (uint32_t)(b->tile_count >> 31) + 1;
     uint64_t units = (uint64_t)ceil_div(b->tile_count, b->tiles_per_unit);
-    sync_store(&b->unreported, units);
-    sync_store(&b->least_claim, (uint64_t)max_i64(1, (int64_t)units * LEAST_CHUNK_NS / work));
-    sync_store_release(&b->lane_count, lane_count);
-
-    *out_route = start_tour(b, s, lane_count);
+    count_unreported(b, units, lane_count);
+    sync_store(&b->least_claim, least_claim(units, lane_count, cost));
+    uint64_t notice = (uint64_t)++b->task_count << 32 | lane_count;
+    *out_route = start_tour(b, s, notice);
     chunk kept = {0}, share = {0};
     for (uint64_t i = 0; i < lane_count; i++) {
         share = (chunk){share.end, units * (i + 1) / lane_count};
@@ -226,6 +275,8 @@ static chunk open_board(board *b, const seat *s, uint64_t lane_count, int64_t wo
         /* (A) Release, pairs with (B): a claimer sees the board, and the inputs of its tiles. */
         sync_store_release(&b->lanes[i].unclaimed, pack(rest));
     }
+    /* Last, or a helper could find its own lane still empty, and take half of another's. */
+    sync_store_release(&b->notice, notice);
     return kept;
 }
 
@@ -259,9 +310,9 @@ task *tiles_run(seat *s, job *j, tiled_task *t, int64_t tile_count, effort cost)
     b->is_traced = j->trace_number != 0;
     b->tile_count = tile_count;
     tour route;
-    chunk first = open_board(b, s, (uint64_t)lane_count, cost.offered, &route);
+    chunk first = open_board(b, s, (uint64_t)lane_count, cost, &route);
     sync_add(&pool->tile_news, 1);
     uint64_t thread_count = (uint64_t)lane_count * sync_load(&pool->sharing);
     seat_recruit(s, thread_count - (s->awaited != NULL), cost);
-    return work_on(b, s, route, first);
+    return work_on(s, route, first);
 }

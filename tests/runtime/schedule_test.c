@@ -208,13 +208,16 @@ TEST(every_tile_is_computed_once)
                                      2,
                                      5,
                                      6,
-                                     7,
+                                     8,
+                                     9,
+                                     19,
+                                     20,
                                      1009,
                                      INT32_MAX,
                                      INT64_C(1) << 31,
                                      (INT64_C(1) << 32) + 1,
                                      FORMAT_MAX_SIZE};
-    weir_pool *pool = sample_pool(6);
+    weir_pool *pool = sample_pool(19); /* whose lanes report in three teams */
     for (size_t i = 0; i < 2 * COUNT_OF(counts); i++) {
         int64_t count = counts[i / 2], scratch_bytes = (int64_t)i * 1000;
         assembly a = {0};
