@@ -1,4 +1,4 @@
-/* The schedule for attention. A tile is a few queries of one head: their scores are computed into
+/* The schedule for attention. A block is a few queries of one head: their scores are computed into
  * scratch, turned into weights there, and multiplied by the values while they are still in cache.
  * The division by each row's total waits for the result, which is shorter than the row. */
 #include "codegen/cpu/row_product.h"
@@ -27,7 +27,7 @@ static const expr *for_all(cpu_kernel *c, const expr *count)
 
 typedef struct {
     const attention *a;
-    const expr *row, *query; /* in the tile, and among all */
+    const expr *row, *query; /* in the block, and among all */
     int lanes;
     kir_value memory;
     kir_value variable, highest;
@@ -76,7 +76,8 @@ static void weigh_scores(cpu_kernel *c, const expr *key, void *context)
     kir_set(k, w->variable, kir_binary(k, IR_ADD, kir_get(k, w->variable), weights));
 }
 
-/* Opens the loop over the tile's rows. Two registers at once overlap the chains of a polynomial. */
+/* Opens the loop over the block's rows. Two registers at once overlap the chains of a polynomial.
+ */
 static weighing for_rows(const attention *a, const expr *count, double initial)
 {
     const product *s = &a->scoring;
@@ -203,13 +204,12 @@ static void finish_rows(const void *context, kir_value first, kir_value count, k
     kir_end(k);
 }
 
-static void run_block(attention *a, const stage stages[2], const expr *block_rows)
+static void run_block(attention *a, const stage stages[2], const expr *rows, const expr *block_rows)
 {
     cpu_kernel *c = a->scoring.c;
     lowering *l = &c->l;
     kir_builder *k = &l->k;
     expr_pool *p = l->g->exprs;
-    const expr *rows = expr_min(p, block_rows, expr_sub(p, a->scoring.m, a->first_query));
 
     /* Rows past the end repeat the last, and are never stored. */
     const expr *i = for_all(c, block_rows);
@@ -237,6 +237,15 @@ static void run_block(attention *a, const stage stages[2], const expr *block_row
     kir_end(k);
 }
 
+/* The queries in one of the kernel's tiles, which are whole register tiles of both products. */
+static int64_t strip_rows(const tile_heights heights[2])
+{
+    int64_t rows = heights[0].tall;
+    while (rows % heights[1].tall)
+        rows += heights[0].tall;
+    return rows;
+}
+
 static const expr *schedule_blocks(attention a, const tile_heights heights[2],
                                    const expr *block_rows)
 {
@@ -246,27 +255,32 @@ static const expr *schedule_blocks(attention a, const tile_heights heights[2],
     stage stages[2];
     stages[0] = begin_stage(&a.scoring, heights[0], block_rows->high);
     stages[1] = begin_stage(&a.mixing, heights[1], block_rows->high);
-    const expr *blocks = expr_ceil_div(p, a.scoring.m, block_rows), *first, *end;
-    a.batch = cpu_for_tile_rows(c, a.scoring.batches, blocks, &first, &end);
+    int64_t unit = strip_rows(heights);
+    const expr *queries = a.scoring.m, *strips = expr_ceil_div(p, queries, ir_size(l->g, unit));
+    index_range tiles = cpu_tile_range(c, expr_mul(p, a.scoring.batches, strips));
+    a.batch = cpu_for_spans(c, &tiles, a.scoring.batches, strips);
     pack_head(&stages[0], a.batch);
     pack_head(&stages[1], a.batch);
-    const expr *block = cpu_for_range(c, first, end, blocks);
-    a.first_query = lower_named(l, expr_mul(p, block, block_rows), a.scoring.m);
-    run_block(&a, stages, block_rows);
+
+    const expr *first = expr_scale(p, tiles.first, unit), *beyond = expr_offset(p, queries, 1);
+    const expr *end = lower_named(l, expr_min(p, expr_scale(p, tiles.end, unit), queries), beyond);
+    const expr *blocks = expr_ceil_div(p, expr_sub(p, end, first), block_rows);
+    const expr *block =
+        cpu_for_range(c, ir_size(l->g, 0), blocks, expr_ceil_div(p, queries, block_rows));
+    a.first_query = lower_named(l, expr_add(p, first, expr_mul(p, block, block_rows)), queries);
+    run_block(&a, stages, expr_min(p, block_rows, expr_sub(p, end, a.first_query)), block_rows);
     kir_end(&l->k);
     kir_end(&l->k);
-    return expr_mul(p, a.scoring.batches, blocks);
+    return l->task.tile_count;
 }
 
-/* Whole tiles of both products, whose scores take at most a quarter of L2. */
+/* Whole strips, whose scores take at most a quarter of L2. */
 static const expr *choose_block_rows(const attention *a, const tile_heights heights[2])
 {
     const cpu_kernel *c = a->scoring.c;
     const ir_graph *g = c->l.g;
     expr_pool *p = g->exprs;
-    int64_t unit = heights[0].tall;
-    while (unit % heights[1].tall)
-        unit += heights[0].tall;
+    int64_t unit = strip_rows(heights);
     const expr *room = ir_size(g, c->target->l2_bytes / 4 / (int64_t)sizeof(float) / unit);
     const expr *units = expr_min(p, expr_div(p, room, a->pitch), ir_size(g, MOST_QUERIES / unit));
     return expr_scale(p, expr_max(p, units, ir_size(g, ceil_div(MOST_QUERIES / 2, unit))), unit);

@@ -2,8 +2,9 @@
  * Groups narrower than a vector go the same way, each channel of a group in turn being spread over
  * that group's lanes.
  *
- * A tile is one line of the output along the last spatial axis, taken in blocks of pixels. A block
- * at either end reads zeros where it meets the padding. */
+ * A line of the output, along the last spatial axis, is taken in blocks of pixels. A block at
+ * either end reads zeros where it meets the padding. A tile is some channels of one line, or in a
+ * 1-D convolution, which has few lines, of one block. */
 #include "codegen/cpu/dots.h"
 #include "codegen/cpu/taps.h"
 
@@ -11,7 +12,7 @@ enum {
     ENTRY_BYTES = 2 * KIR_POINTER_BYTES, /* the addresses of one input line and of its weights */
     MIN_BLOCK = 4,
     MAX_BLOCK = 8,
-    LONE_LINE_CHANNELS = 64, /* a 1-D convolution has few lines, so its tiles split the channels */
+    TILE_CHANNELS = 64,
 };
 
 typedef struct {
@@ -182,8 +183,8 @@ static int choose_block(const cpu_kernel *c, const depthwise *d, const expr *cou
     return (int)best;
 }
 
-/* Opens the loop over the line's blocks. */
-static void for_blocks(cpu_kernel *c, depthwise *d)
+/* Opens the loop over the blocks that cover these pixels of the line. */
+static void for_blocks(cpu_kernel *c, depthwise *d, index_range pixels)
 {
     lowering *l = &c->l;
     kir_builder *k = &l->k;
@@ -191,9 +192,9 @@ static void for_blocks(cpu_kernel *c, depthwise *d)
     const ir_conv_axis *slide = d->slide;
     int axis = d->conv->rank - 2;
     const expr *length = d->conv->dims[axis], *zero = ir_size(l->g, 0);
-    d->block = choose_block(c, d, length);
     const expr *last = expr_max(p, expr_offset(p, length, -d->block), zero);
-    kir_value start = kir_i64(k, 0), first = kir_for(k, start, lower_index(l, length), d->block);
+    kir_value start = lower_index(l, pixels.first);
+    kir_value first = kir_for(k, start, lower_index(l, pixels.end), d->block);
     first = kir_binary(k, IR_MIN, first, lower_index(l, last));
     d->column = lower_symbol(l, first, expr_offset(p, last, 1));
 
@@ -224,20 +225,34 @@ void cpu_schedule_depthwise(cpu_kernel *c)
     d.table = lower_scratch(l, ir_size(g, cpu_tap_count(conv, line_axis - 1) * ENTRY_BYTES));
 
     int lanes = c->target->vector_bytes / (int)max_i64(d.element_bytes, sizeof(float));
-    int64_t chunk_vectors = ceil_div(line_axis == 1 ? LONE_LINE_CHANNELS : d.channels, lanes);
-    const expr *channels = ir_size(g, d.channels), *dims[WEIR_MAX_RANK];
+    int64_t chunk_vectors = ceil_div(TILE_CHANNELS, lanes);
+    const expr *channels = ir_size(g, d.channels), *length = conv->dims[line_axis];
+    const expr *dims[WEIR_MAX_RANK], *chunk_count = ir_size(g, ceil_div(d.channels, TILE_CHANNELS));
     for (int axis = 0; axis < line_axis; axis++)
         dims[axis] = conv->dims[axis];
-    dims[line_axis] = ir_size(g, ceil_div(d.channels, chunk_vectors * lanes));
+    d.block = choose_block(c, &d, length);
     d.zeros = cpu_zeros(c, d.channels * (int64_t)dtype_size(conv->inputs[0]->dtype));
-    lower_split_index(l, cpu_for_tiles(c, expr_product(p, dims, line_axis + 1)), dims,
-                      line_axis + 1, d.pixel);
-    const expr *chunk = d.pixel[line_axis];
+
+    /* The last block may overlap the one before, so those two are one tile. */
+    bool is_lone = line_axis == 1;
+    const expr *blocks = expr_max(p, expr_div(p, length, ir_size(g, d.block)), ir_size(g, 1));
+    const expr *span = is_lone ? blocks : chunk_count;
+    dims[line_axis] = is_lone ? chunk_count : ir_size(g, 1);
+    const expr *spans = expr_product(p, dims, line_axis + 1);
+    index_range tiles = cpu_tile_range(c, expr_mul(p, spans, span));
+    lower_split_index(l, cpu_for_spans(c, &tiles, spans, span), dims, line_axis + 1, d.pixel);
+    index_range chunks = tiles, pixels = {ir_size(g, 0), length};
+    if (is_lone) {
+        chunks = (index_range){d.pixel[line_axis], expr_offset(p, d.pixel[line_axis], 1)};
+        pixels.first = expr_scale(p, tiles.first, d.block);
+        pixels.end = expr_if_zero(p, expr_sub(p, tiles.end, blocks), length,
+                                  expr_scale(p, tiles.end, d.block));
+    }
     d.line_count = kir_variable(k, kir_i64(k, 0));
     cpu_for_each_tap(c, conv, d.pixel, line_axis - 1, list_line, &d);
 
-    for_blocks(c, &d);
-    cpu_vector_chunk(c, channels, lanes, chunk, chunk_vectors, compute_pixels, &d);
+    for_blocks(c, &d, pixels);
+    cpu_vector_chunks(c, channels, lanes, chunks, chunk_vectors, compute_pixels, &d);
     kir_end(k);
     kir_end(k);
 }

@@ -1,14 +1,16 @@
 /* Cache blocking for matrix products.
  *
- * A tile of the kernel is one panel against one block of rows. The block stays in L2 while the
- * panels pass, and each panel stays in L1 or L2 while the block's rows pass. When k is too deep for
- * that, it is cut into slices, and the sums of a few panels wait in scratch between slices. */
+ * A block of rows stays in L2 while the panels pass, and each panel stays in L1 or L2 while the
+ * block's rows pass. When k is too deep for that, it is cut into slices, and the sums of a few
+ * panels wait in scratch between slices. */
 #include "codegen/cpu/codes.h"
+#include "codegen/cpu/strips.h"
 #include "codegen/cpu/tile.h"
 
 enum {
-    SINGLE_ROW_SUMS = 8, /* enough independent chains to fill two FMA pipes */
-    FEWEST_TILES = 5,    /* in a block: below this, streaming the panels is the limit */
+    SINGLE_ROW_SUMS = 8,         /* enough independent chains to fill two FMA pipes */
+    LONE_PANEL_BYTES = 32 << 10, /* from here on, a panel of one row is worth a thread */
+    FEWEST_TILES = 5,            /* in a block: below this, streaming the panels is the limit */
     MOST_TILES = 32,
     BUNDLE_BYTES = 512, /* across the panels that are packed, or whose sums wait, together */
 };
@@ -31,6 +33,34 @@ static const expr *for_tiles_to_and_fro(cpu_kernel *c, const expr *count)
     return lower_symbol(l, kir_select(k, is_even, forward, backward), count);
 }
 
+/* Opens the loops over the panels that go together, and returns their batch. A tile is `count` of
+ * them, or one if it is deep. */
+static const expr *for_panels(const product *s, int count, index_range *out_panels)
+{
+    cpu_kernel *c = s->c;
+    lowering *l = &c->l;
+    expr_pool *p = l->g->exprs;
+    const expr *batch, *end = s->panels;
+    if (count > 1 && !group_iteration(l->group) &&
+        product_depth(s)->low >= LONE_PANEL_BYTES / product_row_bytes(s)) {
+        index_range tiles = cpu_tile_range(c, expr_mul(p, s->batches, s->panels));
+        batch = cpu_for_spans(c, &tiles, s->batches, s->panels);
+        kir_value start = lower_index(l, tiles.first);
+        end = tiles.end;
+        out_panels->first =
+            lower_symbol(l, kir_for(&l->k, start, lower_index(l, end), count), s->panels);
+    } else {
+        const expr *dims[] = {s->batches, expr_ceil_div(p, s->panels, ir_size(l->g, count))};
+        const expr *indices[2], *one = ir_size(l->g, 1);
+        lower_split_index(l, for_tiles_to_and_fro(c, expr_product(p, dims, 2)), dims, 2, indices);
+        cpu_for_range(c, ir_size(l->g, 0), one, one);
+        batch = indices[0];
+        out_panels->first = expr_scale(p, indices[1], count);
+    }
+    out_panels->end = expr_min(p, expr_offset(p, out_panels->first, count), end);
+    return batch;
+}
+
 static const expr *schedule_single_row(const product *s)
 {
     cpu_kernel *c = s->c;
@@ -43,24 +73,22 @@ static const expr *schedule_single_row(const product *s)
     t.entries = lower_scratch(l, ir_size(g, s->runs * KIR_POINTER_BYTES));
     t.sums = lower_scratch(l, ir_size(g, t.panel_count * product_row_bytes(s)));
 
-    const expr *zero = ir_size(g, 0), *indices[2];
-    const expr *dims[] = {s->batches, expr_ceil_div(p, s->panels, ir_size(g, t.panel_count))};
-    const expr *count = expr_product(p, dims, 2);
-    lower_split_index(&c->l, for_tiles_to_and_fro(c, count), dims, 2, indices);
-    const expr *batch = indices[0], *first = expr_scale(p, indices[1], t.panel_count);
+    index_range panels;
+    const expr *batch = for_panels(s, t.panel_count, &panels), *first = panels.first;
+    const expr *zero = ir_size(g, 0);
     product_locate_row(s, batch, zero, t.entries);
     for (int i = 0; i < t.panel_count; i++)
         t.panels[i] = product_packed_panel(
-            s, batch, expr_min(p, expr_offset(p, first, i), expr_offset(p, s->panels, -1)));
+            s, batch, expr_min(p, expr_offset(p, first, i), expr_offset(p, panels.end, -1)));
     (s->anchor->product.codes.bits ? codes_multiply_row : tile_multiply)(&t);
 
-    const expr *end = expr_min(p, expr_offset(p, first, t.panel_count), s->panels);
-    const expr *panel = cpu_for_range(c, first, end, s->panels);
+    const expr *panel = cpu_for_range(c, first, panels.end, s->panels);
     product_finish_row(s, batch, zero, panel,
                        lower_address(l, t.sums, expr_sub(p, panel, first), product_row_bytes(s)));
     kir_end(&l->k);
     kir_end(&l->k);
-    return count;
+    kir_end(&l->k);
+    return l->task.tile_count;
 }
 
 /* ---- Blocks of rows ----------------------------------------------------------------------- */
@@ -68,7 +96,7 @@ static const expr *schedule_single_row(const product *s)
 typedef struct {
     const product *s;
     tile_heights heights;
-    const expr *block_rows, *blocks;
+    const expr *block_rows;
     const expr *slice_depth, *slices;
     int64_t bundle; /* how many panels go together; 0 if each goes alone */
     kir_value table, sums, packing;
@@ -77,9 +105,10 @@ typedef struct {
 /* What the loops have chosen so far. */
 typedef struct {
     const blocking *b;
-    const expr *batch, *first_row, *rows;
+    block_share share;
     product_part part;
     const expr *slice, *panel;
+    index_range rows; /* of the block, in that panel */
 } place;
 
 /* The bytes that one more row adds to a block. A convolution's rows overlap. */
@@ -130,7 +159,6 @@ static blocking choose_blocking(const product *s)
     const expr *most =
         expr_min(p, expr_max(p, fitting, ir_size(g, FEWEST_TILES)), ir_size(g, MOST_TILES));
     b.block_rows = tile_block_rows(s, b.heights, s->m, most);
-    b.blocks = expr_ceil_div(p, s->m, b.block_rows);
 
     const expr *waiting =
         expr_is(b.slices, 1) ? ir_size(g, b.heights.tall) : expr_scale(p, b.block_rows, b.bundle);
@@ -143,23 +171,18 @@ static blocking choose_blocking(const product *s)
 }
 
 /* Fills the table of addresses. Rows past the end repeat the last, and are never stored. */
-static place locate_block(const blocking *b, const expr *number)
+static void locate_rows(const place *at)
 {
-    const product *s = b->s;
-    cpu_kernel *c = s->c;
-    lowering *l = &c->l;
+    const product *s = at->b->s;
+    lowering *l = &s->c->l;
     expr_pool *p = l->g->exprs;
-    const expr *dims[] = {s->batches, b->blocks}, *indices[2];
-    lower_split_index(&c->l, number, dims, 2, indices);
-
-    place at = {.b = b, .batch = indices[0]};
-    at.first_row = lower_named(&c->l, expr_mul(p, indices[1], b->block_rows),
-                               expr_is(b->blocks, 1) ? b->blocks : s->m);
-    at.rows = expr_min(p, b->block_rows, expr_sub(p, s->m, at.first_row));
-    const expr *tall = ir_size(l->g, b->heights.tall);
-    product_locate_rows(s, at.batch, at.first_row, at.rows,
-                        expr_mul(p, expr_ceil_div(p, at.rows, tall), tall), b->table);
-    return at;
+    index_range rows = at->share.rows;
+    const expr *count = expr_sub(p, rows.end, rows.first),
+               *tall = ir_size(l->g, at->b->heights.tall);
+    const expr *first = lower_named(l, expr_add(p, at->share.first_row, rows.first), s->m);
+    product_locate_rows(s, at->share.batch, first, count,
+                        expr_mul(p, expr_ceil_div(p, count, tall), tall),
+                        lower_address(l, at->b->table, rows.first, s->runs * KIR_POINTER_BYTES));
 }
 
 static void finish_rows(const void *context, kir_value first, kir_value count, kir_value sums)
@@ -174,10 +197,12 @@ static void finish_rows(const void *context, kir_value first, kir_value count, k
     if (!expr_is(slices_left, 0))
         count = kir_select(k, kir_with(k, IR_EQ, lower_index(l, slices_left), 0), count, zero);
 
-    kir_value top = kir_binary(k, IR_ADD, lower_index(l, at->first_row), first);
+    const expr *first_row = expr_add(l->g->exprs, at->share.first_row, at->rows.first);
+    kir_value top = kir_binary(k, IR_ADD, lower_index(l, first_row), first);
     kir_value i = kir_for(k, zero, count, 1);
     const expr *row = lower_symbol(l, kir_binary(k, IR_ADD, top, i), s->m);
-    product_finish_row(s, at->batch, row, at->panel, kir_advance(k, sums, i, product_row_bytes(s)));
+    product_finish_row(s, at->share.batch, row, at->panel,
+                       kir_advance(k, sums, i, product_row_bytes(s)));
     kir_end(k);
 }
 
@@ -209,7 +234,7 @@ static void multiply_panel(const place *at)
     const expr *in_bundle = expr_sub(p, at->panel, at->part.first_panel);
 
     register_tile t = tile_of(s);
-    t.entries = b->table;
+    t.entries = lower_address(l, b->table, at->rows.first, s->runs * KIR_POINTER_BYTES);
     t.skip = at->part.first_depth;
     t.length = at->part.depth;
     t.sums = b->sums;
@@ -222,11 +247,12 @@ static void multiply_panel(const place *at)
         t.panels[0] = lower_address(
             l, b->packing, expr_mul(p, in_bundle, product_packing_rows(s, t.length)), row_bytes);
     } else {
-        t.panels[0] =
-            lower_address(l, product_packed_panel(s, at->batch, at->panel), t.skip, row_bytes);
+        t.panels[0] = lower_address(l, product_packed_panel(s, at->share.batch, at->panel), t.skip,
+                                    row_bytes);
         t.upcoming = upcoming_weights(at, t.panels[0]);
     }
-    tile_multiply_rows(t, b->heights, at->rows, is_sliced, finish_rows, at);
+    const expr *rows = expr_sub(p, at->rows.end, at->rows.first);
+    tile_multiply_rows(t, b->heights, rows, is_sliced, finish_rows, at);
 }
 
 static void multiply_slice(cpu_kernel *c, const expr *slice, void *context)
@@ -240,9 +266,10 @@ static void multiply_slice(cpu_kernel *c, const expr *slice, void *context)
     if (!expr_is(b->slices, 1))
         at.part.depth = expr_max(p, at.part.depth, ir_size(c->l.g, 0));
     if (b->packing)
-        (b->s->anchor->product.codes.bits ? codes_unpack : product_pack)(b->s, at.batch, &at.part,
-                                                                         b->packing);
+        (b->s->anchor->product.codes.bits ? codes_unpack : product_pack)(b->s, at.share.batch,
+                                                                         &at.part, b->packing);
     at.panel = cpu_for_range(c, at.part.first_panel, at.part.end_panel, b->s->panels);
+    at.rows = strips_rows_of(&at.share, at.panel);
     multiply_panel(&at);
     kir_end(&c->l.k);
 }
@@ -254,9 +281,11 @@ static const expr *schedule_blocks(const product *s)
     kir_builder *k = &l->k;
     expr_pool *p = l->g->exprs;
     blocking b = choose_blocking(s);
-    const expr *all_blocks = expr_mul(p, s->batches, b.blocks), *first, *end;
-    place at = locate_block(&b, cpu_for_tile_rows(c, all_blocks, s->panels, &first, &end));
+    strip_grid grid = {c, b.heights.tall, s->m, b.block_rows, s->panels, .batches = s->batches};
+    place at = {.b = &b, .share = strips_begin(&grid)};
+    locate_rows(&at);
 
+    const expr *first = at.share.panels.first, *end = at.share.panels.end;
     at.part = (product_part){.first_panel = first, .end_panel = end};
     if (b.bundle) {
         kir_value start = lower_index(l, first);
@@ -272,8 +301,8 @@ static const expr *schedule_blocks(const product *s)
     }
     if (b.bundle)
         kir_end(k);
-    kir_end(k);
-    return expr_mul(p, all_blocks, s->panels);
+    strips_end(&at.share);
+    return l->task.tile_count;
 }
 
 void cpu_schedule_product(cpu_kernel *c)

@@ -35,22 +35,30 @@ const expr *cpu_for_range(cpu_kernel *c, const expr *first, const expr *end, con
     return lower_symbol(l, kir_for(&l->k, start, lower_index(l, end), 1), limit);
 }
 
-const expr *cpu_for_tile_rows(cpu_kernel *c, const expr *rows, const expr *columns,
-                              const expr **out_first, const expr **out_end)
+index_range cpu_tile_range(cpu_kernel *c, const expr *count)
+{
+    lowering *l = &c->l;
+    l->task.tile_count = count;
+    index_range tiles = {.first = lower_symbol(l, kir_argument(&l->k, KIR_FIRST_TILE, 0), count)};
+    tiles.end =
+        lower_symbol(l, kir_argument(&l->k, KIR_END_TILE, 0), expr_offset(l->g->exprs, count, 1));
+    return tiles;
+}
+
+const expr *cpu_for_spans(cpu_kernel *c, index_range *tiles, const expr *count, const expr *size)
 {
     lowering *l = &c->l;
     expr_pool *p = l->g->exprs;
-    const expr *beyond = expr_offset(p, expr_mul(p, rows, columns), 1);
-    const expr *first = lower_symbol(l, kir_argument(&l->k, KIR_FIRST_TILE, 0), beyond);
-    const expr *end = lower_symbol(l, kir_argument(&l->k, KIR_END_TILE, 0), beyond);
-    const expr *row =
-        cpu_for_range(c, expr_div(p, first, columns), expr_ceil_div(p, end, columns), rows);
-    const expr *before = expr_mul(p, row, columns);
-    *out_first =
-        lower_named(&c->l, expr_max(p, expr_sub(p, first, before), ir_size(l->g, 0)), columns);
-    *out_end = lower_named(&c->l, expr_min(p, expr_sub(p, end, before), columns),
-                           expr_offset(p, columns, 1));
-    return row;
+    const expr *zero = ir_size(l->g, 0);
+    if (expr_is(count, 1))
+        return cpu_for_range(c, zero, count, count);
+    const expr *first = expr_div(p, tiles->first, size);
+    const expr *span = cpu_for_range(c, first, expr_ceil_div(p, tiles->end, size), count);
+    const expr *before = expr_mul(p, span, size);
+    tiles->first = lower_named(l, expr_max(p, expr_sub(p, tiles->first, before), zero), size);
+    tiles->end =
+        lower_named(l, expr_min(p, expr_sub(p, tiles->end, before), size), expr_offset(p, size, 1));
+    return span;
 }
 
 kir_value cpu_zeros(cpu_kernel *c, int64_t bytes)
@@ -156,8 +164,8 @@ void cpu_vector_loop(cpu_kernel *c, const expr *extent, int lanes, index_body *b
                 expr_div(g->exprs, extent, width), body, context);
 }
 
-void cpu_vector_chunk(cpu_kernel *c, const expr *extent, int lanes, const expr *chunk,
-                      int64_t chunk_vectors, index_body *body, void *context)
+void cpu_vector_chunks(cpu_kernel *c, const expr *extent, int lanes, index_range chunks,
+                       int64_t chunk_vectors, index_body *body, void *context)
 {
     const ir_graph *g = c->l.g;
     expr_pool *p = g->exprs;
@@ -166,10 +174,17 @@ void cpu_vector_chunk(cpu_kernel *c, const expr *extent, int lanes, const expr *
         return;
     }
     const expr *vectors = expr_ceil_div(p, extent, ir_size(g, lanes));
-    const expr *first = expr_scale(p, chunk, chunk_vectors);
-    const expr *end = expr_min(p, expr_offset(p, first, chunk_vectors), vectors);
+    const expr *first = expr_scale(p, chunks.first, chunk_vectors);
+    const expr *end = expr_min(p, expr_scale(p, chunks.end, chunk_vectors), vectors);
     run_vectors(c, extent, lanes, first, end, expr_min(p, ir_size(g, chunk_vectors), vectors), body,
                 context);
+}
+
+void cpu_vector_chunk(cpu_kernel *c, const expr *extent, int lanes, const expr *chunk,
+                      int64_t chunk_vectors, index_body *body, void *context)
+{
+    index_range chunks = {chunk, expr_offset(c->l.g->exprs, chunk, 1)};
+    cpu_vector_chunks(c, extent, lanes, chunks, chunk_vectors, body, context);
 }
 
 ir_position cpu_merged_position(const cpu_kernel *c, const ir_node *node, const expr *const *axes,

@@ -44,10 +44,16 @@ const expr *cpu_for_tiles(cpu_kernel *c, const expr *count);
  */
 const expr *cpu_for_range(cpu_kernel *c, const expr *first, const expr *end, const expr *limit);
 
-/* For tiles that form a grid: opens the loop over the rows that this call has a part of, and
- * returns the row. The call's columns of that row are [*out_first, *out_end). */
-const expr *cpu_for_tile_rows(cpu_kernel *c, const expr *rows, const expr *columns,
-                              const expr **out_first, const expr **out_end);
+typedef struct index_range {
+    const expr *first, *end;
+} index_range;
+
+/* This call's share of `count` tiles, which is never empty. */
+index_range cpu_tile_range(cpu_kernel *c, const expr *count);
+
+/* For tiles that come in `count` spans of `size`: opens the loop over the spans that *tiles has a
+ * part of, returns the span, and leaves that part in *tiles, counted from the span's start. */
+const expr *cpu_for_spans(cpu_kernel *c, index_range *tiles, const expr *count, const expr *size);
 
 /* Fills scratch with at least this many bytes of zeros. */
 kir_value cpu_zeros(cpu_kernel *c, int64_t bytes);
@@ -64,6 +70,10 @@ void cpu_vector_loop(cpu_kernel *c, const expr *extent, int lanes, index_body *b
 /* The same for one chunk of the axis, which has `chunk_vectors` vectors. */
 void cpu_vector_chunk(cpu_kernel *c, const expr *extent, int lanes, const expr *chunk,
                       int64_t chunk_vectors, index_body *body, void *context);
+
+/* The same for a range of chunks. */
+void cpu_vector_chunks(cpu_kernel *c, const expr *extent, int lanes, index_range chunks,
+                       int64_t chunk_vectors, index_body *body, void *context);
 
 /* Loops over some axes of a node. The last few may be merged into one loop over vectors. */
 typedef struct loop_nest {

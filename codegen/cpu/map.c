@@ -25,9 +25,11 @@ static int64_t work_for_each(const cpu_kernel *c, const expr *count)
 {
     const lowering *l = &c->l;
     int64_t most = 1;
-    for (size_t i = 0; i < l->group->members.count; i++)
-        most = max_i64(
-            most, estimate_size(l->k.arena, ir_element_count(l->g, l->group->members.items[i])));
+    for (size_t i = 0; i < l->group->members.count; i++) {
+        const ir_node *node = l->group->members.items[i];
+        node = node->op == IR_REDUCE ? node->inputs[0] : node;
+        most = max_i64(most, estimate_size(l->k.arena, ir_element_count(l->g, node)));
+    }
     return max_i64(1, most / max_i64(1, estimate_size(l->k.arena, count)));
 }
 

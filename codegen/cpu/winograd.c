@@ -6,6 +6,7 @@
  * whose taps see them. A pair of i16 takes the place of a float. */
 #include "passes/winograd.h"
 
+#include "codegen/cpu/strips.h"
 #include "codegen/cpu/tile.h"
 #include "codegen/cpu/winograd_transform.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     winograd_axis axes[2]; /* down and across */
     int64_t points;
     const expr *group;
+    block_share share;
     const expr *grid[3];     /* the patches: batch, down and across */
     int64_t channels, depth; /* the second counts each three of taps */
     int64_t bundle;
@@ -233,7 +235,7 @@ static void finish_patch(const winograd *w, const expr *number, const expr *pane
 
 /* ---- One block ---------------------------------------------------------------------------- */
 
-static void multiply_points(const winograd *w, const expr *rows, const expr *first, const expr *end)
+static void multiply_points(const winograd *w, const expr *first, const expr *end)
 {
     const product *s = &w->s;
     cpu_kernel *c = s->c;
@@ -245,12 +247,14 @@ static void multiply_points(const winograd *w, const expr *rows, const expr *fir
                *in_bundle = expr_sub(p, panel, first);
 
     register_tile t = tile_of(s);
-    t.entries = w->table;
+    index_range rows = strips_rows_of(&w->share, panel);
+    t.entries = lower_address(l, w->table, rows.first, KIR_POINTER_BYTES);
     t.runs = 1;
     t.length = ir_size(l->g, w->depth);
     t.skip = expr_scale(p, point, w->input_pitch);
     t.sums = lower_address(l, w->sums, expr_add(p, expr_scale(p, in_bundle, w->points), point),
                            w->sum_pitch * (int64_t)sizeof(float));
+    t.sums = lower_address(l, t.sums, rows.first, product_row_bytes(s));
 
     /* Next comes the next panel, or the bundle's first at the next point, or the next bundle. */
     int64_t bytes = w->depth * product_row_bytes(s);
@@ -262,25 +266,59 @@ static void multiply_points(const winograd *w, const expr *rows, const expr *fir
     t.panels[0] = lower_address(l, lower_buffer(l, l->group->transformed_weights),
                                 expr_add(p, expr_scale(p, number, w->points), point), bytes);
     t.upcoming = lower_address(l, t.panels[0], ahead, bytes);
-    tile_multiply_rows(t, w->heights, rows, true, NULL, NULL);
+    const expr *count = expr_max(p, expr_sub(p, rows.end, rows.first), ir_size(l->g, 0));
+    tile_multiply_rows(t, w->heights, count, true, NULL, NULL);
     kir_end(&l->k);
     kir_end(&l->k);
 }
 
-static void finish_bundle(const winograd *w, const expr *first_patch, const expr *rows,
-                          const expr *first, const expr *end)
+static const expr *patch_number(const winograd *w, const expr *row)
+{
+    lowering *l = &w->s.c->l;
+    return lower_named(l, expr_add(l->g->exprs, w->share.first_row, row), w->share.grid.rows);
+}
+
+/* Rows past the end repeat the last, and are never stored. */
+static void gather_block(const winograd *w)
 {
     cpu_kernel *c = w->s.c;
     lowering *l = &c->l;
     expr_pool *p = l->g->exprs;
-    const expr *i = cpu_for_range(c, ir_size(l->g, 0), rows, rows);
-    const expr *number =
-        lower_named(&c->l, expr_add(p, first_patch, i), expr_product(p, w->grid, 3));
-    const expr *panel = cpu_for_range(c, first, end, w->s.panels);
+    const block_share *share = &w->share;
+    const expr *zero = ir_size(l->g, 0), *most = share->grid.block_rows;
+    int64_t patch_bytes = w->depth * (int64_t)sizeof(float);
+    const expr *i = cpu_for_range(c, zero, most, most),
+               *last = expr_offset(p, share->row_count, -1);
+    kir_value patch = lower_address(l, w->inputs, expr_min(p, i, last), patch_bytes);
+    kir_store(&l->k, lower_address(l, w->table, i, KIR_POINTER_BYTES), patch, KIR_NO_VALUE);
+    kir_end(&l->k);
+
+    const expr *skipped = expr_max(p, expr_sub(p, share->gap.end, share->gap.first), zero);
+    i = cpu_for_range(c, share->rows.first, expr_sub(p, share->rows.end, skipped), most);
+    i = expr_add(p, i, expr_if_negative(p, expr_sub(p, i, share->gap.first), zero, skipped));
+    const expr *number = patch_number(w, i);
+    gather_patch(w, number, lower_address(l, w->inputs, i, patch_bytes));
+    kir_end(&l->k);
+}
+
+static void finish_bundle(const winograd *w, const expr *first, const expr *end)
+{
+    cpu_kernel *c = w->s.c;
+    lowering *l = &c->l;
+    expr_pool *p = l->g->exprs;
+    const block_share *share = &w->share;
+    const expr *i = cpu_for_range(c, share->rows.first, share->rows.end, share->grid.block_rows);
+    const expr *number = patch_number(w, i), *panel = cpu_for_range(c, first, end, w->s.panels);
+    index_range rows = strips_rows_of(share, panel);
+    kir_value row = lower_index(l, i);
+    kir_value has_begun = kir_binary(&l->k, IR_LE, lower_index(l, rows.first), row);
+    kir_if(&l->k,
+           kir_both(&l->k, has_begun, kir_binary(&l->k, IR_LT, row, lower_index(l, rows.end))));
     const expr *offset =
         expr_add(p, expr_scale(p, expr_sub(p, panel, first), w->points * w->sum_pitch),
                  expr_scale(p, i, w->s.width));
     finish_patch(w, number, panel, lower_address(l, w->sums, offset, sizeof(float)));
+    kir_end(&l->k);
     kir_end(&l->k);
     kir_end(&l->k);
 }
@@ -315,7 +353,6 @@ void cpu_schedule_winograd(cpu_kernel *c)
     expr_pool *p = g->exprs;
     winograd w = {.s = product_describe(c), .points = 1};
     const ir_node *conv = w.s.anchor;
-    const expr *zero = ir_size(g, 0);
     w.grid[0] = conv->dims[0];
     w.depth = w.channels = winograd_channels(conv);
     for (int i = 0; i < 2; i++) {
@@ -332,31 +369,20 @@ void cpu_schedule_winograd(cpu_kernel *c)
 
     const expr *block_rows =
         tile_block_rows(&w.s, w.heights, patches, ir_size(g, most / w.heights.tall));
-    const expr *blocks = expr_ceil_div(p, patches, block_rows), *first, *end;
-    const expr *bundles = ir_size(g, ceil_div(w.s.panels->value, w.bundle));
-    const expr *dims[] = {blocks, w.s.batches}, *all_blocks = expr_product(p, dims, 2), *indices[2];
-    lower_split_index(l, cpu_for_tile_rows(c, all_blocks, bundles, &first, &end), dims, 2, indices);
-    w.group = indices[1];
-    const expr *first_patch = lower_named(l, expr_mul(p, indices[0], block_rows), patches);
-    const expr *rows = expr_min(p, block_rows, expr_sub(p, patches, first_patch));
+    /* A call transforms each strip that it touches, so a few panels keep a strip's tiles together.
+     * Many would have every thread read all the weights. */
+    w.share = strips_begin(&(strip_grid){c, w.heights.tall, patches, block_rows, w.s.panels,
+                                         w.s.batches, .has_batches_in_blocks = true,
+                                         .goes_across = w.s.panels->value == w.bundle});
+    w.group = w.share.batch;
+    gather_block(&w);
 
-    /* Rows past the end repeat the last, and are never stored. */
-    int64_t patch_bytes = w.depth * (int64_t)sizeof(float);
-    const expr *i = cpu_for_range(c, zero, block_rows, block_rows);
-    kir_value patch =
-        lower_address(l, w.inputs, expr_min(p, i, expr_offset(p, rows, -1)), patch_bytes);
-    kir_store(&l->k, lower_address(l, w.table, i, KIR_POINTER_BYTES), patch, KIR_NO_VALUE);
+    kir_value start = lower_index(l, w.share.panels.first);
+    kir_value panel = kir_for(&l->k, start, lower_index(l, w.share.panels.end), w.bundle);
+    const expr *first = lower_symbol(l, panel, w.s.panels);
+    const expr *end = expr_min(p, expr_offset(p, first, w.bundle), w.share.panels.end);
+    multiply_points(&w, first, end);
+    finish_bundle(&w, first, end);
     kir_end(&l->k);
-    i = cpu_for_range(c, zero, rows, block_rows);
-    const expr *number = lower_named(&c->l, expr_add(p, first_patch, i), patches);
-    gather_patch(&w, number, lower_address(l, w.inputs, i, patch_bytes));
-    kir_end(&l->k);
-
-    const expr *first_panel = expr_scale(p, cpu_for_range(c, first, end, bundles), w.bundle);
-    const expr *end_panel = expr_min(p, expr_offset(p, first_panel, w.bundle), w.s.panels);
-    multiply_points(&w, rows, first_panel, end_panel);
-    finish_bundle(&w, first_patch, rows, first_panel, end_panel);
-    kir_end(&l->k);
-    kir_end(&l->k);
-    l->task.tile_count = expr_mul(p, all_blocks, bundles);
+    strips_end(&w.share);
 }

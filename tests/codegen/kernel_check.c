@@ -6,6 +6,7 @@
 #include "ir/eval/scalar.h"
 #include "runtime/trace/profile.h"
 #include "tests/codegen/host_targets.h"
+#include "tests/codegen/tile_ranges.h"
 #include "tests/ir/gradient_cases.h"
 #include "tests/ir/parse_graph.h"
 
@@ -121,6 +122,8 @@ static weir_status run(const trial *t, bool is_fixed)
     weir_tensor *outputs[MAX_TENSORS] = {0};
     weir_status status =
         weir_call(NULL, program, t->inputs, t->g->inputs.count, outputs, t->g->outputs.count);
+    if (!status && t->cpu)
+        status = check_tile_ranges(program, t->inputs, outputs);
     for (size_t i = 0; i < t->g->outputs.count; i++) {
         status = status ? status : compare(outputs[i], t->expected[i], t->tolerance);
         weir_tensor_release(outputs[i]);

@@ -4,6 +4,7 @@
 #include "ir/nn.h"
 #include "tests/codegen/example.h"
 #include "tests/codegen/host_targets.h"
+#include "tests/codegen/tile_ranges.h"
 #include "tests/runtime/test.h"
 
 #include <math.h>
@@ -75,6 +76,7 @@ static void expect_evaluated(trial *t, const ir_node *product, const char *why)
         weir_tensor *got;
         ASSERT_OK(load_for_target(t->g, &targets[i], &program));
         ASSERT_OK(weir_call(NULL, program, t->inputs, t->input_count, &got, 1));
+        ASSERT_OK(check_tile_ranges(program, t->inputs, &got));
         if (!agrees(got, expected, t->tolerance))
             fail_msg("%s, with %s sizes and %d-byte vectors", why,
                      t->symbolic ? "symbolic" : "fixed", targets[i].vector_bytes);

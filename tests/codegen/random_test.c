@@ -2,6 +2,7 @@
  *
  * `codegen_random_test FIRST COUNT` tries other seeds. */
 #include "tests/codegen/host_targets.h"
+#include "tests/codegen/tile_ranges.h"
 #include "tests/ir/random_graph.h"
 #include "tests/runtime/test.h"
 
@@ -12,12 +13,14 @@ enum { SIZE_VARIANTS = 3 };
 static uint64_t first_seed = 0, seed_count = 60;
 static weir_pool *one_thread, *three_threads;
 
-/* Compares with the evaluator on one thread, and then bit for bit on several. */
+/* Compares with the evaluator on one thread, and then bit for bit in pieces and on several. */
 static weir_status run_case(weir_program *program, const random_case *c)
 {
     weir_tensor *serial[RANDOM_MAX_OUTPUTS] = {0}, *parallel[RANDOM_MAX_OUTPUTS] = {0};
     TRY(weir_call(one_thread, program, c->inputs, c->input_count, serial, c->output_count));
     weir_status status = random_case_compare(c, serial);
+    if (!status)
+        status = check_tile_ranges(program, c->inputs, serial);
     if (!status)
         status =
             weir_call(three_threads, program, c->inputs, c->input_count, parallel, c->output_count);
