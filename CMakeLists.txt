@@ -94,6 +94,9 @@ if(WEIR_COMPILER)
 
   add_executable(call_overhead tools/bench/call_overhead.c)
   target_link_libraries(call_overhead PRIVATE layer_runtime)
+  if(NOT WEIR_SANITIZE) # which cannot follow its fibers
+    include(tools/cmake/replay.cmake)
+  endif()
 
   # The example sees only the public headers and the shared library, as a user's program does.
   add_executable(c_api tools/examples/c_api.c)

@@ -5,6 +5,7 @@
  * The model has no branch or loop. Inputs are zeros, and sizes that may vary are 1. */
 #include "runtime/host.h"
 #include "runtime/workspace.h"
+#include "tools/bench/common.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,14 +20,6 @@ typedef struct subject {
     workspace *workspace; /* as a run left it, with every kernel's arguments in place */
     block scratch;
 } subject;
-
-static void check(weir_status status)
-{
-    if (!status)
-        return;
-    fprintf(stderr, "error: %s\n", weir_status_message(status));
-    exit(1);
-}
 
 static void run_kernels(subject *s)
 {
@@ -89,12 +82,6 @@ static void prepare(const char *path, subject *s)
         check(block_resize(&s->scratch, (size_t)s->workspace->steps[i].scratch_bytes, 0));
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static const struct {
     const char *name;
     void (*run)(subject *s);
@@ -127,10 +114,9 @@ int main(int argc, char **argv)
 
     puts("| Run | Median, us | Best, us | Median beyond the kernels, us |\n|---|--:|--:|--:|");
     for (size_t way = 0; way < COUNT_OF(ways); way++) {
-        qsort(times[way], ROUNDS, sizeof(double), compare_times);
-        double median = times[way][ROUNDS / 2];
-        printf("| %s | %.2f | %.2f | %.2f |\n", ways[way].name, median, times[way][0],
-               median - times[0][ROUNDS / 2]);
+        double middle = median(times[way], ROUNDS);
+        printf("| %s | %.2f | %.2f | %.2f |\n", ways[way].name, middle, times[way][0],
+               middle - times[0][ROUNDS / 2]);
     }
     return 0;
 }

@@ -3,6 +3,7 @@
  * most. */
 #include "runtime/host.h"
 #include "runtime/workspace.h"
+#include "tools/bench/common.h"
 #include "tools/bench/task_cost/flow_graph.h"
 
 #include <pthread.h>
@@ -16,14 +17,6 @@ enum { NODES = 1000, WINDOW = 32, ROUNDS = 15, CROWD = 100, ENQUEUED_REPEATS = 3
 typedef enum { CHAIN, FAN_OUT, RANDOM_DAG, SHAPE_COUNT } shape;
 
 static dag_node dag[NODES];
-
-static void check(weir_status status)
-{
-    if (!status)
-        return;
-    fprintf(stderr, "error: %s\n", weir_status_message(status));
-    exit(1);
-}
 
 static void make_dag(shape kind)
 {
@@ -206,12 +199,6 @@ static const struct {
 
 /* ---- Measuring ------------------------------------------------------------------------------ */
 
-static int compare_times(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 /* The ways take turns, each after a pause in which the other's workers stop spinning. */
 static void measure(const char *name)
 {
@@ -227,8 +214,7 @@ static void measure(const char *name)
         }
     }
     for (size_t way = 0; way < COUNT_OF(ways); way++) {
-        qsort(times[way], ROUNDS, sizeof(double), compare_times);
-        medians[way] = times[way][ROUNDS / 2];
+        medians[way] = median(times[way], ROUNDS);
         printf("| %s | %s | %.1f | %.2f | %s |\n", name, ways[way].name, medians[way],
                medians[way] / medians[ways[way].baseline], ways[ways[way].baseline].name);
     }
