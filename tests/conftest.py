@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("command", "toolchain")
+pytest.register_assert_rewrite("command", "inspection", "toolchain")
 
 os.environ["WEIR_CACHE"] = "off"
 os.environ.pop("WEIR_CACHE_MIB", None)

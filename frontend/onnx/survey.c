@@ -133,6 +133,28 @@ static void store(const surveyor *s, int32_t value, const onnx_tensor *tensor)
         record_store(s->record, value, dtype_of(tensor), tensor->dims.count, tensor->dims.items);
 }
 
+static void declare_type(const surveyor *s, int32_t value, const onnx_value_info *info)
+{
+    if (value == RECORD_NONE || !info || !info->is_tensor)
+        return;
+    buffer text = {.arena = s->record->arena};
+    weir_dtype dtype = dtype_of(&(onnx_tensor){.type = info->type});
+    buffer_printf(&text, "%s[%s", dtype ? weir_dtype_name(dtype) : "?",
+                  info->has_shape ? "" : "...");
+    for (size_t axis = 0; axis < info->dims.count; axis++) {
+        onnx_dim dim = info->dims.items[axis];
+        buffer_printf(&text, "%s", axis ? ", " : "");
+        if (dim.size >= 0)
+            buffer_printf(&text, "%" PRId64, dim.size);
+        else
+            buffer_printf(&text, "%s", dim.name[0] ? dim.name : "?");
+    }
+    buffer_printf(&text, "]");
+    record_value *declared = s->record->values.items[value];
+    if (!declared->type)
+        declared->type = info->is_sequence ? "sequence" : text.bytes;
+}
+
 static void store_constant(const surveyor *s, const onnx_node_proto *proto, int32_t value)
 {
     if (value == RECORD_NONE || proto->domain[0] || strcmp(proto->op_type, "Constant") != 0)
@@ -210,12 +232,21 @@ static void survey_graph(const surveyor *s, const onnx_graph *graph, name_scope 
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const char *name = graph->inputs.items[i].name;
         if (!map_get(&scope->values, name, strlen(name)))
-            define(s, scope, name, at.owner ? RECORD_ARGUMENT : RECORD_INPUT, at.owner);
+            declare_type(
+                s, define(s, scope, name, at.owner ? RECORD_ARGUMENT : RECORD_INPUT, at.owner),
+                &graph->inputs.items[i]);
     }
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        survey_node(s, &graph->nodes.items[i], scope, at);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const onnx_node_proto *proto = &graph->nodes.items[i];
+        survey_node(s, proto, scope, at);
+        for (size_t k = 0; k < proto->outputs.count; k++) {
+            const char *name = proto->outputs.items[k];
+            declare_type(s, look_up(scope, name), map_get(&graph->value_infos, name, strlen(name)));
+        }
+    }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         int32_t value = look_up(scope, graph->outputs.items[i].name);
+        declare_type(s, value, &graph->outputs.items[i]);
         if (value != RECORD_NONE && at.owner)
             VEC_PUSH(r->arena, &at.owner->yields, value);
         else if (value != RECORD_NONE)
@@ -226,8 +257,8 @@ static void survey_graph(const surveyor *s, const onnx_graph *graph, name_scope 
 void onnx_survey(import_record *r, arena *scratch, onnx_model *model, bool is_resolved)
 {
     r->format = "onnx";
-    survey_graph(&(surveyor){r, scratch, is_resolved}, model->graph, &(name_scope){0}, (place){0});
     onnx_index_value_infos(scratch, model->graph);
+    survey_graph(&(surveyor){r, scratch, is_resolved}, model->graph, &(name_scope){0}, (place){0});
 }
 
 /* ---- During the import -------------------------------------------------------------------- */

@@ -77,6 +77,9 @@ weir_status fuzz_executable(const uint8_t *bytes, size_t size)
     if (!status)
         status = query_signature(program, size);
     weir_program_release(program);
+    status = unless_refusal(status);
+    if (!status)
+        status = try_inspection(copy, size, NULL);
     free(copy);
-    return unless_refusal(status);
+    return status;
 }

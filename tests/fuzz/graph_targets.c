@@ -105,7 +105,8 @@ static weir_status try_model(const uint8_t *bytes, size_t size, const weir_impor
         arena_free(t.arena);
         weir_graph_free(graph);
     }
-    return unless_refusal(status);
+    TRY(unless_refusal(status));
+    return try_inspection(bytes, size, options);
 }
 
 weir_status fuzz_onnx(const uint8_t *bytes, size_t size)

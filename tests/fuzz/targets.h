@@ -5,6 +5,8 @@
 
 #include "runtime/base/status.h"
 
+#include <weir/import.h>
+
 typedef weir_status fuzz_target(const uint8_t *bytes, size_t size);
 
 /* The graph must verify before and after each pass, and is then scheduled and planned. */
@@ -21,6 +23,9 @@ fuzz_target fuzz_tensors;
 
 /* A `.weir` file, whose checksums are first made right. Its code never runs. */
 fuzz_target fuzz_executable;
+
+/* For the targets of models and executables. `options` may be NULL. */
+weir_status try_inspection(const void *bytes, size_t size, const weir_import_options *options);
 
 /* Whether these are `.params` whose sparse arrays are within the limit, yet too large to be worth
  * the fuzzer's time. */

@@ -3,8 +3,8 @@
 set(tensor_readers arrays.c npy.c npz.c paths.c text.c)
 list(TRANSFORM tensor_readers PREPEND tools/weir/)
 add_library(fuzz_targets STATIC EXCLUDE_FROM_ALL tests/fuzz/file_targets.c
-            tests/fuzz/graph_targets.c tests/fuzz/sparse.c ${tensor_readers})
-target_link_libraries(fuzz_targets PUBLIC layer_frontend layer_codegen llvm_shared ${ZIP_LIBRARY})
+            tests/fuzz/graph_targets.c tests/fuzz/inspection.c tests/fuzz/sparse.c ${tensor_readers})
+target_link_libraries(fuzz_targets PUBLIC layer_inspect llvm_shared ${ZIP_LIBRARY})
 
 add_executable(fuzz_findings_test EXCLUDE_FROM_ALL tests/fuzz/findings_test.c)
 target_link_libraries(fuzz_findings_test PRIVATE fuzz_targets ${CMOCKA_LIBRARY})

@@ -21,7 +21,8 @@ typedef struct stage_graph {
 /* What the passes did to the primitives that one source node was imported as. */
 typedef struct node_history {
     bool does_work;   /* it was more than views and constants */
-    size_t last_seen; /* 1 + the last stage at which any of them was not constant */
+    bool has_literal; /* that a kernel makes where it is used, such as an iota */
+    size_t last_seen; /* 1 + the last stage at which any of them was not a literal */
     size_t last_seen_constant;
 } node_history;
 
@@ -36,7 +37,7 @@ struct weir_inspection {
     node_history *histories; /* by source node */
     VEC(weir_dim) sizes;
     map sizes_by_name; /* int64_t, with those that the options fix */
-    map open_sizes;    /* the names in `sizes` */
+    map known_sizes;   /* the names in `sizes`, and those that the options fix */
 
     /* Unless it is compiled already, or cannot be imported. */
     const ir_graph *imported;

@@ -33,7 +33,11 @@ void note_stage(void *inspection, const char *stage, const ir_graph *g)
             continue;
         node_history *history = &in->histories[source];
         history->does_work |= g == in->imported && is_work(node);
-        *(node->constant ? &history->last_seen_constant : &history->last_seen) = in->stages.count;
+        history->has_literal |= g == in->imported && is_literal(node) && !node->constant;
+        if (node->constant)
+            history->last_seen_constant = in->stages.count;
+        else if (!is_literal(node))
+            history->last_seen = in->stages.count;
     }
     arena_free(scratch);
 }
@@ -188,11 +192,14 @@ static int32_t first_step_after(const weir_inspection *in, const weir_inspected_
 static void explain_absence(weir_inspection *in, weir_inspected_node *node, int32_t next_step)
 {
     const node_history *history = &in->histories[node->id];
-    node->stage = history->last_seen ? in->stages.items[history->last_seen] : "imported";
+    bool is_made_in_place = !history->last_seen && history->has_literal;
+    node->stage = history->last_seen ? in->stages.items[history->last_seen]
+                  : is_made_in_place ? "fusion"
+                                     : "imported";
     bool was_fixed = is_word(node->stage, "sizes");
-    int32_t step = !history->last_seen                ? step_of_twin(in, node)
-                   : history->does_work && !was_fixed ? next_step
-                                                      : WEIR_NO_ID;
+    int32_t step = is_made_in_place || (history->does_work && !was_fixed) ? next_step
+                   : history->last_seen                                   ? WEIR_NO_ID
+                                                                          : step_of_twin(in, node);
     if (step != WEIR_NO_ID)
         link_pair(in, step, node->id);
     node->fate = step != WEIR_NO_ID                                              ? "merged"

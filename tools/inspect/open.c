@@ -58,8 +58,8 @@ int64_t assume_size(weir_inspection *in, const char *name, int axis)
     if (!find_named(&in->sizes_by_name, name))
         set_size(in, name, axis ? USUAL_SIZE : USUAL_BATCH);
     int64_t size = *(const int64_t *)find_named(&in->sizes_by_name, name);
-    if (!find_named(&in->open_sizes, name)) {
-        map_put(in->arena, &in->open_sizes, name, strlen(name), name);
+    if (!find_named(&in->known_sizes, name)) {
+        map_put(in->arena, &in->known_sizes, name, strlen(name), name);
         VEC_PUSH(in->arena, &in->sizes, (weir_dim){size, name});
     }
     return size;
@@ -84,7 +84,7 @@ static weir_status check_sizes_were_used(const request *r)
 {
     const weir_inspection *in = r->in;
     for (size_t i = 0; i < r->size_count && !in->record.blockers.count; i++) {
-        if (find_named(&in->open_sizes, r->sizes[i].name))
+        if (find_named(&in->known_sizes, r->sizes[i].name))
             continue;
         buffer names = {.arena = in->arena};
         for (size_t k = 0; k < in->sizes.count; k++)
@@ -101,6 +101,7 @@ static void settle_sizes(weir_inspection *in)
     map fixed = {0};
     for (const fixed_dim *dim = in->compilation.options->dims; dim; dim = dim->next) {
         set_size(in, dim->name, dim->size);
+        map_put(in->arena, &in->known_sizes, dim->name, strlen(dim->name), dim);
         map_put(in->arena, &fixed, dim->name, strlen(dim->name), dim);
     }
     const ir_graph *g = in->imported;

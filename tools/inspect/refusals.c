@@ -102,8 +102,7 @@ static weir_inspected_refusal explain_memory(const explainer *x, const ir_node *
         return refuse(x, "output", NULL, "it is an output of the model");
     if (!r.structure)
         return refuse(x, "operand", r.product,
-                      "%s reads each element many times, so it takes its operands from memory",
-                      who(x, r.product));
+                      "%s rereads its operands, so it takes them from memory", who(x, r.product));
     const char *use = r.structure->op == IR_BIND
                           ? "needs it as a size, before later steps are sized"
                       : r.structure->op == IR_CALL ? "is a function of the host, which reads memory"
@@ -119,10 +118,10 @@ static weir_inspected_refusal explain_epilogue(const explainer *x, const fusion_
         return as_across_regions(x, r.first);
     if (r.not_elementwise)
         return refuse(x, "epilogue", r.not_elementwise,
-                      "only elementwise work can follow a product, and %s needs a %s",
+                      "only elementwise work can follow a product, and %s starts with \"%s\"",
                       who(x, r.not_elementwise), ir_op_name(r.not_elementwise->op));
     if (home && home->anchor && home->anchor != group->anchor)
-        return refuse(x, "taken", r.first, "%s joined the kernel of %s, its later operand",
+        return refuse(x, "taken", r.first, "%s went to the kernel of its other operand, from %s",
                       who(x, r.first), who(x, home->anchor));
     if (reader_count > 1)
         return as_shared(x, r, reader_count);

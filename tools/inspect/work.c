@@ -73,14 +73,23 @@ static void add_factors(factors *f, const expr *const *sizes, int count)
         f->items[f->count++] = sizes[i];
 }
 
-/* The zeros that a transposed convolution puts between its inputs are never multiplied. */
+/* With a stride of 1, only its source tells it from a convolution that has much padding. */
+static bool is_transposed(const counter *c, const ir_node *conv, int axis)
+{
+    int32_t source = source_of(c->in, conv->origin);
+    const char *op = source == WEIR_NO_ID ? NULL : c->in->source.nodes[source].op;
+    return conv->product.axes[axis].input_dilation > 1 || is_word(op, "ConvTranspose") ||
+           is_word(op, "Deconvolution");
+}
+
+/* A convolution has each tap once for each output, and a transposed one once for each input. */
 static void add_product_factors(counter *c, const ir_node *node, factors *f)
 {
     const expr *terms = terms_per_result(&c->g, node);
     add_factors(f, &terms, 1);
     for (int axis = 0; axis < node->rank; axis++) {
         bool is_spread = node->op == IR_CONV && axis > 0 && axis < node->rank - 1 &&
-                         node->product.axes[axis - 1].input_dilation > 1;
+                         is_transposed(c, node, axis - 1);
         add_factors(f, (is_spread ? node->inputs[0] : node)->dims + axis, 1);
     }
 }

@@ -183,10 +183,24 @@ static const char *without_numbering(const comparison *c, const char *statement)
     return text;
 }
 
+/* A statement also spells out which of its operands are inputs, which is_rewired looks at. */
+static bool have_like_operands(const comparison *c, node_pair p)
+{
+    for (size_t i = 0; i < p.nodes[0]->inputs.count; i++) {
+        const weir_inspected_value *a = value_at(c, 0, p.nodes[0]->inputs, i);
+        const weir_inspected_value *b = value_at(c, 1, p.nodes[1]->inputs, i);
+        if (a && b && !are_same(without_numbering(c, a->name), without_numbering(c, b->name)))
+            return false;
+    }
+    return true;
+}
+
 static void compare_attributes(comparison *c, node_pair p)
 {
     named_rows list = pair_texts(c, p.nodes[0]->attributes, p.nodes[1]->attributes);
     bool are_primitives = is_word(c->sides[0]->model.format, "ir");
+    if (are_primitives && !have_like_operands(c, p))
+        return;
     for (size_t i = 0; i < list.rows.count; i++) {
         const named_row *row = list.rows.items[i];
         if (!are_primitives ||

@@ -1,4 +1,5 @@
-/* Prints the JSON document of docs/inspect.md, from tables of the public structures' members. */
+/* Prints the JSON document of docs/inspect-json.md, from tables of the public structures' members.
+ */
 #include "tools/inspect/print/print.h"
 
 #include <inttypes.h>

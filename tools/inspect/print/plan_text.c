@@ -116,7 +116,10 @@ void print_memory(const view *v)
         bool is_constant = is_word(b->kind, "constant");
         constant_count += is_constant;
         arena_count += b->offset >= 0;
-        unshared = saturating_add(unshared, b->offset >= 0 ? b->bytes : 0);
+        unshared = saturating_add(
+            unshared, b->offset >= 0
+                          ? saturating_mul(ceil_div(b->bytes, FORMAT_ALIGNMENT), FORMAT_ALIGNMENT)
+                          : 0);
         if (is_shown(v->buffers, b->id) && (!is_constant || v->named))
             TABLE_ROW(&t, id_text(v, b->id), b->kind, has_plans ? id_text(v, b->plan) : "",
                       b->offset < 0 ? "" : arena_printf(a, "%" PRId64, b->offset),

@@ -80,8 +80,9 @@ static void print_work(const view *v)
     if (m->size_count)
         print_line(v, "assuming", "%s", sizes_text(a, m));
     if (m->size_error)
-        print_line(v, "warning", "a run would refuse these sizes: %s",
-                   message_text(a, m->size_error, LABEL_WIDTH));
+        print_line(v, "warning",
+                   "a run would refuse these sizes, so choose others with --assume:\n%*s%s",
+                   LABEL_WIDTH, "", message_text(a, m->size_error, LABEL_WIDTH));
     print_line(v, "work", "%s%s%s", count_text(a, m->flops, "FLOP"),
                m->multiply_adds
                    ? arena_printf(a, ", with %s multiply-adds", count_text(a, m->multiply_adds, ""))

@@ -1,7 +1,7 @@
 /* Lines text up in columns. */
 #include "tools/inspect/print/print.h"
 
-enum { WIDEST_COLUMN = 48 }; /* a longer cell pushes its own row along, and no other */
+enum { WIDEST_COLUMN = 64 }; /* a longer cell pushes its own row along, and no other */
 
 void table_add_row(table *t, const char *const cells[MOST_COLUMNS])
 {

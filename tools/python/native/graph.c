@@ -300,5 +300,5 @@ bool add_graphs(PyObject *module)
     static PyType_Slot slots[] = {
         {Py_tp_new, graph_new}, {Py_tp_dealloc, graph_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Graph", sizeof(graph_object), 0, 0, slots};
-    return add_type(module, &spec) && add_models(module);
+    return add_type(module, &spec) && add_models(module) && add_inspections(module);
 }

@@ -80,43 +80,52 @@ static bool set_each(weir_import_options *options, PyObject *tuple,
     return true;
 }
 
-static bool open_model(model_object *self, PyObject *source, bool is_path,
-                       const weir_import_options *settings, const weir_options *options)
+bool recipe_take(PyObject *args, recipe *out_recipe)
 {
-    const char *bytes;
+    recipe *r = out_recipe;
+    *r = (recipe){0};
+    PyObject *compile_settings, *pins, *shapes, *exposed;
+    const char *params;
     Py_ssize_t size = 0;
-    if (!(is_path ? PyArg_Parse(source, "y", &bytes) : PyArg_Parse(source, "y#", &bytes, &size)))
+    if (!PyArg_ParseTuple(args, "SpO!O!O!O!y", &r->source, &r->is_path, &PyTuple_Type,
+                          &compile_settings, &PyTuple_Type, &pins, &PyTuple_Type, &shapes,
+                          &PyTuple_Type, &exposed, &params) ||
+        !(r->is_path ? PyArg_Parse(r->source, "y", &r->bytes)
+                     : PyArg_Parse(r->source, "y#", &r->bytes, &size)))
         return false;
-    self->contents = is_path ? NULL : Py_NewRef(source);
+    r->size = (size_t)size;
+    return make_options(compile_settings, &r->options) &&
+           succeeded(weir_import_options_create(&r->settings)) &&
+           set_each(r->settings, exposed, set_exposed) &&
+           set_each(r->settings, shapes, set_shape) && set_each(r->settings, pins, set_pin) &&
+           (!*params || succeeded(weir_import_options_set_params(r->settings, params)));
+}
+
+void recipe_release(recipe *r)
+{
+    weir_import_options_free(r->settings);
+    weir_options_free(r->options);
+}
+
+static bool open_model(model_object *self, const recipe *r)
+{
+    self->contents = r->is_path ? NULL : Py_NewRef(r->source);
     PyThreadState *thread = PyEval_SaveThread();
     weir_status status =
-        is_path ? weir_model_open(bytes, settings, options, &self->model)
-                : weir_model_open_memory(bytes, (size_t)size, settings, options, &self->model);
+        r->is_path
+            ? weir_model_open(r->bytes, r->settings, r->options, &self->model)
+            : weir_model_open_memory(r->bytes, r->size, r->settings, r->options, &self->model);
     PyEval_RestoreThread(thread);
     return succeeded(status);
 }
 
 static PyObject *model_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *source, *compile_settings, *pins, *shapes, *exposed;
-    int is_path;
-    const char *params;
-    if (!PyArg_ParseTuple(args, "SpO!O!O!O!y", &source, &is_path, &PyTuple_Type, &compile_settings,
-                          &PyTuple_Type, &pins, &PyTuple_Type, &shapes, &PyTuple_Type, &exposed,
-                          &params))
-        return NULL;
-    PyObject *self = PyType_GenericAlloc(type, 0);
-    weir_options *options = NULL;
-    weir_import_options *settings = NULL;
-    if (self && !(make_options(compile_settings, &options) &&
-                  succeeded(weir_import_options_create(&settings)) &&
-                  set_each(settings, exposed, set_exposed) &&
-                  set_each(settings, shapes, set_shape) && set_each(settings, pins, set_pin) &&
-                  (!*params || succeeded(weir_import_options_set_params(settings, params))) &&
-                  open_model((model_object *)self, source, is_path, settings, options)))
+    recipe r;
+    PyObject *self = recipe_take(args, &r) ? PyType_GenericAlloc(type, 0) : NULL;
+    if (self && !open_model((model_object *)self, &r))
         Py_CLEAR(self);
-    weir_import_options_free(settings);
-    weir_options_free(options);
+    recipe_release(&r);
     return self;
 }
 

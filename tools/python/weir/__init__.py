@@ -47,6 +47,7 @@ from weir._variables import Variable, fetch
 
 if TYPE_CHECKING:
     from weir._future import CancelledError, Future
+    from weir._inspect import Inspection, diff, inspect
     from weir._jit import jit
     from weir._jit.gradients import grad, stop_gradient, value_and_grad
     from weir._shared import SharedArray, share, shared_zeros
@@ -55,6 +56,9 @@ else:
         "CancelledError": "weir._future",
         "Future": "weir._future",
         "grad": "weir._jit.gradients",
+        "Inspection": "weir._inspect",
+        "diff": "weir._inspect",
+        "inspect": "weir._inspect",
         "jit": "weir._jit",
         "SharedArray": "weir._shared",
         "share": "weir._shared",
@@ -83,6 +87,7 @@ __all__ = [
     "Future",
     "GraphOptimizationLevel",
     "InferenceSession",
+    "Inspection",
     "InternalError",
     "InvalidArgumentError",
     "ModelMetadata",
@@ -105,12 +110,14 @@ __all__ = [
     "backend",
     "call_operator",
     "compile",
+    "diff",
     "disable_telemetry_events",
     "fetch",
     "get_available_providers",
     "get_device",
     "gpu_count",
     "grad",
+    "inspect",
     "jit",
     "load",
     "load_checkpoint",

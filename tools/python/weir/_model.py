@@ -41,7 +41,7 @@ _FLOAT32 = 1
 _MOST_VARIANTS = 32
 
 
-def _encoded(name: str) -> bytes:
+def encoded(name: str) -> bytes:
     return name.encode(errors="surrogateescape")
 
 
@@ -61,23 +61,27 @@ class Recipe(NamedTuple):
     precision: str = "f32"
 
     def open(self) -> _native.Model:
+        return _native.Model(*self.arguments())
+
+    def arguments(self) -> tuple[Any, ...]:
+        """As the extension takes them."""
         codes = {}
         if any(isinstance(v, list | tuple | range | int | float) for v in self.pins.values()):
             bare = self._replace(pins={}).open()  # Python's numbers take the input's type.
             codes = {name: code for name, code, _, _ in bare.declared(False)}
-        return _native.Model(
+        return (
             os.fsencode(self.source),
             isinstance(self.source, str),
             Settings(dict(self.dims), self.target, self.cache, self.device, self.precision),
             tuple(
-                (_encoded(name), *adapt(value, name, codes.get(name) or _FLOAT32))
+                (encoded(name), *adapt(value, name, codes.get(name) or _FLOAT32))
                 for name, value in self.pins.items()
             ),
             tuple(
-                (_encoded(name), tuple(-1 if size is None else size for size in shape))
+                (encoded(name), tuple(-1 if size is None else size for size in shape))
                 for name, shape in self.shapes.items()
             ),
-            tuple(map(_encoded, self.expose)),
+            tuple(map(encoded, self.expose)),
             os.fsencode(self.params),
         )
 
@@ -140,7 +144,7 @@ class SpecializingProgram(Program):
         self._variants: dict[int, Variant] = {}
         self._general = self._select({}, False) if loaded else None
         inputs, outputs = ([Declared(*p) for p in model.declared(side)] for side in (False, True))
-        self._feed_types = {p.name: (_encoded(p.name), p.code or _FLOAT32) for p in inputs}
+        self._feed_types = {p.name: (encoded(p.name), p.code or _FLOAT32) for p in inputs}
         self._may_retry = any(port.flags & (NEEDS_VALUE | NEEDS_SHAPE) for port in inputs)
         self._is_inferred = any(port.flags & INFERRED for port in inputs)
         defaults = {p.name for p in inputs if p.flags & HAS_DEFAULT} - {*recipe.expose}
@@ -245,9 +249,9 @@ class SpecializingProgram(Program):
     def _select(self, feeds: Mapping[str, Any], is_retry: bool) -> Variant:
         triples = []
         for name, value in feeds.items():
-            encoded, code = self._feed_types[name]
+            key, code = self._feed_types[name]
             form = dense_form(value) if is_on_gpu(value) else adapt(value, name, code)
-            triples.append((encoded, *form))
+            triples.append((key, *form))
         address, loaded = self._model.select(tuple(triples), is_retry)
         variant = self._variants.get(address)
         if not variant:

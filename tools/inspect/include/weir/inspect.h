@@ -1,9 +1,9 @@
 /* Shows what a model is, and what the compiler makes of it. All of this header is in libweir.
  *
- * The structures below are the JSON document of docs/inspect.md, member for member. They live as
- * long as their inspection, and later releases may add members at their ends. One entry refers to
- * another by its `id`, which is its place in its list, or by WEIR_NO_ID. Names are as the model has
- * them, and may hold any bytes but NUL. Counts stop at INT64_MAX. */
+ * The structures below are the JSON document of docs/inspect-json.md, member for member. They live
+ * as long as their inspection, and later releases may add members at their ends. One entry refers
+ * to another by its `id`, which is its place in its list, or by WEIR_NO_ID. Names are as the model
+ * has them, and may hold any bytes but NUL. Counts stop at INT64_MAX. */
 #ifndef WEIR_INSPECT_H
 #define WEIR_INSPECT_H
 
@@ -205,14 +205,16 @@ WEIR_API weir_status weir_inspection_code(weir_inspection *inspection, int32_t k
                                           const char *stage, const char **out_text);
 
 /* Writes a stage, or the summary for NULL, as "text", "json" or "dot". Unless `node` is NULL, it
- * keeps only what lies within `radius` edges of the source nodes of that name. The text is UTF-8,
- * whatever the names hold, and the caller frees *out_text with free(). */
+ * keeps only what lies within `radius` edges of the source nodes of that name; a negative radius is
+ * 1, or 0 for code. The text is UTF-8, whatever the names hold, and the caller frees *out_text with
+ * free(). */
 WEIR_API weir_status weir_inspection_print(weir_inspection *inspection, const char *stage,
                                            const char *node, int radius, const char *format,
                                            char **out_text);
 
 /* Compares two models, or two compiles of one, as "text" or "json". It reads the weights of both.
- * *out_count is the number of differences, and the caller frees *out_text with free(). */
+ * *out_count, unless NULL, is the number of differences, and the caller frees *out_text with
+ * free(). */
 WEIR_API weir_status weir_diff(const weir_inspection *a, const weir_inspection *b,
                                const char *format, char **out_text, size_t *out_count);
 

@@ -9,18 +9,23 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 import numpy as np
 
 from weir import _native
 from weir._arrays import DeviceArray
 from weir._errors import TraceError
+from weir._imports import deferred
 from weir._jit import elementwise, movement, reductions  # noqa: F401 (they fill in the rules)
 from weir._jit.nests import Nest, Static, flatten, name_leaves, pair_targets, rebuild
 from weir._jit.traced import Traced, constant, find_traced, is_weak, required_code
+from weir._model import Recipe
 from weir._program import Program, Settings, compile_graph
 from weir._variables import Variable, refusing_reads
+
+if TYPE_CHECKING:
+    from weir._inspect import Inspection
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,10 +36,18 @@ class _Trace(NamedTuple):
     results: Any  # their layout
 
 
+def _name_inputs(layout: Nest) -> list[str]:
+    pairs = zip(layout.keys, layout.items, strict=True)
+    return [leaf for name, item in pairs for leaf in name_leaves(item, name)]
+
+
+def _name_sizes(name: str, leaf: Any) -> list[str]:
+    return [f"{name}.shape[{axis}]" for axis in range(0 if is_weak(leaf) else leaf.ndim)]
+
+
 def _add_input(graph: _native.Graph, name: str, leaf: Any) -> Traced:
-    dtype, rank = (np.dtype(type(leaf)), 0) if is_weak(leaf) else (leaf.dtype, leaf.ndim)
-    sizes = [f"{name}.shape[{axis}]" for axis in range(rank)]
-    return Traced(graph, graph.input(name, required_code(dtype), sizes), is_weak(leaf))
+    code = required_code(np.dtype(type(leaf)) if is_weak(leaf) else leaf.dtype)
+    return Traced(graph, graph.input(name, code, _name_sizes(name, leaf)), is_weak(leaf))
 
 
 class Function(Generic[P, R]):
@@ -121,6 +134,19 @@ class Function(Generic[P, R]):
         """The program for arguments of these types and ranks, without running it."""
         return self._find_trace(*self._take_apart(args, kwargs)).program
 
+    def inspect(self, *args: P.args, **kwargs: P.kwargs) -> Inspection:
+        """What the compiler makes of the function, counted at the sizes of these arguments."""
+        layout, leaves = self._take_apart(args, kwargs)
+        sizes = {
+            size_name: size
+            for name, leaf in zip(_name_inputs(layout), leaves, strict=True)
+            for size_name, size in zip(_name_sizes(name, leaf), np.shape(leaf), strict=True)
+        }
+        recipe = Recipe(b"", device=self._settings.device, precision=self._settings.precision)
+        graph, _ = self._build(layout, leaves)
+        inspection: Inspection = deferred("weir._inspect").Inspection(recipe, sizes, graph)
+        return inspection
+
     def _take_apart(self, args: Any, kwargs: Any) -> tuple[Nest, list[Any]]:
         arguments = self._signature.bind(*args, **kwargs).arguments
         for name in self._static & arguments.keys():
@@ -143,9 +169,13 @@ class Function(Generic[P, R]):
             return self._traces[key]
 
     def _trace(self, layout: Nest, leaves: list[Any]) -> _Trace:
+        graph, results = self._build(layout, leaves)
+        return _Trace(compile_graph(graph, self._settings, self._threads), results)
+
+    def _build(self, layout: Nest, leaves: list[Any]) -> tuple[_native.Graph, Any]:
+        """The graph, and the layout of its results."""
         graph = _native.Graph()
-        pairs = zip(layout.keys, layout.items, strict=True)
-        names = [leaf for name, item in pairs for leaf in name_leaves(item, name)]
+        names = _name_inputs(layout)
         inputs = [_add_input(graph, *pair) for pair in zip(names, leaves, strict=True)]
         call = inspect.BoundArguments(self._signature, rebuild(layout, iter(inputs)))
 
@@ -158,7 +188,7 @@ class Function(Generic[P, R]):
         home = constant(graph, 0)
         for name, output in zip(name_leaves(results, "result"), outputs, strict=True):
             graph.output(name, home.lift(output).handle)
-        return _Trace(compile_graph(graph, self._settings, self._threads), results)
+        return graph, results
 
 
 @overload

@@ -1,0 +1,30 @@
+/* Inspects whatever another target is given, since an inspection reads on where an import stops. */
+#include "tests/fuzz/targets.h"
+
+#include <stdlib.h>
+#include <weir/inspect.h>
+
+static weir_status print_views(weir_inspection *inspection)
+{
+    static const char *const views[][2] = {
+        {"summary", "text"}, {"source", "text"}, {"source", "dot"}, {"isolate", "json"},
+        {"fusion", "dot"},   {"tasks", "text"},  {"memory", "text"}};
+    char *text;
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        TRY(unless_refusal(
+            weir_inspection_print(inspection, views[i][0], NULL, 0, views[i][1], &text)));
+        free(text);
+    }
+    return NULL;
+}
+
+weir_status try_inspection(const void *bytes, size_t size, const weir_import_options *options)
+{
+    weir_inspection *inspection;
+    weir_status status = weir_inspect_memory(bytes, size, options, NULL, NULL, 0, &inspection);
+    if (status)
+        return unless_refusal(status);
+    status = print_views(inspection);
+    weir_inspection_free(inspection);
+    return status;
+}
