@@ -83,9 +83,10 @@ typedef struct flag {
 #define FIELD(name) .field = offsetof(arguments, name)
 
 static const flag flags[] = {
-    {"--inputs", NULL, "FILE", RUN | BENCH, LIST, FIELD(input_files),
+    {"--inputs", NULL, "FILE", RUN | BENCH | INSPECT, LIST, FIELD(input_files),
      "arrays keyed by input name, or a data-set folder"},
-    {"--input", NULL, "NAME=FILE", RUN | BENCH, LIST, FIELD(input_pairs), "one input; may repeat"},
+    {"--input", NULL, "NAME=FILE", RUN | BENCH | INSPECT, LIST, FIELD(input_pairs),
+     "one input; may repeat"},
     {"--outputs", "-o", "OUT.npz", RUN, TEXT, FIELD(output), "write the outputs, keyed by name"},
     {"--output", "-o", "OUT", COMPILE, TEXT, FIELD(output), "the file to write"},
     {"--name", NULL, "PREFIX", COMPILE, TEXT, FIELD(name),
@@ -100,6 +101,8 @@ static const flag flags[] = {
      "untimed runs (default: up to 0.2 seconds of them)", 0, 100000000},
     {"--profile", NULL, NULL, BENCH, SWITCH, FIELD(profile),
      "add each kernel's time, GFLOP/s and GB/s"},
+    {"--profile", NULL, NULL, INSPECT, SWITCH, FIELD(profile),
+     "run the model, and add its times to the HTML"},
     {"--trace", NULL, "FILE", BENCH, TEXT, FIELD(trace),
      "write a timeline of some more runs, which Perfetto opens"},
     {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
@@ -202,6 +205,12 @@ static int64_t find_size(const size_list *sizes, const char *name)
         if (strcmp(sizes->items[i].name, name) == 0)
             return sizes->items[i].size;
     return NOT_GIVEN;
+}
+
+int64_t arguments_size(const arguments *args, const char *name)
+{
+    int64_t fixed = arguments_dim(args, name);
+    return fixed != NOT_GIVEN ? fixed : find_size(&args->assumed, name);
 }
 
 int64_t arguments_dim(const arguments *args, const char *name)
@@ -407,6 +416,20 @@ static weir_status check_view(arena *a, arguments *args)
     return NULL;
 }
 
+static weir_status check_inspect(arena *a, arguments *args)
+{
+    TRY(check_view(a, args));
+    bool is_html = strcmp(args->format, "html") == 0;
+    if (is_html && (args->stage || args->node))
+        return USAGE_ERROR("the HTML shows the whole model, so it takes no %s",
+                           args->stage ? "--stage" : "--node; open report.html#NAME instead");
+    if (args->profile && !is_html)
+        return USAGE_ERROR("--profile needs --format html; for a table, use weir bench --profile");
+    if (!args->profile && (args->input_files.count || args->input_pairs.count))
+        return USAGE_ERROR("inputs are only for --profile");
+    return NULL;
+}
+
 static weir_status check_diff(arena *a, arguments *args)
 {
     if (args->paths.count != 2 && (args->paths.count != 1 || !args->versus))
@@ -436,7 +459,7 @@ static weir_status check_complete(arena *a, arguments *args)
                                quote_name(a, args->input_pairs.items[i]));
 
     if (args->command == COMMAND_INSPECT)
-        return check_view(a, args);
+        return check_inspect(a, args);
     return args->output ? check_output(a, args) : NULL;
 }
 

@@ -50,6 +50,9 @@ weir_status arguments_parse(arena *a, int argc, char **argv, arguments *out);
 /* The size that --dim gave to `name`, or NOT_GIVEN. */
 int64_t arguments_dim(const arguments *args, const char *name);
 
+/* The same, or else the one that --assume gave. */
+int64_t arguments_size(const arguments *args, const char *name);
+
 /* Such as "run"; "" for COMMAND_NONE. */
 const char *command_name(command c);
 

@@ -58,8 +58,8 @@ static int64_t size_of_axis(generator *g, const weir_port *port, int axis)
     const char *name = weir_port_dim_name(port, axis);
     if (weir_port_dim(port, axis) >= 0)
         return weir_port_dim(port, axis);
-    if (arguments_dim(g->args, name) != NOT_GIVEN)
-        return arguments_dim(g->args, name);
+    if (arguments_size(g->args, name) != NOT_GIVEN)
+        return arguments_size(g->args, name);
 
     int64_t *size = map_get(&g->sizes, name, strlen(name));
     if (!size) {

@@ -72,7 +72,8 @@ weir_status inputs_read(arena *a, const model *m, array_list *out_arrays)
 {
     const arguments *args = m->args;
     text_list files = args->input_files;
-    if (!files.count && !args->input_pairs.count && path_is_folder(args->paths.items[0])) {
+    if (!files.count && !args->input_pairs.count && !args->assumed.count &&
+        path_is_folder(args->paths.items[0])) {
         TRY(list_data_sets(a, args->paths.items[0], &files));
         files.count = files.count ? 1 : 0;
     }

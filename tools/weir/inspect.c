@@ -1,14 +1,15 @@
 /* `weir inspect` and `weir diff`: print what the library sees in a model, or between two. */
 #include "runtime/base/file.h"
+#include "runtime/base/map.h"
 #include "tools/weir/commands.h"
 #include "tools/weir/console.h"
-#include "tools/weir/model.h"
+#include "tools/weir/inputs.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/settings.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <weir/inspect.h>
+#include <weir/report.h>
 
 static void free_inspection(void *inspection)
 {
@@ -44,13 +45,72 @@ static weir_status deliver(arena *a, const arguments *args, char *text)
     return NULL;
 }
 
+/* Leaves `m` with a program that has run on *out_inputs. */
+static weir_status prepare_profile(arena *a, model *m, weir_tensor ***out_inputs)
+{
+    array_list given, outputs;
+    TRY(inputs_read(a, m, &given));
+    if (!given.count && !m->args->input_files.count) {
+        TRY(model_prepare(a, m, &given, out_inputs));
+        return inputs_generate(a, m, out_inputs);
+    }
+    TRY(inputs_match(a, m, &given));
+    TRY(model_prepare(a, m, &given, out_inputs));
+    return status_context(model_call(a, m, *out_inputs, &outputs), "while running %s", m->path);
+}
+
+/* The arguments, with an --assume for each size that only the inputs give. */
+static arguments with_sizes_of(arena *a, const model *m, weir_tensor *const *inputs)
+{
+    arguments args = *m->args;
+    map added = {0};
+    for (size_t i = 0; i < m->input_count; i++) {
+        const weir_port *port = weir_program_input(m->program, i);
+        for (int axis = 0; axis < weir_port_rank(port); axis++) {
+            const char *name = weir_port_dim_name(port, axis);
+            if (weir_port_dim(port, axis) >= 0 || arguments_size(m->args, name) != NOT_GIVEN ||
+                map_get(&added, name, strlen(name)))
+                continue;
+            map_put(a, &added, name, strlen(name), name);
+            VEC_PUSH(a, &args.assumed, (named_size){name, weir_tensor_dims(inputs[i])[axis]});
+        }
+    }
+    return args;
+}
+
+static weir_status report_with_profile(arena *a, const arguments *args)
+{
+    const char *file = model_file(a, args->paths.items[0]);
+    if (args->output)
+        TRY(check_destination(a, args->output, file));
+    weir_pool *pool;
+    model *m;
+    weir_tensor **inputs;
+    TRY(open_pool(a, args, &pool));
+    TRY(model_open(a, args, file, pool, &m));
+    TRY(prepare_profile(a, m, &inputs));
+
+    arguments sized = with_sizes_of(a, m, inputs);
+    weir_inspection *inspection;
+    TRY(open_inspection(a, &sized, file, NULL, &inspection));
+    progress_show(NULL, "profiling", 0, 0);
+    char *html;
+    TRY(weir_report(inspection, pool, m->program, inputs, m->input_count, &html));
+    return deliver(a, args, html);
+}
+
 weir_status command_inspect(arena *a, const arguments *args)
 {
+    if (args->profile)
+        return report_with_profile(a, args);
     weir_inspection *inspection;
     TRY(open_inspection(a, args, args->paths.items[0], args->output, &inspection));
     char *text;
-    TRY(weir_inspection_print(inspection, args->stage, args->node, (int)args->radius, args->format,
-                              &text));
+    if (strcmp(args->format, "html") == 0)
+        TRY(weir_report(inspection, NULL, NULL, NULL, 0, &text));
+    else
+        TRY(weir_inspection_print(inspection, args->stage, args->node, (int)args->radius,
+                                  args->format, &text));
     return deliver(a, args, text);
 }
 
