@@ -49,6 +49,7 @@ weir_status import_model(import_job job, weir_graph **out_graph, weir_interface 
     job.options = job.options ? job.options : &defaults;
     job.only_declares = !out_graph && !job.record;
     TRY(weir_graph_create(&job.graph));
+    job.graph->keeps_names = job.options->keeps_names || job.options->taps.count;
     job.interface.arena = arena_new_root();
     weir_status status = job.interface.arena ? arena_guard(job.path ? read_file : read_bytes, &job)
                                              : status_out_of_memory();

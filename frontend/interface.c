@@ -1,5 +1,5 @@
 /* A model's declared ports, and what the caller's options make of its inputs. */
-#include "frontend/job.h"
+#include "frontend/taps.h"
 
 #include <string.h>
 
@@ -22,14 +22,16 @@ weir_declared *import_declare_output(import_job *job, weir_declared port)
     return declare(job->interface.arena, &job->interface.outputs, port);
 }
 
-static void declare_value(arena *a, import_ports *ports, const char *name, const ir_node *value)
+void import_declare_value(import_job *job, import_ports *ports, const char *name,
+                          const ir_node *value)
 {
     weir_dim dims[WEIR_MAX_RANK];
     for (int axis = 0; axis < value->rank; axis++) {
         const expr *dim = value->dims[axis];
         dims[axis] = (weir_dim){expr_is_constant(dim) ? dim->value : -1, dim->name};
     }
-    declare(a, ports, (weir_declared){name, 0, value->dtype, value->rank, .dims = dims});
+    declare(job->interface.arena, ports,
+            (weir_declared){name, 0, value->dtype, value->rank, .dims = dims});
 }
 
 void import_declare_graph(import_job *job)
@@ -37,11 +39,10 @@ void import_declare_graph(import_job *job)
     ir_graph *g = job->graph;
     weir_interface *interface = &job->interface;
     for (size_t i = 0; i < g->inputs.count; i++)
-        declare_value(interface->arena, &interface->inputs, g->inputs.items[i]->name,
-                      g->inputs.items[i]);
+        import_declare_value(job, &interface->inputs, g->inputs.items[i]->name, g->inputs.items[i]);
     for (size_t i = 0; i < g->outputs.count; i++)
-        declare_value(interface->arena, &interface->outputs, g->outputs.items[i].name,
-                      g->outputs.items[i].value);
+        import_declare_value(job, &interface->outputs, g->outputs.items[i].name,
+                             g->outputs.items[i].value);
     if (job->options->settings.count || job->options->params)
         ir_fail(g, WEIR_UNSUPPORTED, "IR text takes no import options: edit its inputs instead");
 }
@@ -135,6 +136,8 @@ weir_status import_finish(import_job *job)
     weir_status error = job->graph->error;
     if (!interface->inputs.count && !interface->outputs.count && error)
         return status_copy(error);
+    import_add_taps(job);
+    error = job->graph->error;
     import_trace_needs(job);
     for (size_t i = 0; i < job->graph->metadata.count; i++) {
         ir_metadata entry = job->graph->metadata.items[i];

@@ -22,6 +22,8 @@ struct weir_import_options {
     VEC(import_setting *) settings;
     map by_name;
     const char *params; /* may be NULL */
+    VEC(const char *) taps;
+    bool keeps_names; /* as a graph does, even with no taps */
 };
 
 typedef VEC(weir_declared *) import_ports;
@@ -66,6 +68,9 @@ const weir_dim *import_copy_dims(arena *a, int rank, const weir_dim *dims);
 /* Each adds a copy of `port` to the interface, and returns that. */
 weir_declared *import_declare_input(import_job *job, weir_declared port);
 weir_declared *import_declare_output(import_job *job, weir_declared port);
+
+void import_declare_value(import_job *job, import_ports *ports, const char *name,
+                          const ir_node *value);
 
 /* Declares the ports of a graph that was built without the options, which it then refuses. */
 void import_declare_graph(import_job *job);

@@ -136,6 +136,14 @@ static weir_status set_params(void *context)
     return NULL;
 }
 
+static weir_status tap(void *context)
+{
+    const change *c = context;
+    arena *a = c->options->arena;
+    VEC_PUSH(a, &c->options->taps, arena_printf(a, "%s", c->text));
+    return NULL;
+}
+
 static weir_status copy_settings(void *context)
 {
     const change *c = context;
@@ -148,6 +156,8 @@ static weir_status copy_settings(void *context)
         to->data = from->data ? arena_copy(a, from->data, from->byte_count, 1) : NULL;
         to->byte_count = from->byte_count;
     }
+    for (size_t i = 0; i < c->source->taps.count; i++)
+        tap(&(change){c->options, .text = c->source->taps.items[i]});
     if (c->source->params)
         c->options->params = arena_printf(a, "%s", c->source->params);
     return NULL;
@@ -199,4 +209,9 @@ weir_status weir_import_options_set_dtype(weir_import_options *options, const ch
 weir_status weir_import_options_set_params(weir_import_options *options, const char *path)
 {
     return apply(set_params, (change){options, .text = path});
+}
+
+weir_status weir_import_options_tap(weir_import_options *options, const char *tensor)
+{
+    return apply(tap, (change){options, .text = tensor});
 }

@@ -154,6 +154,16 @@ void ir_add_output(ir_graph *g, const char *name, const ir_node *value)
     VEC_PUSH(g->arena, &g->outputs, (ir_output){arena_printf(g->shared, "%s", name), value});
 }
 
+void ir_add_name(ir_graph *g, ir_name name)
+{
+    if (!g->keeps_names || !name.text[0] || ir_failed(g))
+        return;
+    name.text = arena_printf(g->shared, "%s", name.text);
+    name.origin = g->origin;
+    name.region = g->region;
+    VEC_PUSH(g->arena, &g->names, name);
+}
+
 /* ---- Nodes -------------------------------------------------------------------------------- */
 
 const char *ir_type_text(const ir_graph *g, const ir_node *node)

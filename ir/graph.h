@@ -177,6 +177,16 @@ typedef struct ir_metadata {
     const char *key, *value;
 } ir_metadata;
 
+/* What a model's file calls a value. */
+typedef struct ir_name {
+    const char *text;
+    const ir_node *value; /* NULL if it is not a plain tensor */
+    const char *origin; /* one address for all that a source node gives at one time; may be NULL */
+    const ir_region *region;
+    bool is_nested; /* in a subgraph or function, whose names may be given again and again */
+    bool is_stored; /* a weight, for which the origin is the first reader */
+} ir_name;
+
 struct weir_graph {
     arena *arena;     /* the nodes */
     arena *shared;    /* expressions, texts and constants, which rewritten graphs go on using */
@@ -191,6 +201,8 @@ struct weir_graph {
     weir_status error;
     VEC(ir_metadata) metadata; /* of an imported model; passes drop it */
     VEC(mapping) files;        /* likewise: the mapped files in which its constants lie */
+    VEC(ir_name) names;        /* likewise: in the order given, if it `keeps_names` */
+    bool keeps_names;
     struct ir_interner *interner;
 };
 
@@ -220,6 +232,9 @@ void ir_require(ir_graph *g, ir_relation relation, const expr *a, const expr *b,
 
 /* Names may repeat, and any value may be an output any number of times. */
 void ir_add_output(ir_graph *g, const char *name, const ir_node *value);
+
+/* Copies the text, and fills in the origin and the region. */
+void ir_add_name(ir_graph *g, ir_name name);
 
 /* Checks every invariant that this header states. */
 weir_status ir_verify(const ir_graph *g);

@@ -454,6 +454,17 @@ static void fix_sizes(copier *c, const map *sizes)
     }
 }
 
+static void prepare(copier *c, arena *scratch)
+{
+    const ir_graph *source = c->public.source;
+    c->scratch = scratch;
+    c->mapped = ARENA_ARRAY(c->scratch, const ir_node *, source->nodes.count);
+    c->steps = ARENA_ARRAY(c->scratch, step_list, source->regions.count + 1);
+    const bool *live = ir_find_live(c->scratch, source);
+    c->public.uses = count_uses(c->scratch, source, live);
+    order_steps(c, live, source->nodes.count, source->checks.items, source->checks.count);
+}
+
 static ir_graph *copy_graph(copier *c, const map *sizes)
 {
     const ir_graph *source = c->public.source;
@@ -467,12 +478,7 @@ static ir_graph *copy_graph(copier *c, const map *sizes)
         return g;
     }
     g->interner->symbol_count = c->keeps_symbols ? source->interner->symbol_count : 0;
-    c->scratch = arena_new(g->arena);
-    c->mapped = ARENA_ARRAY(c->scratch, const ir_node *, source->nodes.count);
-    c->steps = ARENA_ARRAY(c->scratch, step_list, source->regions.count + 1);
-    const bool *live = ir_find_live(c->scratch, source);
-    c->public.uses = count_uses(c->scratch, source, live);
-    order_steps(c, live, source->nodes.count, source->checks.items, source->checks.count);
+    prepare(c, arena_new(g->arena));
     if (sizes)
         fix_sizes(c, sizes);
 
@@ -532,4 +538,42 @@ void ir_replay(ir_graph *g, const ir_region *region, ir_replay_plan plan, const 
     for (int i = 0; i < count; i++)
         values[i] = ir_failed(g) ? build_poison(g) : ir_mapped(&c.public, values[i]);
     arena_free(c.scratch);
+}
+
+/* ---- Copying parts ------------------------------------------------------------------------ */
+
+ir_rewriter *ir_copier_new(arena *a, const ir_graph *source)
+{
+    copier *c = ARENA_NEW(a, copier);
+    c->public.source = source;
+    prepare(c, a);
+    return &c->public;
+}
+
+void ir_copier_begin(ir_rewriter *r, arena *scratch, ir_graph *g)
+{
+    copier *c = (copier *)r;
+    r->g = g;
+    c->scratch = scratch;
+    c->replacements = c->mapped_exprs = (map){0};
+}
+
+void ir_copier_set(ir_rewriter *r, const ir_node *node, const ir_node *copy)
+{
+    ((copier *)r)->mapped[node->id] = copy;
+}
+
+void ir_copier_replace(ir_rewriter *r, const expr *symbol, const expr *value)
+{
+    replace((copier *)r, symbol, value);
+}
+
+void ir_copier_node(ir_rewriter *r, const ir_node *node)
+{
+    copy_step((copier *)r, (step){.node = node});
+}
+
+void ir_copier_check(ir_rewriter *r, const ir_check *check)
+{
+    copy_step((copier *)r, (step){.check = check});
 }

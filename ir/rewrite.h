@@ -52,4 +52,20 @@ const ir_node *ir_rebuild(ir_graph *g, const ir_node *like, const ir_node *const
 /* The plain copy of the source node being visited. */
 const ir_node *ir_copy_node(ir_rewriter *r, const ir_node *node, const ir_node *const *inputs);
 
+/* ---- Copying parts, as ir_clone copies the whole ------------------------------------------- */
+
+/* Reads `source` once, after which each part costs only its own size. */
+ir_rewriter *ir_copier_new(arena *a, const ir_graph *source);
+
+/* Starts a part in `g`, whose pool is a child of the source's. `scratch` must last till its end. */
+void ir_copier_begin(ir_rewriter *r, arena *scratch, ir_graph *g);
+
+/* Say what stands for a node or a symbol of the source. */
+void ir_copier_set(ir_rewriter *r, const ir_node *node, const ir_node *copy);
+void ir_copier_replace(ir_rewriter *r, const expr *symbol, const expr *value);
+
+/* Copy to the top level what has all its operands in the part. A node brings its regions. */
+void ir_copier_node(ir_rewriter *r, const ir_node *node);
+void ir_copier_check(ir_rewriter *r, const ir_check *check);
+
 #endif

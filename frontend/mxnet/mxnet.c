@@ -19,18 +19,6 @@ static weir_declared *declare_input(const mx_model *model, const mx_input *input
     return import_declare_input(model->job, port);
 }
 
-static void declare_output(import_job *job, ir_output output)
-{
-    const ir_node *value = output.value;
-    weir_dim dims[WEIR_MAX_RANK];
-    for (int axis = 0; axis < value->rank; axis++) {
-        const expr *dim = value->dims[axis];
-        dims[axis] = (weir_dim){expr_is_constant(dim) ? dim->value : -1, dim->name};
-    }
-    import_declare_output(job,
-                          (weir_declared){output.name, 0, value->dtype, value->rank, .dims = dims});
-}
-
 static void build(mx_model *model, mx_walk *walk)
 {
     import_job *job = model->job;
@@ -45,7 +33,8 @@ static void build(mx_model *model, mx_walk *walk)
         return;
     mx_walk_model(walk, values);
     for (size_t i = 0; i < g->outputs.count; i++)
-        declare_output(job, g->outputs.items[i]);
+        import_declare_value(job, &job->interface.outputs, g->outputs.items[i].name,
+                             g->outputs.items[i].value);
 }
 
 void mxnet_import(import_job *job)

@@ -108,6 +108,15 @@ static const char *output_name(const mx_walk *walk, mx_entry entry)
     return arena_printf(walk->arena, "%s_output", name);
 }
 
+static void name_outputs(const mx_walk *walk, size_t index)
+{
+    const mx_node *node = walk->nodes[index];
+    for (size_t i = 0; walk->graph->keeps_names && node && i < node->outputs.count; i++)
+        ir_add_name(walk->graph,
+                    (ir_name){output_name(walk, (mx_entry){index, i}), node->outputs.items[i],
+                              .is_stored = node->record->array});
+}
+
 void mx_walk_model(mx_walk *walk, const ir_node *const *inputs)
 {
     ir_graph *g = walk->graph;
@@ -122,10 +131,12 @@ void mx_walk_model(mx_walk *walk, const ir_node *const *inputs)
             add_node(walk, &records[i], ir_const_borrowed(g, a->dtype, a->rank, a->dims, a->data));
     }
     for (walk->reached = 0; walk->reached < model->records.count; walk->reached++) {
+        g->origin = NULL;
         if (records[walk->reached].outputs_used && records[walk->reached].op)
             import_operator(walk, &records[walk->reached]);
         if (ir_failed(g))
             return;
+        name_outputs(walk, walk->reached);
     }
     g->origin = NULL;
     for (size_t i = 0; i < model->heads.count; i++) {

@@ -103,8 +103,11 @@ static onnx_value look_up(const onnx_scope *scope, const char *name)
     if (!found->initializer)
         return found->value;
     onnx_value value = {.tensor = load_constant(im, found->initializer)};
+    bool is_nested = scope->parent || scope->call;
     if (!ir_failed(im->graph)) /* a failure may yet be retracted */
         *found = (binding){.value = value};
+    ir_add_name(im->graph,
+                (ir_name){name, value.tensor, .is_nested = is_nested, .is_stored = true});
     return value;
 }
 
@@ -268,6 +271,8 @@ static void import_node(onnx_scope *scope, onnx_node_proto *proto)
         if (name[0] && !onnx_is_given(value))
             onnx_unsupported(&node, "output %d, \"%s\", is not supported here", i, name);
         define(scope, name, (binding){.value = value});
+        ir_add_name(g, (ir_name){name, value.present ? NULL : value.tensor,
+                                 .is_nested = scope->parent || scope->call});
     }
     if (expr_take_overflow(g->exprs))
         onnx_unsupported(&node, "a size is too large or too complex");

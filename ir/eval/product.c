@@ -52,24 +52,42 @@ static scalar coded_dot(ir_codes codes, const array *a, const int64_t *a_index, 
 
 enum { STRIP = 16 };
 
+static inline void add_strided_strip(double *totals, const char *left, int64_t left_step,
+                                     const char *right, const int64_t *right_steps, int64_t depth)
+{
+    double sums[STRIP];
+    memcpy(sums, totals, sizeof sums);
+    for (int64_t k = 0; k < depth; k++) {
+        float x, y[STRIP];
+        memcpy(&x, left + k * left_step, sizeof x);
+        for (int i = 0; i < STRIP; i++)
+            memcpy(&y[i], right + k * right_steps[0] + i * right_steps[1], sizeof *y);
+        for (int i = 0; i < STRIP; i++)
+            sums[i] += (double)x * y[i];
+    }
+    memcpy(totals, sums, sizeof sums);
+}
+
 /* The same sums as add_dot for neighbouring f32 columns, in a form that compilers vectorise. This
- * is the path that transforms weights. */
-static void store_strip(const array *a, const int64_t *a_index, const array *b,
-                        const int64_t *b_index, void *out)
+ * is the path that transforms weights, and that checks a whole model. */
+static void add_strip(double *totals, const array *a, const int64_t *a_index, const array *b,
+                      const int64_t *b_index)
 {
     const char *left = array_at(a, a_index), *right = array_at(b, b_index);
-    int row = b->rank - 2;
-    double totals[STRIP] = {0};
-    float x, y[STRIP];
-    for (int64_t k = 0; k < b->dims[row]; k++) {
-        memcpy(&x, left + k * a->strides[row + 1], sizeof x);
-        memcpy(y, right + k * b->strides[row], sizeof y);
-        for (int i = 0; i < STRIP; i++)
-            totals[i] += (double)x * y[i];
-    }
+    int64_t left_step = a->strides[a->rank - 1], depth = b->dims[b->rank - 2];
+    const int64_t *steps = &b->strides[b->rank - 2];
+    if (steps[1] == sizeof(float))
+        add_strided_strip(totals, left, left_step, right, (int64_t[]){steps[0], sizeof(float)},
+                          depth);
+    else
+        add_strided_strip(totals, left, left_step, right, steps, depth);
+}
+
+static void store_strip(const double *totals, const array *out, const int64_t *index)
+{
+    char *first = array_at(out, index);
     for (int i = 0; i < STRIP; i++)
-        y[i] = (float)totals[i];
-    memcpy(out, y, sizeof y);
+        memcpy(first + i * out->strides[out->rank - 1], &(float){(float)totals[i]}, sizeof(float));
 }
 
 void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
@@ -77,8 +95,7 @@ void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
     const array *a = &inputs[0], *b = &inputs[1];
     int row = out->rank - 2, column = out->rank - 1;
     int64_t panel = node->product.panel, step = ir_depth_step(node), index[WEIR_MAX_RANK] = {0};
-    bool has_strips = !panel && a->dtype == WEIR_F32 && b->strides[column] == sizeof(float) &&
-                      out->strides[column] == sizeof(float);
+    bool has_strips = !panel && a->dtype == WEIR_F32;
     do {
         int64_t in_a[WEIR_MAX_RANK], in_b[WEIR_MAX_RANK] = {0};
         memcpy(in_a, index, sizeof in_a);
@@ -88,7 +105,9 @@ void evaluate_matmul(const ir_node *node, const array *inputs, const array *out)
         in_b[b->rank - 1] = panel ? index[column] % panel * step : index[column];
 
         if (has_strips && out->dims[column] - index[column] >= STRIP) {
-            store_strip(a, in_a, b, in_b, array_at(out, index));
+            double totals[STRIP] = {0};
+            add_strip(totals, a, in_a, b, in_b);
+            store_strip(totals, out, index);
             index[column] += STRIP - 1;
             continue;
         }
@@ -114,8 +133,9 @@ static bool locate_tap(const ir_node *node, const array *x, const int64_t *lows,
     return true;
 }
 
+/* With `strip`, adds to that for as many filters instead. */
 static scalar convolve_at(const ir_node *node, const array *inputs, const int64_t *lows,
-                          int64_t group_filters, const int64_t *index)
+                          int64_t group_filters, const int64_t *index, double *strip)
 {
     const array *x = &inputs[0], *weights = &inputs[1];
     scalar total = scalar_identity(IR_ADD, x->dtype);
@@ -136,7 +156,11 @@ static scalar convolve_at(const ir_node *node, const array *inputs, const int64_
     int first_tap = panel ? 2 : 0;
     int64_t *tap = in_weights + first_tap;
     do {
-        if (locate_tap(node, x, lows, index, tap, in_x))
+        if (!locate_tap(node, x, lows, index, tap, in_x))
+            continue;
+        if (strip)
+            add_strip(strip, x, in_x, weights, in_weights);
+        else
             total = add_dot(total, x, in_x, last, weights, in_weights, depth, step);
     } while (next_index(tap, weights->dims + first_tap, x->rank - 2));
     return total;
@@ -150,9 +174,18 @@ weir_status evaluate_conv(const evaluator *e, const ir_node *node, const array *
         TRY(evaluate_expr(e, node->product.axes[i].low, &lows[i]));
 
     int64_t group_filters = out->dims[out->rank - 1] / node->product.groups;
+    int64_t *filter = &index[out->rank - 1];
+    bool has_strips = !node->product.panel && inputs[0].dtype == WEIR_F32;
     do {
+        if (has_strips && group_filters - *filter % group_filters >= STRIP) {
+            double totals[STRIP] = {0};
+            convolve_at(node, inputs, lows, group_filters, index, totals);
+            store_strip(totals, out, index);
+            *filter += STRIP - 1;
+            continue;
+        }
         scalar_store(out->dtype, array_at(out, index),
-                     convolve_at(node, inputs, lows, group_filters, index));
+                     convolve_at(node, inputs, lows, group_filters, index, NULL));
     } while (next_index(index, out->dims, out->rank));
     return NULL;
 }

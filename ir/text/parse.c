@@ -8,6 +8,17 @@ typedef VEC(name) name_list;
 
 static void parse_statement(parser *p);
 
+/* Its origin is that of the statement that starts at `start`. */
+static void name_values(parser *p, token start, const name *names, const ir_node *const *values,
+                        size_t count)
+{
+    if (p->g->keeps_names)
+        parser_locate(p, start);
+    for (size_t i = 0; i < count && !ir_failed(p->g); i++)
+        ir_add_name(p->g, (ir_name){names[i].text, values[i], .is_nested = p->g->region,
+                                    .is_stored = values[i]->op == IR_CONST});
+}
+
 /* ---- Inputs and outputs ------------------------------------------------------------------- */
 
 static const expr *parse_input_dim(parser *p)
@@ -54,7 +65,11 @@ static void parse_output(parser *p)
         parser ahead = *p;
         label = parse_name(&ahead).text;
     }
+    token start = p->token;
+    size_t node_count = p->g->nodes.count;
     const ir_node *value = parse_value(p);
+    if (p->g->nodes.count > node_count)
+        name_values(p, start, &(name){.text = label}, &value, 1);
     if (!ir_failed(p->g))
         ir_add_output(p->g, arena_printf(p->g->shared, "%s", label), value);
 }
@@ -210,6 +225,7 @@ static void parse_assignment(parser *p)
         parse_host_call(p, names.count, values);
     else
         parser_reject(p, "`if`, `loop` or `call`, which alone have several results");
+    name_values(p, start, names.items, values, names.count);
     for (size_t i = 0; i < names.count && !ir_failed(p->g); i++)
         scope_define(p, &p->values, names.items[i], values[i]);
 }

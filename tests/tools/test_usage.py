@@ -22,6 +22,7 @@ def test_help_names_every_command():
         "bench",
         "inspect",
         "diff",
+        "debug",
         "cache",
     ]
     assert weir("-h") == weir("help") == text

@@ -72,27 +72,11 @@ weir_status weir_model_select(weir_model *model, const weir_feed *feeds, size_t 
 
 /* ---- Running ------------------------------------------------------------------------------ */
 
-/* A program's inputs are the declared ones, in order, less those that are compiled in. */
-static weir_status gather_inputs(const variant *v, weir_tensor **out_inputs, size_t *out_count)
-{
-    *out_count = 0;
-    for (size_t i = 0; i < v->model->input_count; i++) {
-        const model_input *input = &v->model->inputs[i];
-        const variant_input *part = &v->inputs[i];
-        if (!part->tensor && !input->is_optional)
-            return status_new(WEIR_INVALID_ARGUMENT, "input \"%s\" is missing",
-                              input->declared->name);
-        if (part->tensor && !input->pin && !(part->fixed & NEED_VALUE))
-            out_inputs[(*out_count)++] = part->tensor;
-    }
-    return NULL;
-}
-
 static weir_status call(weir_pool *pool, selection *s, weir_tensor **inputs,
                         weir_tensor **out_outputs, size_t output_count)
 {
     size_t count;
-    TRY(gather_inputs(&s->variant, inputs, &count)); /* so as not to compile in vain */
+    TRY(variant_gather_inputs(&s->variant, inputs, &count)); /* so as not to compile in vain */
     weir_status status = NULL;
     do {
         program_key tried = status ? s->variant.key : (program_key){0};
@@ -104,7 +88,7 @@ static weir_status call(weir_pool *pool, selection *s, weir_tensor **inputs,
         }
         weir_status_free(status);
         TRY(failure);
-        status = gather_inputs(&s->variant, inputs, &count);
+        status = variant_gather_inputs(&s->variant, inputs, &count);
         if (!status)
             status = weir_call(pool, program, inputs, count, out_outputs, output_count);
         weir_program_release(program);

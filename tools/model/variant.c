@@ -93,6 +93,29 @@ static weir_status check_pinned(const model_input *input, const weir_tensor *ten
                    : BAD_FEED("input \"%s\" is pinned to another value", input->declared->name);
 }
 
+weir_status variant_gather_inputs(const variant *v, weir_tensor **out_inputs, size_t *out_count)
+{
+    *out_count = 0;
+    for (size_t i = 0; i < v->model->input_count; i++) {
+        const model_input *input = &v->model->inputs[i];
+        const variant_input *part = &v->inputs[i];
+        if (!part->tensor && !input->is_optional)
+            return status_new(WEIR_INVALID_ARGUMENT, "input \"%s\" is missing",
+                              input->declared->name);
+        if (part->tensor && !input->pin && !(part->fixed & NEED_VALUE))
+            out_inputs[(*out_count)++] = part->tensor;
+    }
+    return NULL;
+}
+
+weir_status variant_check_fixed_sizes(const variant *v)
+{
+    for (size_t i = 0; i < v->model->input_count; i++)
+        if (v->inputs[i].tensor && !v->model->inputs[i].is_inferred)
+            TRY(check_feed(&v->model->inputs[i], v->inputs[i].tensor));
+    return NULL;
+}
+
 /* ---- Deciding ----------------------------------------------------------------------------- */
 
 static weir_status add_to_key(program_key *key, size_t index, const variant_input *part)
@@ -173,11 +196,12 @@ static weir_status apply_input(weir_import_options *options, const model_input *
     return weir_import_options_set_shape(options, name, tensor->rank, dims);
 }
 
-static weir_status import_variant(const variant *v, weir_graph **out_graph)
+weir_status variant_import(const variant *v, bool keeps_names, weir_graph **out_graph)
 {
     weir_model *model = v->model;
+    TRY(model_source_check(&model->source));
     weir_graph *first = sync_load_pointer(&model->first_graph);
-    if (first && program_key_equals(v->key, (program_key){0}) &&
+    if (first && !keeps_names && program_key_equals(v->key, (program_key){0}) &&
         sync_replace_pointer(&model->first_graph, first, NULL)) {
         *out_graph = first;
         return NULL;
@@ -185,6 +209,7 @@ static weir_status import_variant(const variant *v, weir_graph **out_graph)
 
     weir_import_options *options;
     TRY(import_options_copy(model->import_options, &options));
+    options->keeps_names = keeps_names;
     weir_status status = NULL;
     for (size_t i = 0; i < model->input_count && !status; i++)
         if (v->inputs[i].tensor && !model->inputs[i].pin)
@@ -219,29 +244,25 @@ static bool model_names_size(const weir_model *model, const char *name)
     return false;
 }
 
-/* A size that the options fix may have left the graph, with the inputs that had it. */
-static weir_status compile_graph(const weir_model *model, const ir_graph *g,
-                                 weir_program **out_program, bool *out_was_cached)
+weir_status variant_options(const weir_model *model, const weir_graph *g, weir_options *out_options)
 {
-    weir_options options = *model->options;
-    weir_options kept = {0};
-    weir_status status = NULL;
-    for (const fixed_dim *dim = options.dims; dim && !status; dim = dim->next)
+    *out_options = *model->options;
+    out_options->dims = NULL;
+    for (const fixed_dim *dim = model->options->dims; dim; dim = dim->next)
         if (graph_names_size(g, dim->name) || !model_names_size(model, dim->name))
-            status = weir_options_set_dim(&kept, dim->name, dim->size);
-    options.dims = kept.dims;
-    if (!status)
-        status = compile_to_program(g, &options, out_program, out_was_cached);
-    options_clear_dims(&kept);
-    return status;
+            TRY(weir_options_set_dim(out_options, dim->name, dim->size));
+    return NULL;
 }
 
 weir_status variant_compile(const variant *v, weir_program **out_program, bool *out_was_cached)
 {
     weir_graph *graph = NULL;
-    TRY(model_source_check(&v->model->source));
-    TRY(import_variant(v, &graph));
-    weir_status status = compile_graph(v->model, graph, out_program, out_was_cached);
+    TRY(variant_import(v, false, &graph));
+    weir_options options;
+    weir_status status = variant_options(v->model, graph, &options);
+    if (!status)
+        status = compile_to_program(graph, &options, out_program, out_was_cached);
+    options_clear_dims(&options);
     weir_graph_free(graph);
     return status;
 }

@@ -27,6 +27,19 @@ void variant_end(variant *v);
 /* Decides the rest from what the model has learnt so far. */
 weir_status variant_decide(variant *v, bool is_retry);
 
+/* A program's inputs are the declared ones, in order, less those that are compiled in. */
+weir_status variant_gather_inputs(const variant *v, weir_tensor **out_inputs, size_t *out_count);
+
+/* Checks the feeds against the sizes that the file or the options fix. */
+weir_status variant_check_fixed_sizes(const variant *v);
+
+weir_status variant_import(const variant *v, bool keeps_names, weir_graph **out_graph);
+
+/* The model's options, less any fixed size that has left the graph with the inputs that had it.
+ * They are borrowed but for the sizes, which the caller clears, whatever the outcome. */
+weir_status variant_options(const weir_model *model, const weir_graph *g,
+                            weir_options *out_options);
+
 /* Imports and compiles it. The model learns from the import, so after a failure it may be worth
  * deciding again. */
 weir_status variant_compile(const variant *v, weir_program **out_program, bool *out_was_cached);

@@ -50,6 +50,11 @@ static const struct {
                       "Options after --versus are for B alone, which may then be left out:\n"
                       "  weir diff model.onnx --versus --dim batch=1",
                       NULL},
+    [COMMAND_DEBUG] = {"debug", "MODEL", "Find the node at which a run goes wrong",
+                       "Names the first node that fails, makes a NaN that reaches an output, or\n"
+                       "departs from the evaluator or the references, and then exits with 1.\n"
+                       "With no --reference, a data set's expected outputs serve.",
+                       NULL},
     [COMMAND_CACHE] = {"cache", "[clear]", "Show or clear the cache of compiled models",
                        "WEIR_CACHE names its folder (default: ~/.cache/weir), or is \"off\".\n"
                        "WEIR_CACHE_MIB limits its size (default: 4096).",
@@ -63,8 +68,9 @@ enum {
     BENCH = 1 << COMMAND_BENCH,
     INSPECT = 1 << COMMAND_INSPECT,
     DIFF = 1 << COMMAND_DIFF,
+    DEBUG = 1 << COMMAND_DEBUG,
     TOP = 1 << COMMAND_NONE,
-    WITH_MODELS = RUN | COMPILE | TEST | BENCH | INSPECT | DIFF | TOP,
+    WITH_MODELS = RUN | COMPILE | TEST | BENCH | INSPECT | DIFF | DEBUG | TOP,
     EVERY = WITH_MODELS | 1 << COMMAND_CACHE,
 };
 
@@ -83,11 +89,13 @@ typedef struct flag {
 #define FIELD(name) .field = offsetof(arguments, name)
 
 static const flag flags[] = {
-    {"--inputs", NULL, "FILE", RUN | BENCH | INSPECT, LIST, FIELD(input_files),
+    {"--inputs", NULL, "FILE", RUN | BENCH | INSPECT | DEBUG, LIST, FIELD(input_files),
      "arrays keyed by input name, or a data-set folder"},
-    {"--input", NULL, "NAME=FILE", RUN | BENCH | INSPECT, LIST, FIELD(input_pairs),
+    {"--input", NULL, "NAME=FILE", RUN | BENCH | INSPECT | DEBUG, LIST, FIELD(input_pairs),
      "one input; may repeat"},
     {"--outputs", "-o", "OUT.npz", RUN, TEXT, FIELD(output), "write the outputs, keyed by name"},
+    {"--tap", NULL, "NAME", RUN | COMPILE, LIST, FIELD(taps),
+     "make any tensor of the model an output too; may repeat"},
     {"--output", "-o", "OUT", COMPILE, TEXT, FIELD(output), "the file to write"},
     {"--name", NULL, "PREFIX", COMPILE, TEXT, FIELD(name),
      "starts the header's identifiers (default: OUT's stem)"},
@@ -105,7 +113,13 @@ static const flag flags[] = {
      "run the model, and add its times to the HTML"},
     {"--trace", NULL, "FILE", BENCH, TEXT, FIELD(trace),
      "write a timeline of some more runs, which Perfetto opens"},
-    {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
+    {"--reference", NULL, "FILE", DEBUG, LIST, FIELD(references),
+     "right values, keyed by tensor name, or a folder of them; may repeat"},
+    {"--scale-tol", NULL, "X", DEBUG, REAL, FIELD(scale_tol),
+     "relative to a tensor's largest magnitude (default: by its type)"},
+    {"--cut", NULL, "DIR", DEBUG, TEXT, FIELD(cut),
+     "write the fault as a small case for weir test"},
+    {"--json", NULL, NULL, BENCH | DEBUG, SWITCH, FIELD(json), "print JSON"},
     {"--stage", NULL, "NAME", INSPECT, TEXT, FIELD(stage), "show this in place of the summary"},
     {"--node", NULL, "NAME", INSPECT, TEXT, FIELD(node),
      "keep only what is near this node or value"},
@@ -442,7 +456,7 @@ static weir_status check_complete(arena *a, arguments *args)
     const char *name = commands[args->command].name;
     if (!args->command)
         return USAGE_ERROR(
-            "a command is needed: run, compile, test, bench, inspect, diff or cache");
+            "a command is needed: run, compile, test, bench, inspect, diff, debug or cache");
     if (args->command == COMMAND_CACHE)
         return check_cache_action(a, &args->paths);
     if (args->command == COMMAND_DIFF)

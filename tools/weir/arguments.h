@@ -12,6 +12,7 @@ typedef enum {
     COMMAND_BENCH,
     COMMAND_INSPECT,
     COMMAND_DIFF,
+    COMMAND_DEBUG,
     COMMAND_CACHE
 } command;
 
@@ -34,9 +35,9 @@ typedef struct arguments {
     text_list input_files;
     text_list input_pairs;  /* NAME=FILE, unsplit: only the model knows where NAME ends */
     text_list pins, shapes; /* likewise */
-    text_list exposed, plugins;
+    text_list exposed, taps, references, plugins;
     size_list dims, assumed;
-    const char *output, *target, *device, *precision, *name, *params, *trace;
+    const char *output, *target, *device, *precision, *name, *params, *trace, *cut;
     int64_t threads, runs, warmup;
     const char *stage, *node, *format;
     int64_t radius;

@@ -16,4 +16,7 @@ weir_status command_test(arena *a, const arguments *args, bool *out_passed);
 /* Likewise differences. */
 weir_status command_diff(arena *a, const arguments *args, bool *out_are_same);
 
+/* Likewise a fault that is found. */
+weir_status command_debug(arena *a, const arguments *args, bool *out_passed);
+
 #endif

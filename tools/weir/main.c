@@ -37,6 +37,8 @@ static weir_status dispatch(arena *a, const arguments *args, bool *out_passed)
         return command_inspect(a, args);
     case COMMAND_DIFF:
         return command_diff(a, args, out_passed);
+    case COMMAND_DEBUG:
+        return command_debug(a, args, out_passed);
     case COMMAND_CACHE:
         return command_cache(a, args);
     default:

@@ -46,7 +46,8 @@ const char *model_file(arena *a, const char *path)
     for (size_t i = 0; i < names.count; i++)
         if (ends_with(names.items[i], "-symbol.json") && !symbol_count++)
             symbol = path_join(a, path, names.items[i]);
-    return symbol_count == 1 ? symbol : onnx;
+    const char *text = path_join(a, path, "model.txt");
+    return symbol_count == 1 ? symbol : names.count && path_exists(text) ? text : onnx;
 }
 
 weir_status open_pool(arena *a, const arguments *args, weir_pool **out_pool)
@@ -199,11 +200,17 @@ weir_status model_save(arena *a, const arguments *args, const char *file)
 
 /* ---- Running ------------------------------------------------------------------------------ */
 
+const weir_feed *model_feeds(arena *a, const array_list *arrays)
+{
+    weir_feed *feeds = ARENA_ARRAY(a, weir_feed, arrays->count);
+    for (size_t i = 0; i < arrays->count; i++)
+        feeds[i] = (weir_feed){arrays->items[i].name, arrays->items[i].tensor};
+    return feeds;
+}
+
 static weir_status choose_program(arena *a, model *m, const array_list *given, bool is_retry)
 {
-    weir_feed *feeds = ARENA_ARRAY(a, weir_feed, given->count);
-    for (size_t i = 0; i < given->count; i++)
-        feeds[i] = (weir_feed){given->items[i].name, given->items[i].tensor};
+    const weir_feed *feeds = model_feeds(a, given);
     weir_program *program;
     weir_status status =
         model_select(m->source, feeds, given->count, is_retry, &program, &m->was_cached);

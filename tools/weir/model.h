@@ -22,7 +22,8 @@ typedef struct model {
     size_t input_count, output_count;
 } model;
 
-/* The file that MODEL stands for: itself, or a folder's model.onnx or only MXNet symbol. */
+/* The file that MODEL stands for: itself, or a folder's model.onnx, only MXNet symbol or model.txt.
+ */
 const char *model_file(arena *a, const char *path);
 
 /* The pool that --threads asks for. */
@@ -34,6 +35,8 @@ weir_status model_options(arena *a, const arguments *args, weir_options **out_op
 /* Reads the model, but compiles nothing. */
 weir_status model_open(arena *a, const arguments *args, const char *file, weir_pool *pool,
                        model **out_model);
+
+const weir_feed *model_feeds(arena *a, const array_list *arrays);
 
 /* Sets the program to the one for these inputs, which inputs_match has passed, and gives them in
  * its order. With none, it is the program that serves every run, and its inputs are NULL. */

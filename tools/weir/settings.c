@@ -22,6 +22,7 @@ const char *settings_first_flag(const arguments *args)
     return args->pins.count      ? "--pin"
            : args->shapes.count  ? "--shape"
            : args->exposed.count ? "--expose"
+           : args->taps.count    ? "--tap"
            : args->params        ? "--params"
                                  : NULL;
 }
@@ -133,6 +134,8 @@ weir_status settings_make(arena *a, const arguments *args, const char *file,
     arena_defer(a, free_options, *out_options);
     if (args->params)
         TRY(weir_import_options_set_params(*out_options, args->params));
+    for (size_t i = 0; i < args->taps.count; i++)
+        TRY(weir_import_options_tap(*out_options, args->taps.items[i]));
     if (!args->pins.count && !args->shapes.count && !args->exposed.count)
         return NULL;
 

@@ -1,4 +1,4 @@
-/* Turns --pin, --shape, --expose and --params into options for the importer. */
+/* Turns --pin, --shape, --expose, --tap and --params into options for the importer. */
 #ifndef WEIR_TOOLS_WEIR_SETTINGS_H
 #define WEIR_TOOLS_WEIR_SETTINGS_H
 

@@ -4,7 +4,6 @@
 #include "runtime/base/dtype.h"
 #include "tools/weir/arrays.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -23,49 +22,6 @@ bool ends_with(const char *text, const char *suffix)
 bool text_equals(const char *bytes, size_t length, const char *word)
 {
     return word && strlen(word) == length && memcmp(bytes, word, length) == 0;
-}
-
-enum { LONGEST_SUGGESTION = 63 };
-
-/* Counts insertions, deletions, replacements and swaps of neighbours, ignoring case. */
-static int edit_distance(const char *x, int x_length, const char *y, int y_length)
-{
-    uint8_t cost[LONGEST_SUGGESTION + 1][LONGEST_SUGGESTION + 1] = {{0}};
-    for (int i = 0; i <= x_length; i++) {
-        for (int j = 0; j <= y_length; j++) {
-            int64_t best = i + j;
-            if (i && j) {
-                bool differs = tolower((unsigned char)x[i - 1]) != tolower((unsigned char)y[j - 1]);
-                best = min_i64(cost[i - 1][j], cost[i][j - 1]) + 1;
-                best = min_i64(best, cost[i - 1][j - 1] + differs);
-            }
-            if (i > 1 && j > 1 && x[i - 1] == y[j - 2] && x[i - 2] == y[j - 1])
-                best = min_i64(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = (uint8_t)best;
-        }
-    }
-    return cost[x_length][y_length];
-}
-
-const char *suggestion(arena *a, const char *word, const char *const *choices, size_t count)
-{
-    size_t length = strlen(word), letters = length - strspn(word, "-");
-    const char *nearest = NULL;
-    int least = (int)min_i64((int64_t)letters / 3, 3) + 1;
-    for (size_t i = 0; i < count && length <= LONGEST_SUGGESTION; i++) {
-        size_t choice_length = strlen(choices[i]);
-        if (choice_length > LONGEST_SUGGESTION)
-            continue;
-        int distance = edit_distance(word, (int)length, choices[i], (int)choice_length);
-        if (distance >= least && !nearest && letters >= 3 &&
-            (starts_with(choices[i], word) || starts_with(word, choices[i])))
-            nearest = choices[i];
-        if (distance < least) {
-            least = distance;
-            nearest = choices[i];
-        }
-    }
-    return nearest ? arena_printf(a, "; did you mean %s?", quote_name(a, nearest)) : "";
 }
 
 const char *counted(arena *a, size_t count, const char *noun)

@@ -2,6 +2,7 @@
 #ifndef WEIR_TOOLS_WEIR_TEXT_H
 #define WEIR_TOOLS_WEIR_TEXT_H
 
+#include "frontend/near.h"
 #include "runtime/base/quote.h"
 
 bool starts_with(const char *text, const char *prefix);
@@ -9,9 +10,6 @@ bool ends_with(const char *text, const char *suffix);
 
 /* Whether `length` bytes are exactly `word`, which may be NULL. */
 bool text_equals(const char *bytes, size_t length, const char *word);
-
-/* `; did you mean "NEAREST"?` if one of `choices` is a near miss of `word`; otherwise "". */
-const char *suggestion(arena *a, const char *word, const char *const *choices, size_t count);
 
 /* Such as "1 input" or "3 inputs". */
 const char *counted(arena *a, size_t count, const char *noun);

@@ -54,6 +54,10 @@ WEIR_API weir_status weir_import_options_set_dtype(weir_import_options *options,
 /* The parameters of an MXNet model. The default is the `.params` file beside it. */
 WEIR_API weir_status weir_import_options_set_params(weir_import_options *options, const char *path);
 
+/* Makes any tensor that the file names an output too, after the model's own and earlier taps. One
+ * inside a branch or loop, or a sequence, fails the import with WEIR_UNSUPPORTED. */
+WEIR_API weir_status weir_import_options_tap(weir_import_options *options, const char *tensor);
+
 /* The inputs and outputs that a model declares, as tensors, whatever the options make of them. */
 typedef struct weir_interface weir_interface;
 

@@ -1,7 +1,7 @@
 /* weir/model.h for Python. Names are bytes, and a tensor is a name, a dense array and its type. */
 #include "model.h"
 
-#include <weir/model.h>
+#include <weir/debug.h>
 
 typedef struct model_object {
     PyObject base;
@@ -71,6 +71,12 @@ static bool set_exposed(weir_import_options *options, PyObject *item)
     return PyArg_Parse(item, "y", &name) && succeeded(weir_import_options_expose(options, name));
 }
 
+static bool set_tap(weir_import_options *options, PyObject *item)
+{
+    const char *name;
+    return PyArg_Parse(item, "y", &name) && succeeded(weir_import_options_tap(options, name));
+}
+
 static bool set_each(weir_import_options *options, PyObject *tuple,
                      bool (*set)(weir_import_options *options, PyObject *item))
 {
@@ -84,19 +90,19 @@ bool recipe_take(PyObject *args, recipe *out_recipe)
 {
     recipe *r = out_recipe;
     *r = (recipe){0};
-    PyObject *compile_settings, *pins, *shapes, *exposed;
+    PyObject *compile_settings, *pins, *shapes, *exposed, *taps;
     const char *params;
     Py_ssize_t size = 0;
-    if (!PyArg_ParseTuple(args, "SpO!O!O!O!y", &r->source, &r->is_path, &PyTuple_Type,
+    if (!PyArg_ParseTuple(args, "SpO!O!O!O!yO!", &r->source, &r->is_path, &PyTuple_Type,
                           &compile_settings, &PyTuple_Type, &pins, &PyTuple_Type, &shapes,
-                          &PyTuple_Type, &exposed, &params) ||
+                          &PyTuple_Type, &exposed, &params, &PyTuple_Type, &taps) ||
         !(r->is_path ? PyArg_Parse(r->source, "y", &r->bytes)
                      : PyArg_Parse(r->source, "y#", &r->bytes, &size)))
         return false;
     r->size = (size_t)size;
     return make_options(compile_settings, &r->options) &&
            succeeded(weir_import_options_create(&r->settings)) &&
-           set_each(r->settings, exposed, set_exposed) &&
+           set_each(r->settings, exposed, set_exposed) && set_each(r->settings, taps, set_tap) &&
            set_each(r->settings, shapes, set_shape) && set_each(r->settings, pins, set_pin) &&
            (!*params || succeeded(weir_import_options_set_params(r->settings, params)));
 }
@@ -181,6 +187,37 @@ static PyObject *model_metadata(model_object *self, PyObject *Py_UNUSED(args))
 
 /* ---- Selecting ----------------------------------------------------------------------------- */
 
+typedef struct feed_list {
+    size_t count;
+    Py_buffer *views;
+    weir_feed *feeds;
+} feed_list;
+
+/* Call feeds_release afterwards, even if this fails. */
+static bool feeds_view(PyObject *triples, feed_list *out)
+{
+    size_t count = (size_t)PyTuple_Size(triples);
+    *out = (feed_list){.views = PyMem_Calloc(count, sizeof(Py_buffer) + sizeof(weir_feed))};
+    if (!out->views) {
+        PyErr_NoMemory();
+        return false;
+    }
+    out->feeds = (weir_feed *)(out->views + count);
+    while (out->count < count && view_feed(PyTuple_GetItem(triples, (Py_ssize_t)out->count),
+                                           &out->views[out->count], &out->feeds[out->count]))
+        out->count++;
+    return out->count == count;
+}
+
+static void feeds_release(const feed_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        weir_tensor_release(list->feeds[i].tensor);
+        PyBuffer_Release(&list->views[i]);
+    }
+    PyMem_Free(list->views);
+}
+
 /* Gives the program's address, by which to know it again, and its capsule. */
 static PyObject *model_select(model_object *self, PyObject *args)
 {
@@ -188,29 +225,72 @@ static PyObject *model_select(model_object *self, PyObject *args)
     int is_retry;
     if (!PyArg_ParseTuple(args, "O!p", &PyTuple_Type, &triples, &is_retry))
         return NULL;
-    size_t count = (size_t)PyTuple_Size(triples), viewed = 0;
-    Py_buffer *views = PyMem_Calloc(count, sizeof(Py_buffer) + sizeof(weir_feed));
-    if (!views)
-        return PyErr_NoMemory();
-    weir_feed *feeds = (weir_feed *)(views + count);
-    while (viewed < count &&
-           view_feed(PyTuple_GetItem(triples, (Py_ssize_t)viewed), &views[viewed], &feeds[viewed]))
-        viewed++;
+    feed_list in;
     weir_program *program = NULL;
     weir_status status = NULL;
-    if (viewed == count) {
+    if (feeds_view(triples, &in)) {
         PyThreadState *thread = PyEval_SaveThread();
-        status = weir_model_select(self->model, feeds, count, is_retry, &program);
+        status = weir_model_select(self->model, in.feeds, in.count, is_retry, &program);
         PyEval_RestoreThread(thread);
     }
-    for (size_t i = 0; i < viewed; i++) {
-        weir_tensor_release(feeds[i].tensor);
-        PyBuffer_Release(&views[i]);
-    }
-    PyMem_Free(views);
+    feeds_release(&in);
     if (succeeded(status) && program)
         result = Py_BuildValue("nN", (Py_ssize_t)program, program_capsule(program));
     return result;
+}
+
+/* ---- Debugging ----------------------------------------------------------------------------- */
+
+static const char diagnosis_name[] = "weir_diagnosis";
+
+static void free_diagnosis(PyObject *capsule)
+{
+    weir_diagnosis_free(PyCapsule_GetPointer(capsule, diagnosis_name));
+}
+
+/* Gives the diagnosis's capsule, its fault and its three texts. */
+static PyObject *model_debug(model_object *self, PyObject *args)
+{
+    PyObject *inputs_given, *references_given;
+    double tolerance;
+    if (!PyArg_ParseTuple(args, "O!O!d", &PyTuple_Type, &inputs_given, &PyTuple_Type,
+                          &references_given, &tolerance))
+        return NULL;
+    feed_list in, references = {0};
+    weir_diagnosis *d = NULL;
+    weir_status status = NULL;
+    if (feeds_view(inputs_given, &in) && feeds_view(references_given, &references)) {
+        PyThreadState *thread = PyEval_SaveThread();
+        status = weir_model_debug(NULL, self->model, in.feeds, in.count, references.feeds,
+                                  references.count, tolerance, &d);
+        PyEval_RestoreThread(thread);
+    }
+    feeds_release(&in);
+    feeds_release(&references);
+    PyObject *capsule =
+        succeeded(status) && d ? PyCapsule_New(d, diagnosis_name, free_diagnosis) : NULL;
+    if (!capsule) {
+        weir_diagnosis_free(d);
+        return NULL;
+    }
+    return Py_BuildValue("NiNNN", capsule, (int)weir_diagnosis_fault(d),
+                         text_of(weir_diagnosis_origin(d)), text_of(weir_diagnosis_tensor(d)),
+                         text_of(weir_diagnosis_text(d)));
+}
+
+static PyObject *cut_diagnosis(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *capsule;
+    const char *folder;
+    const weir_diagnosis *d = PyArg_ParseTuple(args, "Oy", &capsule, &folder)
+                                  ? PyCapsule_GetPointer(capsule, diagnosis_name)
+                                  : NULL;
+    if (!d)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    weir_status status = weir_diagnosis_cut(d, folder);
+    PyEval_RestoreThread(thread);
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
 bool add_models(PyObject *module)
@@ -218,9 +298,11 @@ bool add_models(PyObject *module)
     static PyMethodDef methods[] = {{"declared", AS_METHOD(model_declared), METH_O, NULL},
                                     {"metadata", AS_METHOD(model_metadata), METH_NOARGS, NULL},
                                     {"select", AS_METHOD(model_select), METH_VARARGS, NULL},
+                                    {"debug", AS_METHOD(model_debug), METH_VARARGS, NULL},
                                     {0}};
     static PyType_Slot slots[] = {
         {Py_tp_new, model_new}, {Py_tp_dealloc, model_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Model", sizeof(model_object), 0, 0, slots};
-    return add_type(module, &spec);
+    static PyMethodDef functions[] = {{"cut_diagnosis", cut_diagnosis, METH_VARARGS, NULL}, {0}};
+    return add_type(module, &spec) && PyModule_AddFunctions(module, functions) == 0;
 }

@@ -84,7 +84,8 @@ PyMODINIT_FUNC PyInit__native(void)
         (PyModule_AddStringConstant(module, "version", weir_version()) < 0 || !add_arrays(module) ||
          !add_graphs(module) || !add_programs(module) || !add_runs(module) || !add_pools(module) ||
          !add_memory(module) || !add_variables(module) || !add_checkpoints(module) ||
-         !add_devices(module) || !add_waits() || !add_settling() || !add_operators(module)))
+         !add_devices(module) || !add_traces(module) || !add_waits() || !add_settling() ||
+         !add_operators(module)))
         Py_CLEAR(module);
     return module;
 }

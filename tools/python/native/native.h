@@ -231,6 +231,13 @@ typedef struct graph_object {
 
 bool add_graphs(PyObject *module);
 
+/* ---- trace.c ------------------------------------------------------------------------------- */
+
+bool add_traces(PyObject *module);
+
+/* Takes over `in`, and gives a tuple for each row. */
+PyObject *profile_now(program_object *p, inputs *in, long run_count);
+
 /* ---- compile.c ----------------------------------------------------------------------------- */
 
 PyObject *graph_compile(graph_object *self, PyObject *args);

@@ -184,6 +184,16 @@ static PyObject *program_enqueue(program_object *self, PyObject *const *args, Py
                                                                                : NULL;
 }
 
+static PyObject *program_profile(program_object *self, PyObject *const *args, Py_ssize_t count)
+{
+    inputs in;
+    long run_count = count > 0 ? PyLong_AsLong(args[0]) : 0;
+    bool is_ready = count > 0 ? !PyErr_Occurred() && pool_refresh(self) &&
+                                    inputs_take(self, args + 1, count - 1, NULL, &in)
+                              : refuse("the number of runs is missing");
+    return is_ready ? profile_now(self, &in, run_count) : NULL;
+}
+
 static void release_program(void *program)
 {
     weir_program_release(program);
@@ -244,6 +254,7 @@ bool add_programs(PyObject *module)
         {"save", AS_METHOD(program_save), METH_O,
          "save($self, path, /)\n--\n\nWrites a `.weir` file for `weir.load`."},
         {"_start", AS_METHOD(program_start), METH_FASTCALL | METH_KEYWORDS, NULL},
+        {"_profile", AS_METHOD(program_profile), METH_FASTCALL, NULL},
         {"_state", AS_METHOD(program_state), METH_NOARGS, NULL},
         {"_ports", AS_METHOD(program_ports), METH_NOARGS, NULL},
         {0}};

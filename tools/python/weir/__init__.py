@@ -46,24 +46,33 @@ from weir._session import (
 from weir._variables import Variable, fetch
 
 if TYPE_CHECKING:
+    from weir._debug import Diagnosis, debug
     from weir._future import CancelledError, Future
     from weir._inspect import Inspection, diff, inspect
     from weir._jit import jit
     from weir._jit.gradients import grad, stop_gradient, value_and_grad
     from weir._shared import SharedArray, share, shared_zeros
+    from weir._trace import ProfileRow, Span, Trace, profile, trace
 else:
     _HOMES = {
         "CancelledError": "weir._future",
+        "debug": "weir._debug",
+        "Diagnosis": "weir._debug",
         "Future": "weir._future",
         "grad": "weir._jit.gradients",
         "Inspection": "weir._inspect",
         "diff": "weir._inspect",
         "inspect": "weir._inspect",
         "jit": "weir._jit",
+        "profile": "weir._trace",
+        "ProfileRow": "weir._trace",
         "SharedArray": "weir._shared",
         "share": "weir._shared",
         "shared_zeros": "weir._shared",
         "stop_gradient": "weir._jit.gradients",
+        "Span": "weir._trace",
+        "trace": "weir._trace",
+        "Trace": "weir._trace",
         "value_and_grad": "weir._jit.gradients",
     }
 
@@ -82,6 +91,7 @@ __all__ = [
     "CancelledError",
     "Checkpoint",
     "DeviceArray",
+    "Diagnosis",
     "Error",
     "ExecutionMode",
     "Future",
@@ -98,18 +108,22 @@ __all__ = [
     "OutOfRangeError",
     "Outputs",
     "Port",
+    "ProfileRow",
     "Program",
     "RunOptions",
     "SessionOptions",
     "SharedArray",
+    "Span",
     "SystemCallError",
     "TimedOutError",
+    "Trace",
     "TraceError",
     "UnsupportedError",
     "Variable",
     "backend",
     "call_operator",
     "compile",
+    "debug",
     "diff",
     "disable_telemetry_events",
     "fetch",
@@ -123,6 +137,7 @@ __all__ = [
     "load_checkpoint",
     "load_operators",
     "operator",
+    "profile",
     "save_checkpoint",
     "set_default_logger_severity",
     "set_threads",
@@ -130,6 +145,7 @@ __all__ = [
     "shared_zeros",
     "stop_gradient",
     "to_device",
+    "trace",
     "value_and_grad",
 ]
 

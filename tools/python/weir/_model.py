@@ -59,6 +59,7 @@ class Recipe(NamedTuple):
     params: str = ""
     device: str | None = None
     precision: str = "f32"
+    taps: tuple[str, ...] = ()
 
     def open(self) -> _native.Model:
         return _native.Model(*self.arguments())
@@ -83,6 +84,7 @@ class Recipe(NamedTuple):
             ),
             tuple(map(encoded, self.expose)),
             os.fsencode(self.params),
+            tuple(map(encoded, self.taps)),
         )
 
     def from_anywhere(self) -> Self:
@@ -328,6 +330,7 @@ def compile(
     shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     expose: Iterable[str] = (),
     params: Path | None = None,
+    taps: Iterable[str] = (),
 ) -> Program:
     """Compiles an ONNX model, an MXNet symbol or IR text: a path, bytes or a `ModelProto`.
 
@@ -346,6 +349,7 @@ def compile(
     shapes: replaces inputs' shapes. A size is a number, a name, or None to leave it as it is.
     expose: inputs with defaults that every run will give, so that a saved program has them.
     params: an MXNet model's parameters. The default is the `.params` file beside it.
+    taps: names of tensors inside the model, which become outputs after its own.
     """
     pinned = {
         name: value
@@ -355,5 +359,6 @@ def compile(
     }
     exposed = (expose,) if isinstance(expose, str) else tuple(expose)
     source, params = path_or_contents(model), os.fsdecode(params or "")
-    settings = pinned, dict(shapes or {}), exposed, params, device, precision
+    tapped = (taps,) if isinstance(taps, str) else tuple(taps)
+    settings = pinned, dict(shapes or {}), exposed, params, device, precision, tapped
     return build(Recipe(source, dict(dims or {}), target, threads, cache, *settings))
