@@ -33,8 +33,8 @@ ir_graph *optimize_watched(ir_graph *g, const layout_options *layout, const pass
         g = advance(g, pass_sink_transposes(g), "transposes", watcher);
     if (!ir_failed(g) && !layout->is_for_gpu)
         g = advance(g, pass_narrow_products(g, layout), "narrow", watcher);
-    if (!ir_failed(g) && layout->is_for_gpu)
-        g = advance(g, pass_split_reductions(g), "split", watcher);
+    if (!ir_failed(g))
+        g = advance(g, pass_split_reductions(g, layout->is_for_gpu), "split", watcher);
     if (!ir_failed(g) && layout->is_for_gpu)
         g = advance(g, pass_expand_sorts(g), "sorts", watcher);
     if (!ir_failed(g))

@@ -23,7 +23,7 @@ typedef struct {
     weir_tensor *inputs[MAX_TENSORS], *expected[MAX_TENSORS];
 } trial;
 
-static ir_graph *parse_for_type(const char *text, const char *type)
+ir_graph *parse_for_type(const char *text, const char *type)
 {
     char filled[MAX_TEXT], *end = filled;
     for (const char *mark; (mark = strstr(text, "$T")); text = mark + 2)

@@ -2,6 +2,7 @@
 #ifndef WEIR_TESTS_CODEGEN_KERNEL_CHECK_H
 #define WEIR_TESTS_CODEGEN_KERNEL_CHECK_H
 
+#include "ir/graph.h"
 #include "tests/runtime/test.h"
 
 /* Inputs are seeded whole numbers: an i64 up to a million in size, and any other type up to 3. */
@@ -16,6 +17,9 @@ typedef struct kernel_case {
 #define WEIGHTS(count, dims)                                                                      \
     " i_ = iota(" #count ") w = reshape(cast(sub(rem(rem(mul(i_, i_), 1009), 7), 3), $T), [" dims \
     "]) "
+
+/* The graph of a case's text, which the caller frees. */
+ir_graph *parse_for_type(const char *text, const char *type);
 
 /* On "cuda", or with "cpu" on each instruction set of the host. `type` may also be "tf32". The
  * tolerance is a share of the largest finite magnitude. Failures are printed and counted. */

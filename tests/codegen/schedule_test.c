@@ -1,5 +1,6 @@
 /* Maps and reductions at sizes that the random graphs do not reach. */
 #include "ir/eval.h"
+#include "runtime/loaded.h"
 #include "tests/codegen/host_targets.h"
 #include "tests/codegen/kernel_check.h"
 #include "tests/ir/parse_graph.h"
@@ -107,11 +108,90 @@ TEST(a_product_in_a_loop_is_exact)
     CHECK_ON_CPU(cases, "f32", 0);
 }
 
+TEST(long_reductions_with_few_results_are_split)
+{
+    static const kernel_case cases[] = {
+        {"of everything", "input x: $T[a, b, 300] output y = reduce(x, add, [0, 1, 2])", "a=3 b=40",
+         "reduce reduce"},
+        {"of each channel", "input x: $T[n, h, v, 40] output y = reduce(sub(x, 9), max, [1, 2])",
+         "n=2 h=33 v=31", "reduce reduce"},
+        {"of no pixels", "input x: $T[n, h, v, 40] output y = reduce(x, max, [1, 2])",
+         "n=2 h=3 v=0", NULL},
+        {"of one long axis", "input x: $T[9009, 12] output y = reduce(x, add, [0])", "",
+         "reduce reduce"},
+        {"not a prime length", "input x: $T[9001, 12] output y = reduce(x, add, [0])", "",
+         "reduce"},
+        {"nor many columns", "input x: $T[128, 600] output y = reduce(x, add, [0])", "", "reduce"},
+        {"nor a row that a softmax may share",
+         "input x: $T[1, 65536] output y = reduce(x, add, [1])", "", "reduce"},
+    };
+    CHECK_ON_CPU(cases, "f32", 0);
+    CHECK_ON_CPU(cases, "f16", 0);
+}
+
+/* With the fewest tiles that the widest vectors give. */
+static const struct {
+    kernel_case layer;
+    int64_t fewest_tiles;
+} small_layers[] = {
+    {{"few panels", "input x: $T[128, 40]" WEIGHTS(2560, "40, 64") "output y = matmul(x, w)", "",
+      "matmul"},
+     16},
+    {{"one row of deep panels",
+      "input x: $T[1, 1100]" WEIGHTS(495000, "1100, 450") "output y = matmul(x, w)", "", "matmul"},
+     8},
+    {{"a small image",
+      "input x: $T[1, 14, 14, 32]" WEIGHTS(
+          55296, "3, 3, 32, 192") "output y = conv(x, w, low = [1, 1], high = [1, 1])",
+      "", "winograd"},
+     9},
+    {{"few lines of many channels",
+      "input x: $T[1, 5, 9, 200]" WEIGHTS(
+          1800, "3, 3, 1, 200") "output y = conv(x, w, low = [1, 1], high = [1, 1], groups = 200)",
+      "", "depthwise"},
+     20},
+    {{"one line, whose last block overlaps",
+      "input x: $T[1, 203, 70]" WEIGHTS(
+          350, "5, 1, 70") "output y = conv(x, w, low = [2], high = [2], groups = 70)",
+      "", "depthwise"},
+     50},
+    {{"a global pool", "input x: $T[1, 49, 1024] output y = reduce(x, add, [1])", "", "reduce"},
+     16},
+};
+
+/* In the one kernel of a graph of fixed sizes. */
+static int64_t count_tiles(const char *text, const cpu_target *target)
+{
+    ir_graph *g = parse_for_type(text, "f32");
+    weir_program *program;
+    ASSERT_OK(load_for_target(g, target, &program));
+    const executable *e = &program->e;
+    assert_int_equal(e->rows[FORMAT_LAUNCHES], 1);
+    int64_t count = e->registers[e->launches[0].tile_count];
+    weir_program_release(program);
+    weir_graph_free(g);
+    return count;
+}
+
+TEST(small_layers_have_tiles_for_many_threads)
+{
+    cpu_target targets[MAX_HOST_TARGETS];
+    size_t target_count = host_targets(targets);
+    for (size_t i = 0; i < COUNT_OF(small_layers); i++) {
+        assert_int_equal(check_kernels("cpu", &small_layers[i].layer, 1, "f32", 1e-5), 0);
+        for (size_t t = 0; t < target_count; t++)
+            assert_in_range(count_tiles(small_layers[i].layer.text, &targets[t]),
+                            small_layers[i].fewest_tiles, 1000);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(transposes_put_every_element_in_place),
         cmocka_unit_test(long_sums_keep_their_small_terms),
+        cmocka_unit_test(long_reductions_with_few_results_are_split),
+        cmocka_unit_test(small_layers_have_tiles_for_many_threads),
         cmocka_unit_test(permuted_lanes_come_from_their_places),
         cmocka_unit_test(a_product_in_a_loop_is_exact),
     };

@@ -12,7 +12,17 @@ import test_mxnet_files as mxnet
 from command import ROOT, call, node, noise, port, refused, save_dense, save_model, weir
 from inspection import NESTED, SCHEMA, by_name, draw, groups, inspect, save_text, stages
 
-CPU_PASSES = ["sizes", "simplify", "shrink", "transposes", "narrow", "pack", "constants", "isolate"]
+CPU_PASSES = [
+    "sizes",
+    "simplify",
+    "shrink",
+    "transposes",
+    "narrow",
+    "split",
+    "pack",
+    "constants",
+    "isolate",
+]
 PLAN = ["fusion", "tasks", "memory"]
 CODE = ["kernel", "llvm", "assembly"]
 
