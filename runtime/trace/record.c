@@ -190,6 +190,15 @@ static void free_trace(weir_trace *trace)
     free(trace);
 }
 
+/* A page fault would show in the trace as a slow step. Memory past the default is left to them. */
+static void touch_pages(mapping memory)
+{
+    enum { PAGE_BYTES = 4096 };
+    volatile char *bytes = memory.bytes;
+    for (size_t at = 0; at < memory.size && at < DEFAULT_BYTES; at += PAGE_BYTES)
+        bytes[at] = 0;
+}
+
 weir_status weir_trace_start(size_t max_bytes, weir_trace **out_trace)
 {
     static atomic_word trace_count;
@@ -202,6 +211,8 @@ weir_status weir_trace_start(size_t max_bytes, weir_trace **out_trace)
     trace->serial = (uint32_t)sync_add(&trace_count, 1);
     trace->generation = fork_generation;
     weir_status status = mapping_allocate(trace->slot_count * sizeof(trace_slot), &trace->memory);
+    if (!status)
+        touch_pages(trace->memory);
     trace->start = host_nanoseconds();
     if (!status && !sync_replace_pointer(&recording_trace, NULL, trace))
         status = status_new(WEIR_INVALID_ARGUMENT, "another trace is recording; stop it first");

@@ -337,7 +337,7 @@ static weir_status inspect_compiled(const request *r)
     const weir_import_options *settings = r->job.options;
     const weir_options *options = r->in->compilation.options;
     if (options->dims || options->allows_bf16 || options->allows_tf32 ||
-        (settings && (settings->settings.count || settings->params)))
+        (settings && (settings->settings.count || settings->params || settings->taps.count)))
         return status_new(WEIR_INVALID_ARGUMENT,
                           "the model is already compiled, so no option can change it");
     return inspect_executable(r->in, r->job.bytes, r->job.size);
