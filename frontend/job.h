@@ -3,6 +3,7 @@
 #define WEIR_FRONTEND_JOB_H
 
 #include "frontend/record.h"
+#include "frontend/training.h"
 
 #include <weir/import.h>
 
@@ -42,6 +43,7 @@ typedef struct import_job {
     const weir_import_options *options;
     bool only_declares;    /* the reader may stop once it has declared the ports */
     import_record *record; /* if set, the reader fills it, and goes on past a failure if it can */
+    import_training *training; /* NULL unless the model is to be trained */
 
     weir_interface interface, *finished_interface;
     map ports_by_input;             /* of each `input` node */

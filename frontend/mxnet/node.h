@@ -30,7 +30,7 @@ enum { MX_ANY = INT_MAX };
 typedef enum mx_flag {
     MX_WIDENS = 1,         /* f16 and bf16 inputs become f32, and the results are rounded back */
     MX_LOSS = 2,           /* the second input is a label, which only training reads */
-    MX_HAS_STATISTICS = 4, /* the last two inputs are missing from the oldest files */
+    MX_HAS_STATISTICS = 4, /* as its last two inputs, which the oldest files leave out */
 } mx_flag;
 
 struct mx_op {
@@ -55,8 +55,8 @@ struct mx_op {
 
 /* Each ends with a row that has no names. */
 extern const mx_op mx_activation_ops[], mx_arithmetic_ops[], mx_detection_ops[], mx_filter_ops[],
-    mx_index_ops[], mx_norm_ops[], mx_product_ops[], mx_recurrent_ops[], mx_reduce_ops[],
-    mx_sample_ops[], mx_shape_ops[], mx_slice_ops[], mx_source_ops[];
+    mx_index_ops[], mx_loss_ops[], mx_norm_ops[], mx_product_ops[], mx_recurrent_ops[],
+    mx_reduce_ops[], mx_sample_ops[], mx_shape_ops[], mx_slice_ops[], mx_source_ops[];
 
 #define MX_CUSTOM_DOMAIN "mxnet"
 extern const mx_op mx_custom_op;
@@ -135,6 +135,16 @@ void mx_add_output(mx_node *node, const ir_node *value);
 void mx_name_size(mx_node *node, const expr *dim, const char *role);
 
 /* ---- Shared by importers ------------------------------------------------------------------ */
+
+/* NULL unless the model is to be trained, and this walk is the real one. */
+static inline import_training *mx_training(const mx_node *node)
+{
+    const import_job *job = node->walk->model->job;
+    return node->graph == job->graph ? job->training : NULL;
+}
+
+/* `x`, except in training mode. Along `shared_axes`, elements are dropped together. */
+const ir_node *mx_dropout(mx_node *node, const ir_node *x, double rate, uint32_t shared_axes);
 
 const ir_node *mx_identity(mx_node *node, const ir_node *x);
 

@@ -14,7 +14,7 @@ static map index_operators(arena *a)
     static const mx_op *const tables[] = {
         mx_activation_ops, mx_arithmetic_ops, mx_detection_ops, mx_filter_ops, mx_index_ops,
         mx_norm_ops,       mx_product_ops,    mx_recurrent_ops, mx_reduce_ops, mx_sample_ops,
-        mx_shape_ops,      mx_slice_ops,      mx_source_ops,
+        mx_shape_ops,      mx_slice_ops,      mx_source_ops,    mx_loss_ops,
     };
     map ops = {0};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
@@ -63,6 +63,8 @@ static void use(mx_model *model, const map *variables, mx_entry *entry, bool as_
 
 static void mark_live(mx_model *model)
 {
+    const import_training *training = model->job->training;
+    bool reads_labels = training && training->wants_losses;
     map variables = {0};
     for (size_t i = model->records.count; i-- > 0;) {
         const mx_record *record = &model->records.items[i];
@@ -74,7 +76,7 @@ static void mark_live(mx_model *model)
     for (size_t i = model->records.count; i-- > 0;) {
         mx_record *record = &model->records.items[i];
         const mx_op *op = record->op;
-        if (op && op->flags & MX_LOSS && record->inputs.count == 2)
+        if (op && op->flags & MX_LOSS && record->inputs.count == 2 && !reads_labels)
             record->inputs.count = 1;
         for (size_t k = 0; k < record->inputs.count && record->outputs_used; k++)
             use(model, &variables, &record->inputs.items[k], op && k < 8 && op->weights >> k & 1);

@@ -127,8 +127,11 @@ void mx_walk_model(mx_walk *walk, const ir_node *const *inputs)
         add_node(walk, model->inputs.items[i].variable, inputs[i]);
     for (size_t i = 0; i < model->records.count; i++) {
         const named_array *a = records[i].array;
+        const ir_node *learned =
+            g == model->job->graph ? training_value(model->job->training, a) : NULL;
         if (a)
-            add_node(walk, &records[i], ir_const_borrowed(g, a->dtype, a->rank, a->dims, a->data));
+            add_node(walk, &records[i],
+                     learned ? learned : ir_const_borrowed(g, a->dtype, a->rank, a->dims, a->data));
     }
     for (walk->reached = 0; walk->reached < model->records.count; walk->reached++) {
         g->origin = NULL;

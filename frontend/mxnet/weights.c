@@ -1,6 +1,6 @@
 /* Finds a symbol's `.params` file, and tells the variables that it holds from the inputs. */
 #include "frontend/file_kind.h"
-#include "frontend/mxnet/model.h"
+#include "frontend/mxnet/node.h"
 #include "runtime/files/params.h"
 
 #include <dirent.h>
@@ -125,6 +125,40 @@ static void report_missing(const mx_model *model, const weights *w, const char *
             count, count == 1 ? " is" : "s are", names, cause);
 }
 
+/* Lists every array, so that those which the symbol does without are written back too. */
+static void list_for_training(const mx_model *model, const weights *w)
+{
+    ir_graph *g = model->job->graph;
+    import_training *training = model->job->training;
+    training->format = STORED_IN_PARAMS;
+    for (size_t i = 0; i < w->arrays.count && w->arrays.items[i].name; i++) {
+        named_array *a = &w->arrays.items[i];
+        if (a->sparse)
+            expand(g, a);
+        training_store(training, g, a,
+                       (stored_tensor){params_variable_name(a->name), a->name, a->dtype, a->rank,
+                                       a->dims, a->data, a->byte_count, .uses = USED_AS_SETTING});
+    }
+    for (size_t i = 0; i < model->records.count; i++) {
+        const mx_record *record = &model->records.items[i];
+        stored_tensor *s = map_get_pointer(&training->by_source, record->array);
+        const char *rate = mx_record_attribute(record, "__lr_mult__");
+        if (s && !(rate && rate[strspn(rate, "0.")] == '\0'))
+            s->uses = record->is_weight ? USED_BY_LAYER : 0;
+    }
+    for (size_t i = 0; i < model->records.count; i++) {
+        const mx_record *norm = &model->records.items[i];
+        bool has_statistics = norm->op && norm->op->flags & MX_HAS_STATISTICS;
+        for (size_t k = 3; has_statistics && k < norm->inputs.count; k++) {
+            const named_array *a = model->records.items[norm->inputs.items[k].node].array;
+            stored_tensor *s = map_get_pointer(&training->by_source, a);
+            if (s)
+                s->uses = USED_AS_STATISTIC;
+        }
+    }
+    training_begin(training, g);
+}
+
 void mx_bind_variables(mx_model *model)
 {
     enum { MOST_NAMES = 6 };
@@ -159,4 +193,6 @@ void mx_bind_variables(mx_model *model)
         buffer_printf(&names, " and %zu more", missing - MOST_NAMES);
     if (missing)
         report_missing(model, &w, buffer_text(&names), missing, found);
+    if (job->training && !ir_failed(g))
+        list_for_training(model, &w);
 }

@@ -20,6 +20,10 @@ weir_status onnx_dtype(int64_t type, weir_dtype *out_dtype);
 weir_status onnx_elements(arena *a, const onnx_tensor *tensor, onnx_files *files,
                           const void **out_elements);
 
+/* The same, but elements of fewer than 8 bits stay packed, as raw data has them. */
+weir_status onnx_stored_bytes(arena *a, const onnx_tensor *tensor, onnx_files *files,
+                              const void **out_bytes, size_t *out_size);
+
 /* The tensor as a constant of files->graph. Large ones of fewer than 8 bits stay packed in the
  * file, behind nodes that unpack them. */
 weir_status onnx_tensor_value(const onnx_tensor *tensor, onnx_files *files,

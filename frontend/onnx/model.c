@@ -215,6 +215,7 @@ static onnx_attribute parse_attribute(arena *a, pb_cursor message)
 static onnx_node_proto parse_node(arena *a, pb_cursor message)
 {
     onnx_node_proto node = {.name = "", .op_type = "", .domain = "", .overload = ""};
+    node.message = message;
     for (pb_field f; pb_next(&message, &f);) {
         if (f.number == 1)
             VEC_PUSH(a, &node.inputs, parse_name(a, &f));

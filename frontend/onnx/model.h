@@ -55,6 +55,7 @@ typedef struct onnx_node_proto {
     const char *name, *op_type, *domain, *overload;
     onnx_names inputs, outputs; /* an empty name leaves one out */
     onnx_attributes attributes;
+    pb_cursor message;
 
     /* Set by onnx_resolve: one of `op` and `function`. */
     const onnx_op *op;

@@ -3,6 +3,7 @@
 
 #include "frontend/onnx/ml/ml.h"
 #include "frontend/onnx/ports.h"
+#include "frontend/onnx/stored.h"
 #include "frontend/onnx/survey.h"
 #include "frontend/onnx/walk.h"
 
@@ -85,6 +86,8 @@ void onnx_import(import_job *job)
         status = resolve(job, a, model);
     if (!status)
         ml_describe_outputs(g, model->graph);
+    if (!status && job->training)
+        onnx_list_stored(job, a, model);
     if (status)
         onnx_fail_with(g, status);
     else if (!job->only_declares)

@@ -155,6 +155,16 @@ weir_status onnx_elements(arena *a, const onnx_tensor *tensor, onnx_files *files
     return NULL;
 }
 
+weir_status onnx_stored_bytes(arena *a, const onnx_tensor *tensor, onnx_files *files,
+                              const void **out_bytes, size_t *out_size)
+{
+    stored_elements stored = {.bytes = ""};
+    TRY(find_stored(a, tensor, files, &stored));
+    *out_bytes = stored.bytes;
+    *out_size = stored.size;
+    return NULL;
+}
+
 weir_status onnx_tensor_value(const onnx_tensor *tensor, onnx_files *files,
                               const ir_node **out_value)
 {

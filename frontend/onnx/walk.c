@@ -67,7 +67,9 @@ static void define(onnx_scope *scope, const char *name, binding meaning)
 static const ir_node *load_constant(importer *im, const onnx_tensor *tensor)
 {
     ir_graph *g = im->graph;
-    const ir_node *value = NULL;
+    const ir_node *value = training_value(im->job->training, tensor);
+    if (value)
+        return value;
     weir_status status = tensor->values ? onnx_sparse_value(im->arena, tensor, &im->files, &value)
                                         : onnx_tensor_value(tensor, &im->files, &value);
     if (status && tensor->name[0])

@@ -26,7 +26,7 @@ endfunction()
 weir_shared_library(libweir_rt weir_rt LAYERS runtime LIBRARIES ${runtime_libraries})
 if(WEIR_COMPILER)
   weir_shared_library(libweir weir LAYERS runtime ir frontend passes codegen tools/model
-                      tools/inspect
+                      tools/train tools/inspect
                       LIBRARIES ${runtime_libraries} llvm_embedded)
 endif()
 

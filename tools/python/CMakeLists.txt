@@ -55,7 +55,7 @@ foreach(name z zstd)
   endif()
 endforeach()
 weir_shared_library(wheel_library weir_python LAYERS runtime ir frontend passes codegen tools/model
-                    tools/inspect
+                    tools/train tools/inspect
                     LIBRARIES wheel_command ${runtime_libraries} ${llvm_libraries})
 target_sources(wheel_library PRIVATE command/entry.c)
 target_link_options(wheel_library PRIVATE -static-libgcc LINKER:-Bsymbolic)

@@ -1,7 +1,8 @@
-/* Activations, softmax, and what only training needs: dropout and the loss heads. */
+/* Activations, softmax and dropout. */
 #include "frontend/mxnet/node.h"
 #include "ir/nn_math.h"
 #include "ir/nn_sample.h"
+#include "ir/random.h"
 
 #include <math.h>
 
@@ -45,6 +46,18 @@ static const ir_node *parametric_relu(mx_node *node, const ir_node *x)
     return nn_where_negative(g, x, ir_binary(g, IR_MUL, x, slope));
 }
 
+static const ir_node *random_relu(mx_node *node, const ir_node *x, double low, double high)
+{
+    ir_graph *g = node->graph;
+    import_training *training = mx_training(node);
+    if (!training || !training->is_training_mode)
+        return nn_leaky_relu(g, x, (low + high) / 2);
+    const ir_node *draw = random_uniform(g, training_key(training, g), x->dtype, x->rank, x->dims);
+    const ir_node *slope =
+        nn_with_scalar(g, IR_ADD, nn_with_scalar(g, IR_MUL, draw, high - low), low);
+    return nn_where_negative(g, x, ir_binary(g, IR_MUL, x, slope));
+}
+
 static const ir_node *leaky_relu(mx_node *node, const ir_node *x)
 {
     enum { LEAKY, PRELU, RRELU, ELU, SELU, GELU, GELU_ERF, GELU_TANH };
@@ -60,7 +73,7 @@ static const ir_node *leaky_relu(mx_node *node, const ir_node *x)
     case PRELU:
         return parametric_relu(node, x);
     case RRELU:
-        return nn_leaky_relu(g, x, (low + high) / 2);
+        return random_relu(node, x, low, high);
     case ELU:
         return nn_elu(g, x, slope);
     case SELU:
@@ -129,33 +142,40 @@ static const ir_node *softmax_activation(mx_node *node, const ir_node *x)
     return nn_softmax(node->graph, x, nn_axis(node->graph, by_channel ? 1 : -1, x->rank));
 }
 
-/* ---- Training ----------------------------------------------------------------------------- */
+/* ---- Dropout ------------------------------------------------------------------------------ */
 
-static const ir_node *softmax_output(mx_node *node, const ir_node *x)
+const ir_node *mx_dropout(mx_node *node, const ir_node *x, double rate, uint32_t shared_axes)
 {
-    mx_attr_ignore(node, "grad_scale ignore_label use_ignore normalization out_grad smooth_alpha");
     ir_graph *g = node->graph;
-    bool by_channel = mx_attr_flag(node, "multi_output", false);
-    if (mx_attr_flag(node, "preserve_shape", false) || by_channel)
-        return nn_softmax(g, x, nn_axis(g, by_channel ? 1 : -1, x->rank));
-    mx_has_rank(node, x, "the input", 1, WEIR_MAX_RANK);
-    return ir_reshape(g, nn_softmax(g, nn_merge_axes(g, x, 1, x->rank - 1), 1), x->rank, x->dims);
-}
-
-/* These differ only in their gradients. */
-static const ir_node *prediction(mx_node *node, const ir_node *x)
-{
-    mx_attr_ignore(node, "grad_scale valid_thresh normalization margin regularization_coefficient "
-                         "use_linear scalar is_int stype");
-    return node->op->function ? mx_unary(node, x) : x;
+    import_training *training = mx_training(node);
+    if (!training || !training->is_training_mode)
+        return x;
+    if (!(rate >= 0 && rate < 1))
+        return mx_invalid(node, "\"p\" must be at least 0 and less than 1");
+    if (rate == 0)
+        return x;
+    const ir_node *kept, *ratio = ir_scalar(g, WEIR_F64, rate), *key = training_key(training, g);
+    if (!shared_axes)
+        return random_dropout(g, key, x, ratio, &kept);
+    const ir_node *ones = ir_full_like(g, ir_reduce(g, x, IR_MAX, shared_axes), 1);
+    const ir_node *factors = random_dropout(g, key, ones, ratio, &kept);
+    return ir_binary(g, IR_MUL, x, nn_broadcast_reduced(g, factors, shared_axes, x));
 }
 
 static const ir_node *dropout(mx_node *node, const ir_node *x)
 {
-    mx_attr_ignore(node, "axes");
     double rate = mx_attr_float(node, "p", 0.5);
     if (mx_attr_choice(node, "mode", "training always", 0) && rate > 0)
         return mx_unsupported(node, "\"mode\" is \"always\", but random dropout is not supported");
+    mx_ints axes = mx_attr_axes(node, "axes");
+    return mx_training(node)
+               ? mx_dropout(node, x, rate, nn_axes(node->graph, axes.items, axes.count, x->rank))
+               : x;
+}
+
+static const ir_node *cast_storage(mx_node *node, const ir_node *x)
+{
+    mx_attr_ignore(node, "stype");
     return x;
 }
 
@@ -178,13 +198,8 @@ const mx_op mx_activation_ops[] = {
     {"SoftmaxActivation",        {1, 1}, .import = softmax_activation},
 
     {"Dropout",                  {1, 1}, .import = dropout},
-    {"LogisticRegressionOutput", {1, 1}, prediction, MX_LOSS, .function = sigmoid},
-    {"SoftmaxOutput Softmax",    {1, 1}, softmax_output, .flags = MX_LOSS},
-    {"LinearRegressionOutput MAERegressionOutput SVMOutput", {1, 1}, prediction, .flags = MX_LOSS},
-    {"make_loss",                {1, 1}, prediction, .output_names = "loss"},
-    {"MakeLoss cast_storage _contrib_gradientmultiplier", {1, 1}, .import = prediction},
-    {"BlockGrad stop_gradient _copy identity _copyto _CrossDeviceCopy _np_copy _npi_copy",
-                                 {1, 1}, .import = mx_identity},
+    {"cast_storage",             {1, 1}, .import = cast_storage},
+    {"_copy identity _copyto _CrossDeviceCopy _np_copy _npi_copy", {1, 1}, .import = mx_identity},
     {0},
 };
 /* clang-format on */

@@ -1,4 +1,4 @@
-/* Normalisations, as they are once trained. */
+/* Normalisations. */
 #include "frontend/mxnet/node.h"
 
 /* Input `index`, a vector of `size` in the type of `like`. */
@@ -36,8 +36,15 @@ static const ir_node *batch_norm(mx_node *node, const ir_node *x)
         vectors[i] = vector_input(node, 1 + i, x->dims[axis], x);
     if (mx_attr_flag(node, "fix_gamma", true))
         vectors[0] = ir_full_like(g, vectors[0], 1);
-    const ir_node *y = nn_batch_norm(g, nn_move_axis(g, x, axis, 1), vectors[0], vectors[1],
-                                     vectors[2], vectors[3], mx_attr_float(node, "eps", 1e-3));
+    const ir_node *y = nn_move_axis(g, x, axis, 1);
+    double epsilon = mx_attr_float(node, "eps", 1e-3);
+    if (mx_training(node) && !mx_attr_flag(node, "use_global_stats", false))
+        y = training_batch_norm(mx_training(node), g,
+                                (batch_norm_operands){y, vectors[0], vectors[1], vectors[2],
+                                                      vectors[3], epsilon,
+                                                      mx_attr_float(node, "momentum", 0.9)});
+    else
+        y = nn_batch_norm(g, y, vectors[0], vectors[1], vectors[2], vectors[3], epsilon);
     y = nn_move_axis(g, y, 1, axis);
     return node->op->function ? mx_unary(node, y) : y;
 }
@@ -111,7 +118,8 @@ static const ir_node *local_response_norm(mx_node *node, const ir_node *x)
 const mx_op mx_norm_ops[] = {
     {"BatchNorm BatchNorm_v1 CuDNNBatchNorm _contrib_SyncBatchNorm",
                         {5, 5}, batch_norm, MX_WIDENS | MX_HAS_STATISTICS, .weights = 30},
-    {"_contrib_BatchNormWithReLU", {5, 5}, batch_norm, MX_WIDENS, 30, .function = nn_relu},
+    {"_contrib_BatchNormWithReLU", {5, 5}, batch_norm, MX_WIDENS | MX_HAS_STATISTICS, 30,
+                        .function = nn_relu},
     {"GroupNorm",       {3, 3}, group_norm, MX_WIDENS, .weights = 6},
     {"InstanceNorm",    {3, 3}, instance_norm, MX_WIDENS, .weights = 6},
     {"L2Normalization", {1, 1}, l2_norm, .flags = MX_WIDENS},

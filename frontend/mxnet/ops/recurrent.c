@@ -178,6 +178,8 @@ static const ir_node *recurrent(mx_node *node, const ir_node *x)
             last[i][index] = nn_unsqueeze(g, states[i], 1);
         if (direction == n.directions - 1)
             x = ir_concat(g, outputs, (int)n.directions, 2);
+        if (direction == n.directions - 1 && index < cells - 1)
+            x = mx_dropout(node, x, mx_attr_float(node, "p", 0), 0);
     }
     for (int i = 0; i < n.state_count && mx_attr_flag(node, "state_outputs", false); i++)
         mx_add_output(node, ir_concat(g, last[i], (int)cells, 0));

@@ -45,7 +45,18 @@ static const ir_node *batch_norm(onnx_node *node, const ir_node *x)
     if (x->rank == 1 || (x->rank > 2 && node->inputs[1]->rank > 1))
         y = nn_merge_axes(g, x, 1, x->rank - 1);
 
-    if (is_training(node)) {
+    bool follows_batch = is_training(node);
+    bool are_fed = map_get_pointer(&node->job->ports_by_input, node->inputs[3]);
+    if (node->job->training && !are_fed) { /* Then the trainer keeps them, and says the mode. */
+        for (int i = 1; i <= 4; i++)
+            onnx_output(node, i, node->inputs[3 + (i - 1) % 2]);
+        y = training_batch_norm(node->job->training, g,
+                                (batch_norm_operands){y, parameters[0], parameters[1],
+                                                      parameters[2], parameters[3],
+                                                      epsilon_of(node), momentum});
+        return ir_reshape(g, y, x->rank, x->dims);
+    }
+    if (follows_batch) {
         uint32_t axes = nn_axis_range(0, y->rank) & ~(1u << 1);
         parameters[2] = nn_mean(g, y, axes);
         const ir_node *centred =

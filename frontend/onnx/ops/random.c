@@ -10,7 +10,10 @@
 static const ir_node *key_for(onnx_node *node, onnx_attribute_type seed_type)
 {
     ir_graph *g = node->graph;
-    if (!onnx_attr(node, "seed", seed_type))
+    bool has_seed = onnx_attr(node, "seed", seed_type);
+    if (node->job->training && node->job->training->key)
+        return training_key(node->job->training, g);
+    if (!has_seed)
         return nn_fresh_seed(g);
     const ir_node *seed =
         seed_type == ONNX_INT
@@ -75,7 +78,12 @@ static const ir_node *dropout_ratio(onnx_node *node)
     ir_graph *g = node->graph;
     const ir_node *ratio = onnx_scalar_input(node, 1, "ratio");
     const ir_node *training = onnx_scalar_input(node, 2, "training_mode");
-    ratio = ratio ? ir_cast(g, ratio, WEIR_F64) : ir_scalar(g, WEIR_F64, 0.5);
+    double stated = 0.5;
+    if (node->job->training && (!training || training->constant)) {
+        training = ir_scalar(g, WEIR_BOOL, node->job->training->is_training_mode);
+        stated = onnx_attr_float(node, "ratio", 0.5f);
+    }
+    ratio = ratio ? ir_cast(g, ratio, WEIR_F64) : ir_scalar(g, WEIR_F64, stated);
     const ir_node *zero = ir_scalar(g, WEIR_F64, 0);
     ratio = training ? ir_select(g, training, ratio, zero) : zero;
     const ir_node *whole = ir_cast(g, ir_unary(g, IR_FLOOR, ratio), WEIR_BOOL);

@@ -1,12 +1,14 @@
 /* Saves, loads and restores checkpoints, without the GIL. */
 #include "native.h"
 
-#include <weir/checkpoint.h>
-
 static const char capsule_name[] = "weir_checkpoint";
 
-/* Borrowed from a tuple of bytes, and followed by NULL. Free the array with PyMem_Free. */
-static const char **strings_of(PyObject *tuple)
+const weir_checkpoint *checkpoint_of(PyObject *capsule)
+{
+    return PyCapsule_GetPointer(capsule, capsule_name);
+}
+
+const char **strings_of(PyObject *tuple)
 {
     const char **strings = PyMem_Calloc((size_t)PyTuple_Size(tuple) + 1, sizeof(char *));
     if (!strings)
@@ -115,7 +117,7 @@ static PyObject *checkpoint_contents(PyObject *Py_UNUSED(module), PyObject *args
     int is_read_only;
     if (!PyArg_ParseTuple(args, "Op", &capsule, &is_read_only))
         return NULL;
-    const weir_checkpoint *checkpoint = PyCapsule_GetPointer(capsule, capsule_name);
+    const weir_checkpoint *checkpoint = checkpoint_of(capsule);
     if (!checkpoint)
         return NULL;
     size_t count = weir_checkpoint_count(checkpoint);
@@ -136,7 +138,7 @@ static PyObject *restore_checkpoint(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "OO!O!p", &capsule, &PyTuple_Type, &names, &PyTuple_Type,
                           &variables, &is_subset))
         return NULL;
-    const weir_checkpoint *checkpoint = PyCapsule_GetPointer(capsule, capsule_name);
+    const weir_checkpoint *checkpoint = checkpoint_of(capsule);
     named_variables named = {0};
     if (checkpoint && named_take(names, variables, &named) && wait_for_room(INFINITY)) {
         weir_run *run;

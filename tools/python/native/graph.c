@@ -284,6 +284,33 @@ static PyObject *graph_operate(graph_object *self, PyObject *args)
     return results;
 }
 
+static PyTypeObject *graph_type;
+
+weir_value graph_lend(weir_graph *graph, PyObject *function)
+{
+    graph_object *self = (graph_object *)PyType_GenericAlloc(graph_type, 0);
+    if (!self)
+        return NULL;
+    self->graph = graph;
+    const char *name;
+    size_t count = 0;
+    while (weir_graph_output(graph, count, NULL))
+        count++;
+    PyObject *outputs = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; outputs && i < count; i++) {
+        PyObject *handle = handle_of(self, weir_graph_output(graph, i, &name));
+        fill_tuple(&outputs, i, Py_BuildValue("NN", text_of(name), handle));
+    }
+    PyObject *result = outputs ? PyObject_CallFunctionObjArgs(function, self, outputs, NULL) : NULL;
+    weir_value value = result ? value_of(self, PyLong_AsLong(result)) : NULL;
+    self->graph = NULL; /* The function may have kept some of its values. */
+    self->value_count = 0;
+    Py_XDECREF(result);
+    Py_XDECREF(outputs);
+    Py_DECREF(&self->base);
+    return value;
+}
+
 #define METHOD(name) {#name, AS_METHOD(graph_##name), METH_VARARGS, NULL}
 
 bool add_graphs(PyObject *module)
@@ -300,5 +327,6 @@ bool add_graphs(PyObject *module)
     static PyType_Slot slots[] = {
         {Py_tp_new, graph_new}, {Py_tp_dealloc, graph_dealloc}, {Py_tp_methods, methods}, {0}};
     static PyType_Spec spec = {"weir._native.Graph", sizeof(graph_object), 0, 0, slots};
-    return add_type(module, &spec) && add_models(module) && add_inspections(module);
+    graph_type = add_type(module, &spec);
+    return graph_type && add_models(module) && add_inspections(module) && add_trainers(module);
 }

@@ -144,7 +144,7 @@ static void model_dealloc(model_object *self)
 
 /* ---- Describing ---------------------------------------------------------------------------- */
 
-static PyObject *describe_port(const weir_declared *port)
+PyObject *describe_port(const weir_declared *port)
 {
     PyObject *shape = port->rank < 0 ? Py_NewRef(Py_None) : PyTuple_New(port->rank);
     for (int axis = 0; shape && axis < port->rank; axis++) {

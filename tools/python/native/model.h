@@ -23,7 +23,10 @@ typedef struct recipe {
 bool recipe_take(PyObject *args, recipe *out_recipe);
 void recipe_release(recipe *r);
 
+PyObject *describe_port(const weir_declared *port);
+
 bool add_models(PyObject *module);
+bool add_trainers(PyObject *module);
 
 /* ---- inspection.c -------------------------------------------------------------------------- */
 

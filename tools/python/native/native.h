@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <weir/checkpoint.h>
 #include <weir/compile.h>
 #include <weir/engine.h>
 #include <weir/import.h>
@@ -138,6 +139,9 @@ bool add_variables(PyObject *module);
 
 bool is_variable(PyObject *object);
 
+/* A Variable that retains `handle`, whose last write has this type. */
+PyObject *variable_over(weir_variable *handle, weir_dtype dtype, int rank);
+
 /* The handles of a tuple of Variables. Free them with PyMem_Free. */
 weir_variable **handles_of(PyObject *variables);
 
@@ -156,6 +160,12 @@ PyObject *enqueue(program_object *p, inputs *in);
 /* ---- checkpoints.c ------------------------------------------------------------------------- */
 
 bool add_checkpoints(PyObject *module);
+
+/* Borrowed from a tuple of bytes, and followed by NULL. Free the array with PyMem_Free. */
+const char **strings_of(PyObject *tuple);
+
+/* Borrowed from what load_checkpoint gave. */
+const weir_checkpoint *checkpoint_of(PyObject *capsule);
 
 /* ---- waits.c ------------------------------------------------------------------------------- */
 
@@ -230,6 +240,9 @@ typedef struct graph_object {
 } graph_object;
 
 bool add_graphs(PyObject *module);
+
+/* Gives the value whose handle function(graph, ((name, handle), ...)) makes of the outputs. */
+weir_value graph_lend(weir_graph *graph, PyObject *function);
 
 /* ---- trace.c ------------------------------------------------------------------------------- */
 

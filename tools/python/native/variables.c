@@ -61,6 +61,16 @@ static PyObject *make_variable(PyTypeObject *type, weir_tensor *value, bool is_h
     return NULL;
 }
 
+PyObject *variable_over(weir_variable *handle, weir_dtype dtype, int rank)
+{
+    PyObject *self = PyType_GenericAlloc(public_type, 0);
+    if (self) {
+        weir_variable_retain(((variable_object *)self)->variable = handle);
+        note_write(self, (int)dtype, rank);
+    }
+    return self;
+}
+
 static PyObject *variable_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     PyObject *memory;

@@ -43,6 +43,7 @@ from weir._session import (
     get_device,
     set_default_logger_severity,
 )
+from weir._training import SGD, AdamW, Trainer
 from weir._variables import Variable, fetch
 
 if TYPE_CHECKING:
@@ -85,6 +86,8 @@ else:
 
 __version__ = _native.version
 __all__ = [
+    "SGD",
+    "AdamW",
     "ArrayType",
     "AtMost",
     "BadFileError",
@@ -118,6 +121,7 @@ __all__ = [
     "TimedOutError",
     "Trace",
     "TraceError",
+    "Trainer",
     "UnsupportedError",
     "Variable",
     "backend",

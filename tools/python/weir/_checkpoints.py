@@ -25,7 +25,7 @@ class Checkpoint(dict[str, Array]):
     metadata: dict[str, str]
 
 
-def _encode(texts: Iterable[str], what: str) -> tuple[bytes, ...]:
+def encode_names(texts: Iterable[str], what: str) -> tuple[bytes, ...]:
     """Bytes that are not UTF-8 come back from a file as lone surrogates, and go to one likewise."""
     encoded = []
     for text in texts:
@@ -36,6 +36,10 @@ def _encode(texts: Iterable[str], what: str) -> tuple[bytes, ...]:
         except UnicodeError:
             raise InvalidArgumentError(f"{what} must be valid Unicode, not {text!r}") from None
     return tuple(encoded)
+
+
+def encode_metadata(metadata: Mapping[str, str] | None) -> tuple[bytes, ...]:
+    return encode_names((text for pair in (metadata or {}).items() for text in pair), "metadata")
 
 
 def save_checkpoint(
@@ -56,8 +60,8 @@ def save_checkpoint(
     if format not in _FORMATS:
         raise InvalidArgumentError(f"the format is one of {list(_FORMATS)}, not {format!r}")
     named = dict(variables)
-    names = _encode(named, "a name")
-    strings = _encode((text for pair in (metadata or {}).items() for text in pair), "metadata")
+    names = encode_names(named, "a name")
+    strings = encode_metadata(metadata)
     values = tuple(x if isinstance(x, Variable) else Variable(x) for x in named.values())
     saving = deferred("weir._future").Saving
     future: Future[None] = saving(
@@ -81,7 +85,7 @@ def load_checkpoint(
     checkpoint.metadata = dict(zip(strings[::2], strings[1::2], strict=True))
     if into is not None:
         named = dict(into)
-        names, variables = _encode(named, "a name"), tuple(named.values())
+        names, variables = encode_names(named, "a name"), tuple(named.values())
         run = _native.restore_checkpoint(loaded, names, variables, not strict)
         run.wait(None)
         run.outputs()

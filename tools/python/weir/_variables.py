@@ -152,6 +152,9 @@ class Variable(_native.Variable):
             raise ValueError(f"converting {value.dtype} to {np.dtype(dtype)} needs a copy")
         return np.array(value, dtype) if copy else np.asarray(value, dtype)
 
+    def __float__(self) -> float:
+        return float(self.numpy())
+
     def __dlpack__(self, /, *, copy: bool | None = None, **options: Any) -> Any:
         """A copy unless that is refused, since PyTorch writes to read-only tensors."""
         (value,) = fetch([self])

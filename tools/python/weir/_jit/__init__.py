@@ -45,7 +45,7 @@ def _name_sizes(name: str, leaf: Any) -> list[str]:
     return [f"{name}.shape[{axis}]" for axis in range(0 if is_weak(leaf) else leaf.ndim)]
 
 
-def _add_input(graph: _native.Graph, name: str, leaf: Any) -> Traced:
+def add_input(graph: _native.Graph, name: str, leaf: Any) -> Traced:
     code = required_code(np.dtype(type(leaf)) if is_weak(leaf) else leaf.dtype)
     return Traced(graph, graph.input(name, code, _name_sizes(name, leaf)), is_weak(leaf))
 
@@ -176,7 +176,7 @@ class Function(Generic[P, R]):
         """The graph, and the layout of its results."""
         graph = _native.Graph()
         names = _name_inputs(layout)
-        inputs = [_add_input(graph, *pair) for pair in zip(names, leaves, strict=True)]
+        inputs = [add_input(graph, *pair) for pair in zip(names, leaves, strict=True)]
         call = inspect.BoundArguments(self._signature, rebuild(layout, iter(inputs)))
 
         outputs: list[Any] = []
