@@ -57,7 +57,7 @@ target_include_directories(layer_runtime SYSTEM PUBLIC ${CK_INCLUDE_DIR} ${XXHAS
                            ${DLPACK_INCLUDE_DIR})
 # What waits on a disk or a GPU, or runs once for a program, is built for size.
 file(GLOB cold_sources CONFIGURE_DEPENDS runtime/cuda/*.c runtime/checkpoint/*.c runtime/files/*.c
-     runtime/trace/*.c)
+     runtime/trace/p*.c runtime/trace/save.c)
 foreach(name base/buffer base/file base/parallel base/quote base/status checksums cpu devices format
              host operators/registry pool/pool pool/watcher program shared_memory validate)
   list(APPEND cold_sources runtime/${name}.c)

@@ -68,7 +68,7 @@ static weir_status run_steps(step_state *step, const step_state *end)
 __attribute__((noinline)) static weir_status trace_steps(step_state *step, const step_state *end)
 {
     for (; step < end; step++) {
-        int64_t start = host_nanoseconds();
+        int64_t start = trace_now();
         weir_status status = run_steps(step, step + 1);
         trace_step(step, start, step->tile_count, -1);
         TRY(status);

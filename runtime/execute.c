@@ -211,10 +211,11 @@ static void run_call(void *context)
 {
     step_state *step = context;
     workspace *w = step->plan->workspace;
-    int64_t start = w->run->is_watched ? host_nanoseconds() : 0;
+    int64_t start = w->run->profile ? host_nanoseconds() : 0;
+    int64_t traced_start = w->run->job.trace_number ? trace_now() : 0;
     step->failure = call_step_run(w, step->row->row);
-    if (w->run->job.trace_number)
-        trace_step(step, start, -1, -1);
+    if (traced_start)
+        trace_step(step, traced_start, -1, -1);
     if (w->run->profile) {
         weir_profile_row *row = &w->run->profile[w->e->rows[FORMAT_LAUNCHES] + step->row->row];
         row->calls++;

@@ -141,7 +141,7 @@ static bool work_on_lane(seat *s, const tour *route, chunk c)
     board *b = route->board;
     tiled_task *t = b->task;
     int64_t tile_count = b->tile_count, tiles_per_unit = b->tiles_per_unit, units_done = 0;
-    int64_t start = b->is_traced ? host_nanoseconds() : 0, tiles_done = 0;
+    int64_t start = b->is_traced ? trace_now() : 0, tiles_done = 0;
     do {
         int64_t first = (int64_t)c.first * tiles_per_unit;
         int64_t end = min_i64((int64_t)c.end * tiles_per_unit, tile_count);
@@ -298,7 +298,7 @@ task *tiles_run(seat *s, job *j, tiled_task *t, int64_t tile_count, effort cost)
     int64_t lane_count = choose_lane_count(pool, tile_count, cost.offered);
     board *b = lane_count > 1 ? take_board(pool) : NULL;
     if (!b) {
-        int64_t start = j->trace_number ? host_nanoseconds() : 0;
+        int64_t start = j->trace_number ? trace_now() : 0;
         weir_status status = tile_count ? t->compute(t, s, 0, tile_count) : NULL;
         if (start)
             trace_step((struct step_state *)t, start, tile_count, -1);

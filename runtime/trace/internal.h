@@ -5,9 +5,14 @@
 #include "runtime/base/file.h"
 #include "runtime/trace/trace.h"
 
+typedef struct step_texts {
+    uint32_t kernel, origin;
+} step_texts;
+
 /* A trace has its own copy of each program's strings, so that it keeps no weights alive. */
 typedef struct program_texts {
-    const char *strings; /* NULL if they did not fit */
+    const step_texts *steps; /* NULL if they did not fit */
+    const char *strings;
 } program_texts;
 
 typedef struct traced_thread {
@@ -19,15 +24,19 @@ typedef struct traced_thread {
 /* The unit of a trace's memory. */
 typedef struct trace_slot {
     weir_span span;             /* of kind 0 if the slot was not used */
-    const program_texts *texts; /* with two offsets, which stopping turns into the span's texts */
-    uint32_t kernel, origin;
+    const program_texts *texts; /* from which stopping fills in the span's */
 } trace_slot;
+
+typedef struct instant {
+    int64_t time; /* of trace_now */
+    int64_t nanoseconds;
+} instant;
 
 struct weir_trace {
     mapping memory; /* spans from the front, and all else from the back */
     uint32_t slot_count;
     uint32_t serial, generation;
-    int64_t start;
+    instant start;
     bool has_stopped;
     size_t span_count;         /* once it has */
     OWN_LINE atomic_word used; /* slots: those at the back << 32 | those at the front */

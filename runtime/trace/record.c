@@ -5,6 +5,7 @@
 #include "runtime/trace/internal.h"
 #include "runtime/workspace.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@
 enum { DEFAULT_BYTES = 32 << 20, SLOTS_PER_CLAIM = 32, DOOR_COUNT = 32 };
 
 atomic_pointer recording_trace;
+atomic_word trace_counts_cycles;
 
 /* How many threads are writing to it, spread over several lines. */
 static struct {
@@ -61,6 +63,18 @@ static void introduce_thread(weir_trace *trace)
     thread->next = sync_swap_pointer(&trace->threads, thread);
 }
 
+static void copy_texts(weir_trace *trace, const executable *e, program_texts *texts)
+{
+    size_t count = e->rows[FORMAT_STEPS], size = e->rows[FORMAT_STRINGS];
+    step_texts *steps = claim_bytes(trace, count * sizeof *steps + size);
+    if (!steps)
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (e->steps[i].kind == FORMAT_STEP_LAUNCH || e->steps[i].kind == FORMAT_STEP_CALL)
+            steps[i] = (step_texts){executable_step_name(e, &e->steps[i]), e->steps[i].origin};
+    *texts = (program_texts){steps, memcpy(steps + count, e->strings, size)};
+}
+
 /* Whoever registers the program copies its strings. No other thread need wait for that. */
 static const program_texts *texts_of(weir_trace *trace, weir_program *program)
 {
@@ -75,9 +89,7 @@ static const program_texts *texts_of(weir_trace *trace, weir_program *program)
         uint64_t place = (uint64_t)((trace_slot *)texts - slots);
         if (!sync_replace(&program->traced_texts, known, (uint64_t)trace->serial << 32 | place))
             continue;
-        size_t size = program->e.rows[FORMAT_STRINGS];
-        char *copy = claim_bytes(trace, size);
-        texts->strings = copy ? memcpy(copy, program->e.strings, size) : NULL;
+        copy_texts(trace, &program->e, texts);
     }
 }
 
@@ -95,6 +107,9 @@ static void store(weir_trace *trace, trace_slot *entry, weir_program *program)
     entry->span.thread = writer.id;
     entry->texts = program ? texts_of(trace, program) : NULL;
     *writer.next++ = *entry;
+    /* The thread's next atomic step would wait for a store that goes to memory. */
+    __builtin_prefetch((char *)writer.next + CACHE_LINE, 1);
+    __builtin_prefetch((char *)writer.next + (size_t)2 * CACHE_LINE, 1);
 }
 
 /* `program` may be NULL. */
@@ -116,8 +131,8 @@ static void record(trace_slot *entry, weir_program *program)
 static trace_slot entry_of(weir_span_kind kind, int64_t start, uint32_t run)
 {
     return (trace_slot){.span = {kind, .seat = pool_current_seat(), .victim = -1, .start = start,
-                                 .end = host_nanoseconds(), .run = run ? (int64_t)run : -1,
-                                 .step = -1, .tiles = -1}};
+                                 .end = trace_now(), .run = run ? (int64_t)run : -1, .step = -1,
+                                 .tiles = -1}};
 }
 
 void trace_span(weir_span_kind kind, int64_t start, uint32_t run)
@@ -129,14 +144,12 @@ void trace_span(weir_span_kind kind, int64_t start, uint32_t run)
 void trace_step(const step_state *step, int64_t start, int64_t tile_count, int victim)
 {
     const workspace *w = step->plan->workspace;
-    bool is_launch = step->row->kind == FORMAT_STEP_LAUNCH;
+    bool is_launch = step->kernel != NULL;
     trace_slot entry = entry_of(is_launch ? WEIR_SPAN_KERNEL : WEIR_SPAN_OPERATOR, start,
                                 w->run->job.trace_number);
-    entry.span.step = step->row - w->e->steps;
+    entry.span.step = step - w->steps;
     entry.span.tiles = tile_count;
     entry.span.victim = victim;
-    entry.kernel = executable_step_name(w->e, step->row);
-    entry.origin = step->row->origin;
     record(&entry, w->run->program);
 }
 
@@ -152,7 +165,7 @@ uint32_t trace_admit(weir_run *run)
 {
     static atomic_word run_count;
     run->is_watched = true;
-    run->traced_at = host_nanoseconds();
+    run->traced_at = trace_now();
     return run->job.trace_number = (uint32_t)((sync_add(&run_count, 1) - 1) % UINT32_MAX + 1);
 }
 
@@ -190,6 +203,39 @@ static void free_trace(weir_trace *trace)
     free(trace);
 }
 
+/* Linux keeps time by the counter only if it runs evenly, and alike on every CPU. */
+static void choose_clock(void)
+{
+    char name[8] = "";
+    int descriptor = open("/sys/devices/system/clocksource/clocksource0/current_clocksource",
+                          O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    if (read(descriptor, name, sizeof name - 1) > 0 && strcmp(name, "tsc\n") == 0)
+        sync_store(&trace_counts_cycles, true);
+    close(descriptor);
+}
+
+/* The closest of a few pairs of readings, since the thread may be preempted between two. */
+static instant this_instant(void)
+{
+    instant best = {0};
+    for (int64_t i = 0, least = INT64_MAX; i < 3; i++) {
+        int64_t before = trace_now(), nanoseconds = host_nanoseconds(), after = trace_now();
+        if (after - before < least)
+            best = (instant){before + (after - before) / 2, nanoseconds};
+        least = min_i64(least, after - before);
+    }
+    return best;
+}
+
+static int64_t nanoseconds_at(int64_t time, instant start, instant end)
+{
+    double rate =
+        (double)(end.nanoseconds - start.nanoseconds) / (double)max_i64(end.time - start.time, 1);
+    return start.nanoseconds + (int64_t)((double)max_i64(time - start.time, 0) * rate);
+}
+
 /* A page fault would show in the trace as a slow step. Memory past the default is left to them. */
 static void touch_pages(mapping memory)
 {
@@ -202,6 +248,8 @@ static void touch_pages(mapping memory)
 weir_status weir_trace_start(size_t max_bytes, weir_trace **out_trace)
 {
     static atomic_word trace_count;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose_clock);
     *out_trace = NULL;
     weir_trace *trace = allocate_lines(sizeof *trace);
     if (!trace)
@@ -213,7 +261,7 @@ weir_status weir_trace_start(size_t max_bytes, weir_trace **out_trace)
     weir_status status = mapping_allocate(trace->slot_count * sizeof(trace_slot), &trace->memory);
     if (!status)
         touch_pages(trace->memory);
-    trace->start = host_nanoseconds();
+    trace->start = this_instant();
     if (!status && !sync_replace_pointer(&recording_trace, NULL, trace))
         status = status_new(WEIR_INVALID_ARGUMENT, "another trace is recording; stop it first");
     if (status)
@@ -255,14 +303,17 @@ void weir_trace_stop(weir_trace *trace)
     if (!trace || !end_recording(trace))
         return;
     trace_slot *slots = trace->memory.bytes;
+    instant end = this_instant();
     for (size_t i = 0, used = sync_load(&trace->used) & UINT32_MAX; i < used; i++) {
         trace_slot entry = slots[i];
-        if (!entry.span.kind || entry.span.end < trace->start)
+        weir_span *span = &entry.span;
+        if (!span->kind || span->end < trace->start.time)
             continue;
-        const char *strings = entry.texts ? entry.texts->strings : NULL;
-        entry.span.kernel = strings ? strings + entry.kernel : "";
-        entry.span.origin = strings ? strings + entry.origin : "";
-        entry.span.start = max_i64(entry.span.start, trace->start);
+        const step_texts *steps = entry.texts ? entry.texts->steps : NULL;
+        span->kernel = steps ? entry.texts->strings + steps[span->step].kernel : "";
+        span->origin = steps ? entry.texts->strings + steps[span->step].origin : "";
+        span->start = nanoseconds_at(span->start, trace->start, end);
+        span->end = max_i64(span->start, nanoseconds_at(span->end, trace->start, end));
         slots[trace->span_count++] = entry;
     }
     if (trace->span_count)

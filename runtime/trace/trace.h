@@ -17,10 +17,25 @@ static inline bool trace_is_on(void)
     return __builtin_expect(sync_load_pointer(&recording_trace) != NULL, 0);
 }
 
+/* Whether times are the CPU's own counter, which stopping converts. The clock costs three times as
+ * much, since it waits for the instructions before it. Every trace of a process chooses the same.
+ */
+extern __attribute__((visibility("hidden"))) atomic_word trace_counts_cycles;
+
+/* Never 0. */
+static inline int64_t trace_now(void)
+{
+#ifdef __x86_64__
+    if (sync_load(&trace_counts_cycles))
+        return (int64_t)__builtin_ia32_rdtsc();
+#endif
+    return host_nanoseconds();
+}
+
 /* The start of a span, or 0 if no trace is recording. */
 static inline int64_t trace_clock(void)
 {
-    return trace_is_on() ? host_nanoseconds() : 0;
+    return trace_is_on() ? trace_now() : 0;
 }
 
 /* Each records a span of this thread that ends now. `run` is a job's trace_number, and may be 0. */

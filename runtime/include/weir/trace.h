@@ -74,7 +74,7 @@ typedef struct weir_span {
     const char *kernel, *origin;
 } weir_span;
 
-/* Starts recording into at most `max_bytes` of memory, or 32 MiB for 0, which holds 380,000 spans.
+/* Starts recording into at most `max_bytes` of memory, or 32 MiB for 0, which holds 400,000 spans.
  * What does not fit is only counted. The caller frees *out_trace.
  *
  * Errors: WEIR_INVALID_ARGUMENT if another trace is recording. A forked child starts with none, and

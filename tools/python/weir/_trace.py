@@ -103,6 +103,6 @@ class Trace:
 def trace(path: Path | None = None, *, max_bytes: int = 0) -> Trace:
     """Starts recording what all threads do for Weir. A `with` block ends that, and writes `path`.
 
-    max_bytes: the most memory to use. 0 is 32 MiB, which holds 380,000 spans.
+    max_bytes: the most memory to use. 0 is 32 MiB, which holds 400,000 spans.
     """
     return Trace(path, max_bytes)
