@@ -313,6 +313,11 @@ kir_value kir_offset(kir_builder *k, kir_value pointer, int64_t bytes)
     return kir_advance(k, pointer, kir_i64(k, bytes), 1);
 }
 
+kir_value kir_origin(kir_builder *k, kir_value pointer)
+{
+    return emit(k, KIR_ORIGIN, POINTER, 0, pointer, 0, 0);
+}
+
 kir_value kir_load_pointer(kir_builder *k, kir_value pointer)
 {
     return kir_load(k, POINTER, pointer, KIR_NO_VALUE, false);

@@ -60,6 +60,7 @@ typedef enum kir_op {
     /* Memory is aligned to its element alone. A mask may be KIR_NO_VALUE; lanes that it turns off
      * are not touched, and load as zero. A load's `immediate` is 1 if the kernel never writes what
      * it reads. */
+    KIR_ORIGIN,   /* the pointer a, but loops stride from it with no regard for how it was made */
     KIR_ADVANCE,  /* the pointer a, moved by the i64 b times `immediate` bytes */
     KIR_LOAD,     /* from a, under mask b */
     KIR_GATHER,   /* from a at the i64 element offsets b, under mask c */
@@ -180,6 +181,7 @@ kir_value kir_sum_each(kir_builder *k, kir_value *rows, int count);
 
 kir_value kir_advance(kir_builder *k, kir_value pointer, kir_value count, int64_t element_bytes);
 kir_value kir_offset(kir_builder *k, kir_value pointer, int64_t bytes);
+kir_value kir_origin(kir_builder *k, kir_value pointer); /* only for a CPU */
 kir_value kir_load_pointer(kir_builder *k, kir_value pointer);
 kir_value kir_load(kir_builder *k, kir_type type, kir_value pointer, kir_value mask,
                    bool read_only);

@@ -33,6 +33,7 @@ static const op_text op_texts[] = {
     [KIR_EXCHANGE_LOW] = {"exchange_low", "distance"},
     [KIR_EXCHANGE_HIGH] = {"exchange_high", "distance"},
     [KIR_PERMUTE] = {"permute", "pattern"},
+    [KIR_ORIGIN] = {"origin", NULL},
     [KIR_ADVANCE] = {"advance", "bytes"},
     [KIR_LOAD] = {"load", "read_only"},
     [KIR_GATHER] = {"gather", "read_only"},

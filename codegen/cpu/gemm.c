@@ -250,6 +250,7 @@ static void multiply_panel(const place *at)
         t.panels[0] = lower_address(l, product_packed_panel(s, at->share.batch, at->panel), t.skip,
                                     row_bytes);
         t.upcoming = upcoming_weights(at, t.panels[0]);
+        t.fetching_rows = expr_sub(p, at->share.rows.end, at->share.rows.first);
     }
     const expr *rows = expr_sub(p, at->rows.end, at->rows.first);
     tile_multiply_rows(t, b->heights, rows, is_sliced, finish_rows, at);

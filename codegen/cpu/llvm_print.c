@@ -330,6 +330,8 @@ static LLVMValueRef print_instruction(printer *p, kir_value position)
         return print_exchange(p, in);
     case KIR_PERMUTE:
         return print_permute(p, in);
+    case KIR_ORIGIN: /* Loop strength reduction cannot see through this, and it is then dropped. */
+        return apply(p, "llvm.strip.invariant.group", a, NULL, NULL);
     case KIR_ADVANCE:
         return element_address(p->builder, integer_type(p, 8), a,
                                LLVMBuildMul(p->builder, b, integer(p, 64, in->immediate), ""));

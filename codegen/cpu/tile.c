@@ -89,8 +89,9 @@ static void multiply_run(const register_tile *t, const prefetcher *ahead, const 
         runs[row] = kir_advance(k, start, skip, s->element_bytes);
     }
     kir_value length = lower_index(l, t->length), depth = kir_binary(k, IR_MUL, run, length);
+    /* If LLVM saw the outer loops in these, it would give the inner one a second counter. */
     for (int i = 0; i < t->panel_count; i++)
-        panels[i] = kir_advance(k, t->panels[i], depth, product_row_bytes(s));
+        panels[i] = kir_origin(k, kir_advance(k, t->panels[i], depth, product_row_bytes(s)));
 
     int64_t steps = steps_for_each_iteration(t);
     const expr *left_over = expr_mod(p, t->length, ir_size(l->g, steps));
@@ -184,9 +185,9 @@ const expr *tile_block_rows(const product *s, tile_heights heights, const expr *
 }
 
 /* Weights come from memory or L3, and the first tile to read a panel would wait for all of it.
- * So each of `tiles` fetches its share of the next, at a pace that lets two cover it. With
+ * So each tile fetches its share of the next, at a pace that lets two cover it, or a lone one. With
  * 128-bit vectors the loop is short of issue slots instead, so there it takes four. */
-static prefetcher start_prefetching(const register_tile *t, const expr *tiles)
+static prefetcher start_prefetching(const register_tile *t, int tile_rows)
 {
     if (!t->upcoming)
         return (prefetcher){0};
@@ -194,7 +195,9 @@ static prefetcher start_prefetching(const register_tile *t, const expr *tiles)
     expr_pool *p = l->g->exprs;
     int64_t bytes = steps_for_each_iteration(t) * product_row_bytes(t->s);
     int64_t vector_bytes = t->s->vector.lanes * (int64_t)dtype_size(t->s->vector.dtype);
-    int64_t count = ceil_div(bytes, (int64_t)CPU_CACHE_LINE * (vector_bytes > 16 ? 2 : 4));
+    const expr *tiles = expr_ceil_div(p, t->fetching_rows, ir_size(l->g, tile_rows));
+    int64_t pace = vector_bytes > 16 ? clamp_i64(tiles->high, 1, 2) : 4;
+    int64_t count = ceil_div(bytes, CPU_CACHE_LINE * pace);
     const expr *share =
         expr_ceil_div(p, ir_size(l->g, bytes / count), expr_max(p, tiles, ir_size(l->g, 1)));
     kir_value step = lower_index(l, expr_min(p, share, ir_size(l->g, CPU_CACHE_LINE)));
@@ -214,7 +217,8 @@ void tile_multiply_rows(register_tile t, tile_heights heights, const expr *rows,
         has_low ? expr_div(p, spare, ir_size(l->g, heights.tall - heights.low)) : ir_size(l->g, 0);
     kir_value tall_tiles = lower_index(l, expr_sub(p, tiles, low_tiles)),
               row_count = lower_index(l, rows);
-    prefetcher ahead = start_prefetching(&t, tiles);
+    t.fetching_rows = t.fetching_rows ? t.fetching_rows : rows;
+    prefetcher ahead = start_prefetching(&t, heights.tall);
 
     kir_value zero = kir_i64(k, 0), next_row = kir_variable(k, zero);
     kir_value tile = kir_for(k, zero, lower_index(l, tiles), 1), first = kir_get(k, next_row);

@@ -22,6 +22,7 @@ typedef struct register_tile {
     const expr *sum_pitch; /* if set, the elements from one row of sums to the next */
     kir_value resumes;  /* whether to go on from the sums that are there; KIR_NO_VALUE for never */
     kir_value upcoming; /* as much again of the right operand, to fetch meanwhile; optional */
+    const expr *fetching_rows; /* whose tiles set the pace of that; by default, its own */
 } register_tile;
 
 /* One row, and one panel that the caller has yet to set, of the whole product. */

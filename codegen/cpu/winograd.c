@@ -266,6 +266,7 @@ static void multiply_points(const winograd *w, const expr *first, const expr *en
     t.panels[0] = lower_address(l, lower_buffer(l, l->group->transformed_weights),
                                 expr_add(p, expr_scale(p, number, w->points), point), bytes);
     t.upcoming = lower_address(l, t.panels[0], ahead, bytes);
+    t.fetching_rows = expr_sub(p, w->share.rows.end, w->share.rows.first);
     const expr *count = expr_max(p, expr_sub(p, rows.end, rows.first), ir_size(l->g, 0));
     tile_multiply_rows(t, w->heights, count, true, NULL, NULL);
     kir_end(&l->k);
