@@ -82,7 +82,7 @@ static void make_key(scheduler *s, const fusion_group *group)
     for (size_t i = 0; i < group->reads.count; i++) {
         const ir_node *read = group->reads.items[i];
         add_type(key, read);
-        if (read != group->transformed_weights) /* which is newer than `numbers` */
+        if (read != group->transformed_weights || !read->constant) /* else newer than `numbers` */
             s->numbers[read->id] = number++;
     }
     for (size_t i = 0; i < group->members.count; i++) {

@@ -242,3 +242,13 @@ const ir_node *ir_conv_widening(ir_graph *g, const ir_node *x, const ir_node *we
 {
     return conv(g, x, weights, axes, groups, filters, true);
 }
+
+const ir_node *ir_conv_transformed(ir_graph *g, const ir_node *conv, const ir_node *transformed)
+{
+    if (!build_accepts(g, (const ir_node *[]){conv, transformed}, 2) || conv->op != IR_CONV)
+        return conv;
+    ir_node draft = *conv;
+    draft.input_count = 3;
+    draft.inputs = (const ir_node *[]){conv->inputs[0], conv->inputs[1], transformed};
+    return build_node(g, draft);
+}

@@ -425,6 +425,10 @@ const ir_node *ir_matmul_packed(ir_graph *g, const ir_node *a, const ir_node *pa
 const ir_node *ir_conv_packed(ir_graph *g, const ir_node *x, const ir_node *panels,
                               const ir_conv_axis *axes, int64_t groups, const expr *filters);
 
+/* Only for passes: the packed `conv`, with a third operand that its schedule reads in place of the
+ * weights. That does not change what it means. */
+const ir_node *ir_conv_transformed(ir_graph *g, const ir_node *conv, const ir_node *transformed);
+
 /* Products for a CPU's dot instructions, which only passes make: u8 by i8, and u8 or i16 by i16,
  * give i32, and bf16 by bf16 gives f32. The last argument is NULL unless the right operand is
  * packed. Then each column of a panel has 4 bytes of neighbours along the depth together, so that

@@ -147,7 +147,8 @@ const ir_node *ir_rebuild(ir_graph *g, const ir_node *like, const ir_node *const
         return ir_cumulate(g, x[0], like->along.combine, like->along.axis);
     case IR_MATMUL:
     case IR_CONV:
-        return rebuild_anchor(g, like, x);
+        return like->input_count == 3 ? ir_conv_transformed(g, rebuild_anchor(g, like, x), x[2])
+                                      : rebuild_anchor(g, like, x);
     default:
         if (ir_op_family(op) == IR_LEAF)
             return rebuild_leaf(g, like);

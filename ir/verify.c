@@ -108,8 +108,9 @@ static bool has_its_arity(const ir_node *node)
     case IR_PAD:
     case IR_GATHER:
     case IR_MATMUL:
-    case IR_CONV:
         return count == 2;
+    case IR_CONV:
+        return count == 2 || count == 3;
     default:
         if (node->op >= IR_SURROGATE && node->op <= IR_EQ)
             return count == 2;

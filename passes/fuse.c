@@ -245,6 +245,8 @@ static void request_factors(fuser *f, const ir_node *anchor, fusion_group *group
         store(f, right);
     request(f, left, d);
     request(f, right, d);
+    if (anchor->input_count == 3)
+        store(f, anchor->inputs[2]);
 }
 
 /* Sizes that differ only in name are nearly always equal, so a broadcast between them is taken to

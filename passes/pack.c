@@ -6,6 +6,7 @@
 #include "ir/position.h"
 #include "ir/rewrite.h"
 #include "passes/volumes.h"
+#include "passes/winograd.h"
 
 enum {
     MAX_DEPTHWISE_TAPS = 32, /* along the last axis, which that schedule unrolls */
@@ -226,9 +227,10 @@ static const ir_node *pack_tiled_conv(ir_graph *g, const layout_options *layout,
     int64_t width = layout_panel_width(layout, widens ? WEIR_I32 : x->dtype,
                                        ir_size(g, filters->value / groups));
     weights = split_groups(g, weights, groups);
-    if (!widens)
-        return ir_conv_packed(g, x, layout_panels(g, weights, 1, width), conv.axes, groups,
-                              filters);
+    if (!widens) {
+        x = ir_conv_packed(g, x, layout_panels(g, weights, 1, width), conv.axes, groups, filters);
+        return layout->is_for_gpu ? x : winograd_for_each_run(g, x, layout->vector_bytes);
+    }
     int64_t step = ir_dot_step(weights->dtype);
     return ir_conv_widening(g, pad_depth(g, x, x->rank - 1, groups, step),
                             layout_panels(g, interleave(g, weights), 1, width * step), conv.axes,

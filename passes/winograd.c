@@ -52,9 +52,9 @@ bool winograd_is_wide(const ir_node *x, int64_t channels, int64_t vector_bytes)
 
 static bool is_candidate(const ir_node *conv, int64_t vector_bytes)
 {
-    weir_dtype factors = conv->inputs[0]->dtype;
-    if (conv->op != IR_CONV || factors != (conv->product.widens ? WEIR_I16 : WEIR_F32) ||
-        conv->rank > 4 || !conv->product.panel)
+    if (conv->op != IR_CONV ||
+        conv->inputs[0]->dtype != (conv->product.widens ? WEIR_I16 : WEIR_F32) || conv->rank > 4 ||
+        !conv->product.panel)
         return false;
     int long_axes = 0;
     int64_t taps = 1, filters = conv->dims[conv->rank - 1]->value / conv->product.groups;
@@ -171,16 +171,9 @@ static void read_transformed_weights(arena *a, fusion_group *group)
     VEC_PUSH(a, &group->reads, group->transformed_weights);
 }
 
-void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes)
+static const ir_node *transform_weights(ir_graph *g, const ir_node *conv, int points)
 {
-    const ir_node *conv = group->anchor;
-    bool may = group->has_stored_weights && is_candidate(conv, vector_bytes);
-    int points = may ? choose_points(g, conv) : 0;
-    if (!points)
-        return;
-
     const ir_node *weights = conv->inputs[1];
-    weir_dtype dtype = weights->dtype;
     const ir_node *transform =
         filter_transform(g, winograd_axis_of(g, conv, 0, points),
                          winograd_axis_of(g, conv, 1, points), conv->product.widens);
@@ -188,8 +181,29 @@ void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_
     const expr *columns = expr_product(g->exprs, weights->dims + weights->rank - 2, 2);
     transform = ir_broadcast(g, transform, 3, (const expr *[]){panels, transform->dims[0], taps});
     weights = ir_reshape(g, weights, 3, (const expr *[]){panels, taps, columns});
-    group->winograd_points = points;
-    group->transformed_weights =
-        ir_cast(g, ir_matmul(g, transform, ir_cast(g, weights, WEIR_F32)), dtype);
+    return ir_cast(g, ir_matmul(g, transform, ir_cast(g, weights, WEIR_F32)), weights->dtype);
+}
+
+const ir_node *winograd_for_each_run(ir_graph *g, const ir_node *conv, int64_t vector_bytes)
+{
+    bool may =
+        is_candidate(conv, vector_bytes) && !conv->product.widens && !conv->inputs[1]->constant;
+    int points = may ? choose_points(g, conv) : 0;
+    return points ? ir_conv_transformed(g, conv, transform_weights(g, conv, points)) : conv;
+}
+
+void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes)
+{
+    const ir_node *conv = group->anchor;
+    if (conv && conv->input_count == 3) {
+        group->winograd_points = choose_points(g, conv);
+        group->transformed_weights = ir_storage(conv->inputs[2]);
+        return;
+    }
+    bool may = group->has_stored_weights && is_candidate(conv, vector_bytes);
+    group->winograd_points = may ? choose_points(g, conv) : 0;
+    if (!group->winograd_points)
+        return;
+    group->transformed_weights = transform_weights(g, conv, group->winograd_points);
     read_transformed_weights(a, group);
 }

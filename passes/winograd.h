@@ -43,6 +43,10 @@ bool winograd_is_wide(const ir_node *x, int64_t channels, int64_t vector_bytes);
  * not change. */
 void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes);
 
+/* If `conv` is packed, has weights that each run gives, and would gain: the same with those
+ * transformed too, for choose_winograd to find. Otherwise `conv`. */
+const ir_node *winograd_for_each_run(ir_graph *g, const ir_node *conv, int64_t vector_bytes);
+
 /* Of one group. A pair of i16 counts as one. */
 static inline int64_t winograd_channels(const ir_node *conv)
 {

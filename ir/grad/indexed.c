@@ -43,15 +43,21 @@ static const ir_node *of_reduce(ir_graph *g, const ir_node *y, const ir_node *dy
     uint32_t axes = y->reduce.axes;
     if (y->reduce.combine == IR_ADD)
         return nn_broadcast_reduced(g, dy, axes, x);
-    if (y->reduce.combine == IR_MUL) {
-        const ir_node *product = ir_reduce(g, one_where(g, is_zero(g, x), x), IR_MUL, axes);
-        const ir_node *zeros = ir_reduce(g, count_of(g, is_zero(g, x)), IR_ADD, axes);
-        return fellows(g, x, nn_broadcast_reduced(g, grad_mul(g, dy, product), axes, x),
-                       nn_broadcast_reduced(g, zeros, axes, x));
-    }
+    const ir_node *product = ir_reduce(g, one_where(g, is_zero(g, x), x), IR_MUL, axes);
+    const ir_node *zeros = ir_reduce(g, count_of(g, is_zero(g, x)), IR_ADD, axes);
+    return fellows(g, x, nn_broadcast_reduced(g, grad_mul(g, dy, product), axes, x),
+                   nn_broadcast_reduced(g, zeros, axes, x));
+}
+
+static void extreme_gradient(sweep *s, const ir_node *y, const ir_node *dy)
+{
+    ir_graph *g = s->g;
+    const ir_node *x = y->inputs[0];
+    uint32_t axes = y->reduce.axes;
     const ir_node *wins = ir_binary(g, IR_EQ, x, nn_broadcast_reduced(g, y, axes, x));
     const ir_node *share = shared_among(g, dy, ir_reduce(g, count_of(g, wins), IR_ADD, axes));
-    return grad_where(g, wins, nn_broadcast_reduced(g, share, axes, x));
+    if (!grad_pool(s, y, share))
+        grad_add(s, x, grad_where(g, wins, nn_broadcast_reduced(g, share, axes, x)));
 }
 
 static const ir_node *sum_onward(ir_graph *g, const ir_node *x, int axis)
@@ -129,6 +135,9 @@ void grad_indexed(sweep *s, const ir_node *node, const ir_node *dy)
     const ir_node *x = node->inputs[0];
     if (node->op == IR_SCATTER)
         scatter_gradient(s, node, dy);
+    else if (node->op == IR_REDUCE &&
+             (node->reduce.combine == IR_MIN || node->reduce.combine == IR_MAX))
+        extreme_gradient(s, node, dy);
     else if (node->op == IR_GATHER)
         grad_add(s, x,
                  ir_scatter(g, ir_full_like(g, x, 0), node->inputs[1], dy, node->axis, IR_ADD));

@@ -1,6 +1,8 @@
 /* The gradients of matrix products and convolutions, which are such products themselves. */
 #include "ir/grad/sweep.h"
 
+enum { VECTOR_LANES = 16 }; /* of the widest target */
+
 static const ir_node *swap_last_axes(ir_graph *g, const ir_node *x)
 {
     return nn_move_axis(g, x, x->rank - 1, x->rank - 2);
@@ -61,59 +63,107 @@ static const ir_node *of_conv_input(ir_graph *g, const ir_node *conv, const ir_n
 
 /* ---- The weights: a product over every output pixel --------------------------------------- */
 
-/* What each tap sees, as [pixels, taps, channels]. It is all views, which a kernel reads in place.
+/* The input with its zeros, cut to what the taps reach, and `extra` more along the last spatial
+ * axis.
  */
-static const ir_node *patches_of(ir_graph *g, const ir_node *conv)
+static const ir_node *padded_input(ir_graph *g, const ir_node *conv, int64_t extra)
 {
     expr_pool *p = g->exprs;
-    const ir_node *x = conv->inputs[0], *zero = ir_scalar(g, x->dtype, 0);
-    const expr *none = ir_size(g, 0), *low[WEIR_MAX_RANK], *high[WEIR_MAX_RANK];
-    int spatial = x->rank - 2;
-    low[0] = high[0] = low[spatial + 1] = high[spatial + 1] = none;
-    for (int i = 0; i < spatial && !ir_failed(g); i++) {
-        const ir_conv_axis *slide = &conv->product.axes[i];
-        const expr *span = expr_max(p, span_of(g, x->dims[i + 1], slide->input_dilation), none);
-        x = grad_spread(g, x, i + 1, none, slide->input_dilation, span);
-        low[i + 1] = expr_max(p, slide->low, none);
-        high[i + 1] = expr_max(p, slide->high, none);
+    const ir_node *x = conv->inputs[0], *given = x;
+    const expr *none = ir_size(g, 0), *low[WEIR_MAX_RANK], *high[WEIR_MAX_RANK],
+               *sizes[WEIR_MAX_RANK];
+    int last = x->rank - 1;
+    low[0] = high[0] = low[last] = high[last] = none;
+    for (int axis = 1; axis < last && !ir_failed(g); axis++) {
+        const ir_conv_axis *slide = &conv->product.axes[axis - 1];
+        const expr *span = expr_max(p, span_of(g, x->dims[axis], slide->input_dilation), none);
+        const expr *more = ir_size(g, axis == last - 1 ? extra : 0);
+        x = grad_spread(g, x, axis, none, slide->input_dilation, span);
+        low[axis] = expr_max(p, slide->low, none);
+        high[axis] = expr_add(p, expr_max(p, slide->high, none), more);
+        sizes[axis] = expr_add(p, span_of(g, conv->dims[axis], slide->stride),
+                               expr_add(p, reach_of(g, slide), more));
     }
-    x = ir_failed(g) ? x : ir_pad(g, x, zero, low, high);
-    for (int i = 0; i < spatial && !ir_failed(g); i++) {
+    x = ir_failed(g) ? x : ir_pad(g, x, ir_scalar(g, x->dtype, 0), low, high);
+    /* Every tap reads it, and would otherwise test for the padding each time. */
+    x = x == given ? x : ir_copy(g, x);
+    for (int axis = 1; axis < last && !ir_failed(g); axis++) {
+        const ir_conv_axis *slide = &conv->product.axes[axis - 1];
+        if (slide->low->low < 0 || slide->high->low < 0 || extra)
+            x = nn_slice_axis(g, x, axis, expr_sub(p, low[axis], slide->low), sizes[axis], 1);
+    }
+    return x;
+}
+
+/* Windows along the first `count` spatial axes, with all their taps on one new last axis. */
+static const ir_node *slide_over(ir_graph *g, const ir_node *conv, const ir_node *x, int count)
+{
+    x = nn_unsqueeze(g, x, count ? 0 : 1u << x->rank);
+    for (int i = 0; i < count; i++) {
         const ir_conv_axis *slide = &conv->product.axes[i];
-        if (slide->low->low < 0 || slide->high->low < 0) /* which crops */
-            x = nn_slice_axis(
-                g, x, i + 1, expr_sub(p, low[i + 1], slide->low),
-                expr_add(p, span_of(g, conv->dims[i + 1], slide->stride), reach_of(g, slide)), 1);
         x = ir_window(g, x, i + 1, slide->taps, slide->stride, slide->dilation);
         if (i > 0)
             x = nn_merge_axes(g, x, x->rank - 2, 2);
     }
+    return x;
+}
+
+/* The pixels are the depth: [groups, filters, pixels] by [groups, pixels, columns]. */
+static const ir_node *sum_over_pixels(ir_graph *g, const ir_node *dy, const ir_node *patches)
+{
+    if (ir_failed(g))
+        return dy;
+    const expr *groups = patches->dims[0],
+               *filters = expr_div(g->exprs, dy->dims[dy->rank - 1], groups);
+    dy = nn_move_axis(g, ir_reshape(g, dy, 3, (const expr *[]){patches->dims[1], groups, filters}),
+                      0, 2);
+    return nn_move_axis(g, ir_matmul(g, dy, patches), 2, 0);
+}
+
+/* With too few channels for a vector, a line of taps is read as one run. That is rounded up to
+ * whole vectors with what follows it, and those columns are dropped. */
+static const ir_node *of_thin_conv_weights(ir_graph *g, const ir_node *conv, const ir_node *dy)
+{
+    expr_pool *p = g->exprs;
+    int spatial = conv->rank - 2;
+    const ir_conv_axis *last = &conv->product.axes[spatial - 1];
+    int64_t channels = conv->inputs[1]->dims[spatial]->value, run = last->taps * channels;
+    int64_t whole = ceil_div(run, VECTOR_LANES) * VECTOR_LANES;
+    const ir_node *x = padded_input(g, conv, ceil_div(whole - run, channels));
+    x = slide_over(g, conv, nn_merge_axes(g, x, spatial, 2), spatial - 1);
+    x = ir_window(g, x, spatial, whole, last->stride * channels, 1);
     if (ir_failed(g))
         return x;
-    const expr *dims[] = {expr_product(p, conv->dims, spatial + 1), x->dims[spatial + 2],
-                          x->dims[spatial + 1]};
-    return ir_reshape(g, swap_last_axes(g, x), 3, dims);
+    const expr *lines = x->dims[spatial + 1], *filters = conv->dims[spatial + 1];
+    const expr *dims[] = {ir_size(g, 1), expr_product(p, conv->dims, spatial + 1),
+                          expr_scale(p, lines, whole)};
+    x = sum_over_pixels(g, dy, ir_reshape(g, x, 3, dims));
+    x = ir_reshape(g, x, 3, (const expr *[]){lines, ir_size(g, whole), filters});
+    return nn_slice_axis(g, x, 1, ir_size(g, 0), ir_size(g, run), 1);
 }
 
 static const ir_node *of_conv_weights(ir_graph *g, const ir_node *conv, const ir_node *dy)
 {
-    const ir_node *patches = patches_of(g, conv), *weights = conv->inputs[1];
-    if (ir_failed(g))
-        return patches;
-    const expr *pixels = patches->dims[0], *taps = patches->dims[1];
-    const expr *groups = ir_size(g, conv->product.groups),
-               *channels = weights->dims[conv->rank - 2];
-    const expr *filters = expr_div(g->exprs, weights->dims[conv->rank - 1], groups);
-    if (expr_is(channels, 1) && expr_is(filters, 1)) {
-        dy = ir_reshape(g, dy, 3, (const expr *[]){pixels, ir_size(g, 1), groups});
-        return ir_reduce(g, nn_binary(g, IR_MUL, patches, dy), IR_ADD, 1);
-    }
+    int spatial = conv->rank - 2;
+    const ir_node *weights = conv->inputs[1];
+    const ir_conv_axis *last = &conv->product.axes[spatial - 1];
+    const expr *groups = ir_size(g, conv->product.groups), *channels = weights->dims[spatial];
+    if (expr_is(groups, 1) && channels->value % VECTOR_LANES && last->taps > 1 &&
+        last->dilation == 1)
+        return of_thin_conv_weights(g, conv, dy);
 
-    /* [groups, filters, pixels] by [groups, pixels, taps * channels] */
-    dy = nn_move_axis(g, ir_reshape(g, dy, 3, (const expr *[]){pixels, groups, filters}), 0, 2);
-    patches = ir_reshape(g, patches, 4, (const expr *[]){pixels, taps, groups, channels});
-    patches = nn_merge_axes(g, nn_move_axis(g, patches, 2, 0), 2, 2);
-    return nn_move_axis(g, ir_matmul(g, dy, patches), 2, 0);
+    const ir_node *x = swap_last_axes(g, slide_over(g, conv, padded_input(g, conv, 0), spatial));
+    if (ir_failed(g))
+        return x;
+    const expr *pixels = expr_product(g->exprs, conv->dims, spatial + 1),
+               *taps = x->dims[spatial + 1];
+    if (expr_is(channels, 1) && weights->dims[spatial + 1] == groups) {
+        dy = ir_reshape(g, dy, 3, (const expr *[]){pixels, ir_size(g, 1), groups});
+        x = ir_reshape(g, x, 3, (const expr *[]){pixels, taps, groups});
+        return ir_reduce(g, nn_binary(g, IR_MUL, x, dy), IR_ADD, 1);
+    }
+    x = ir_reshape(g, x, 4, (const expr *[]){pixels, taps, groups, channels});
+    return sum_over_pixels(g, dy, nn_merge_axes(g, nn_move_axis(g, x, 2, 0), 2, 2));
 }
 
 void grad_product(sweep *s, const ir_node *node, const ir_node *dy)

@@ -43,6 +43,9 @@ void grad_elementwise(sweep *s, const ir_node *node, gradient dy);
 void grad_movement(sweep *s, const ir_node *node, const ir_node *dy);
 void grad_indexed(sweep *s, const ir_node *node, const ir_node *dy);
 void grad_product(sweep *s, const ir_node *node, const ir_node *dy);
+/* For a min or max over windows, gives the gradient straight to what they slide over. False if
+ * `reduce` is no such pool. */
+bool grad_pool(sweep *s, const ir_node *reduce, const ir_node *share);
 void grad_call(sweep *s, const ir_node *call);
 void grad_branch(sweep *s, const ir_node *branch);
 void grad_loop(sweep *s, const ir_node *loop);
