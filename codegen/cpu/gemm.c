@@ -13,6 +13,7 @@ enum {
     FEWEST_TILES = 5,            /* in a block: below this, streaming the panels is the limit */
     MOST_TILES = 32,
     BUNDLE_BYTES = 512, /* across the panels that are packed, or whose sums wait, together */
+    SWEEP_BUNDLES = 4,  /* that share a slice of the rows, when a run gives both operands */
 };
 
 /* ---- One row: as fast as the weights can be read ------------------------------------------ */
@@ -98,7 +99,9 @@ typedef struct {
     tile_heights heights;
     const expr *block_rows;
     const expr *slice_depth, *slices;
-    int64_t bundle; /* how many panels go together; 0 if each goes alone */
+    int64_t bundle;    /* how many panels are packed together; 0 if each goes alone */
+    int64_t sweep;     /* how many have their sums wait together: whole bundles */
+    row_copies copies; /* if its scratch is set */
     kir_value table, sums, packing;
 } blocking;
 
@@ -106,7 +109,8 @@ typedef struct {
 typedef struct {
     const blocking *b;
     block_share share;
-    product_part part;
+    index_range sweep;
+    product_part part; /* the bundle */
     const expr *slice, *panel;
     index_range rows; /* of the block, in that panel */
 } place;
@@ -128,20 +132,21 @@ static void choose_slices(blocking *b)
     const ir_graph *g = s->c->l.g;
     expr_pool *p = g->exprs;
     int64_t fills_cache = s->c->target->l2_bytes / product_row_bytes(s);
-    bool is_packed = product_is_packed(s);
+    bool is_packed = product_is_packed(s), is_plain = !s->anchor->product.panel;
 
     /* A convolution's taps already revisit its rows, and waiting sums cost more than they save
      * until a packed panel takes a good part of L2. */
     b->slice_depth = s->run_length;
     b->slices = ir_size(g, 1);
-    int64_t deepest = fills_cache / (is_packed ? 16 : 32);
-    if (s->runs == 1 && s->run_length->high > (is_packed ? fills_cache / 4 : deepest)) {
+    int64_t deepest = fills_cache / (is_packed ? 16 : is_plain ? 64 : 32);
+    if (s->runs == 1 && s->run_length->high > fills_cache / (is_packed ? 4 : 32)) {
         b->slices = expr_max(p, expr_ceil_div(p, s->run_length, ir_size(g, deepest)), b->slices);
         b->slice_depth =
             expr_scale(p, expr_ceil_div(p, s->run_length, expr_scale(p, b->slices, 16)), 16);
     }
     if (!is_packed || !expr_is(b->slices, 1))
         b->bundle = clamp_i64(BUNDLE_BYTES / product_row_bytes(s), 1, s->panels->high);
+    b->sweep = is_plain ? min_i64(SWEEP_BUNDLES * b->bundle, s->panels->high) : b->bundle;
 }
 
 static blocking choose_blocking(const product *s)
@@ -156,18 +161,26 @@ static blocking choose_blocking(const product *s)
     bool is_packed = product_is_packed(s);
     int64_t room = s->c->target->l2_bytes / (is_packed ? 4 : 2) / b.heights.tall;
     const expr *fitting = expr_div(p, ir_size(g, room), bytes_for_each_row(s, b.slice_depth));
-    const expr *most =
-        expr_min(p, expr_max(p, fitting, ir_size(g, FEWEST_TILES)), ir_size(g, MOST_TILES));
+    const expr *most = expr_min(p, expr_max(p, fitting, ir_size(g, FEWEST_TILES)),
+                                ir_size(g, s->anchor->product.panel ? MOST_TILES : 2 * MOST_TILES));
     b.block_rows = tile_block_rows(s, b.heights, s->m, most);
 
     const expr *waiting =
-        expr_is(b.slices, 1) ? ir_size(g, b.heights.tall) : expr_scale(p, b.block_rows, b.bundle);
+        expr_is(b.slices, 1) ? ir_size(g, b.heights.tall) : expr_scale(p, b.block_rows, b.sweep);
     b.table = lower_scratch(l, expr_scale(p, b.block_rows, s->runs * KIR_POINTER_BYTES));
     b.sums = lower_scratch(l, expr_scale(p, waiting, product_row_bytes(s)));
     if (!is_packed)
         b.packing = lower_scratch(l, expr_scale(p, product_packing_rows(s, b.slice_depth),
                                                 b.bundle * product_row_bytes(s)));
+    product_plan_copies(s, b.block_rows, b.slice_depth, &b.copies);
     return b;
+}
+
+static const expr *first_row_of(const place *at)
+{
+    lowering *l = &at->b->s->c->l;
+    return lower_named(l, expr_add(l->g->exprs, at->share.first_row, at->share.rows.first),
+                       at->b->s->m);
 }
 
 /* Fills the table of addresses. Rows past the end repeat the last, and are never stored. */
@@ -179,10 +192,12 @@ static void locate_rows(const place *at)
     index_range rows = at->share.rows;
     const expr *count = expr_sub(p, rows.end, rows.first),
                *tall = ir_size(l->g, at->b->heights.tall);
-    const expr *first = lower_named(l, expr_add(p, at->share.first_row, rows.first), s->m);
-    product_locate_rows(s, at->share.batch, first, count,
-                        expr_mul(p, expr_ceil_div(p, count, tall), tall),
-                        lower_address(l, at->b->table, rows.first, s->runs * KIR_POINTER_BYTES));
+    const expr *padded = expr_mul(p, expr_ceil_div(p, count, tall), tall);
+    kir_value table = lower_address(l, at->b->table, rows.first, s->runs * KIR_POINTER_BYTES);
+    if (at->b->copies.scratch)
+        product_locate_copies(&at->b->copies, count, padded, table);
+    else
+        product_locate_rows(s, at->share.batch, first_row_of(at), count, padded, table);
 }
 
 static void finish_rows(const void *context, kir_value first, kir_value count, kir_value sums)
@@ -233,14 +248,16 @@ static void multiply_panel(const place *at)
     int64_t row_bytes = product_row_bytes(s);
     const expr *in_bundle = expr_sub(p, at->panel, at->part.first_panel);
 
-    register_tile t = tile_of(s);
+    register_tile t = tile_of(b->copies.scratch ? &b->copies.product : s);
     t.entries = lower_address(l, b->table, at->rows.first, s->runs * KIR_POINTER_BYTES);
-    t.skip = at->part.first_depth;
+    if (!b->copies.scratch)
+        t.skip = at->part.first_depth;
     t.length = at->part.depth;
     t.sums = b->sums;
     bool is_sliced = !expr_is(b->slices, 1);
     if (is_sliced) {
-        t.sums = lower_address(l, b->sums, expr_mul(p, in_bundle, b->block_rows), row_bytes);
+        const expr *in_sweep = expr_sub(p, at->panel, at->sweep.first);
+        t.sums = lower_address(l, b->sums, expr_mul(p, in_sweep, b->block_rows), row_bytes);
         t.resumes = kir_not(&l->k, kir_with(&l->k, IR_EQ, lower_index(l, at->slice), 0));
     }
     if (b->packing) {
@@ -256,23 +273,45 @@ static void multiply_panel(const place *at)
     tile_multiply_rows(t, b->heights, rows, is_sliced, finish_rows, at);
 }
 
-static void multiply_slice(cpu_kernel *c, const expr *slice, void *context)
+/* Opens a loop over `panels`, `count` at a time, or all at once if that is 0. */
+static index_range for_some(const product *s, index_range panels, int64_t count)
 {
-    place at = *(const place *)context;
+    lowering *l = &s->c->l;
+    if (!count)
+        return panels;
+    kir_value start = lower_index(l, panels.first);
+    const expr *first =
+        lower_symbol(l, kir_for(&l->k, start, lower_index(l, panels.end), count), s->panels);
+    return (index_range){first,
+                         expr_min(l->g->exprs, expr_offset(l->g->exprs, first, count), panels.end)};
+}
+
+static void multiply_slice(place at, const expr *slice)
+{
     const blocking *b = at.b;
+    cpu_kernel *c = b->s->c;
     expr_pool *p = c->l.g->exprs;
     at.slice = slice;
     at.part.first_depth = expr_mul(p, slice, b->slice_depth);
     at.part.depth = expr_min(p, b->slice_depth, expr_sub(p, b->s->run_length, at.part.first_depth));
     if (!expr_is(b->slices, 1))
         at.part.depth = expr_max(p, at.part.depth, ir_size(c->l.g, 0));
+    if (b->copies.scratch)
+        product_copy_rows(&b->copies, at.share.batch, first_row_of(&at),
+                          expr_sub(p, at.share.rows.end, at.share.rows.first), &at.part);
+
+    index_range bundle = for_some(b->s, at.sweep, b->sweep > b->bundle ? b->bundle : 0);
+    at.part.first_panel = bundle.first;
+    at.part.end_panel = bundle.end;
     if (b->packing)
         (b->s->anchor->product.codes.bits ? codes_unpack : product_pack)(b->s, at.share.batch,
                                                                          &at.part, b->packing);
-    at.panel = cpu_for_range(c, at.part.first_panel, at.part.end_panel, b->s->panels);
+    at.panel = cpu_for_range(c, bundle.first, bundle.end, b->s->panels);
     at.rows = strips_rows_of(&at.share, at.panel);
     multiply_panel(&at);
     kir_end(&c->l.k);
+    if (b->sweep > b->bundle)
+        kir_end(&c->l.k);
 }
 
 static const expr *schedule_blocks(const product *s)
@@ -280,27 +319,19 @@ static const expr *schedule_blocks(const product *s)
     cpu_kernel *c = s->c;
     lowering *l = &c->l;
     kir_builder *k = &l->k;
-    expr_pool *p = l->g->exprs;
     blocking b = choose_blocking(s);
     strip_grid grid = {c, b.heights.tall, s->m, b.block_rows, s->panels, .batches = s->batches};
     place at = {.b = &b, .share = strips_begin(&grid)};
     locate_rows(&at);
 
-    const expr *first = at.share.panels.first, *end = at.share.panels.end;
-    at.part = (product_part){.first_panel = first, .end_panel = end};
-    if (b.bundle) {
-        kir_value start = lower_index(l, first);
-        at.part.first_panel =
-            lower_symbol(l, kir_for(k, start, lower_index(l, end), b.bundle), s->panels);
-        at.part.end_panel = expr_min(p, expr_offset(p, at.part.first_panel, b.bundle), end);
-    }
+    at.sweep = for_some(s, at.share.panels, b.sweep);
     if (expr_is(b.slices, 1)) {
-        multiply_slice(c, ir_size(l->g, 0), &at);
+        multiply_slice(at, ir_size(l->g, 0));
     } else {
-        multiply_slice(c, cpu_for_range(c, ir_size(l->g, 0), b.slices, b.slices), &at);
+        multiply_slice(at, cpu_for_range(c, ir_size(l->g, 0), b.slices, b.slices));
         kir_end(k);
     }
-    if (b.bundle)
+    if (b.sweep)
         kir_end(k);
     strips_end(&at.share);
     return l->task.tile_count;

@@ -76,6 +76,24 @@ typedef struct product_part {
 void product_pack(const product *s, const expr *batch, const product_part *part, kir_value scratch);
 const expr *product_packing_rows(const product *s, const expr *depth);
 
+/* A copy of a slice of some rows of a matmul's left operand. */
+typedef struct row_copies {
+    product product;   /* whose runs are the copies */
+    const expr *pitch; /* the elements of room for each row */
+    kir_value scratch;
+} row_copies;
+
+/* Sets aside room for `rows` rows of `depth`. False if this operand is better read in place. */
+bool product_plan_copies(const product *s, const expr *rows, const expr *depth,
+                         row_copies *out_copies);
+
+/* Writes the addresses that `count` copies will have, and repeats the last up to `padded_count`. */
+void product_locate_copies(const row_copies *copies, const expr *count, const expr *padded_count,
+                           kir_value table);
+
+void product_copy_rows(const row_copies *copies, const expr *batch, const expr *first,
+                       const expr *count, const product_part *part);
+
 /* Runs the epilogue on the sums of one row of one panel, and stores the results. */
 void product_finish_row(const product *s, const expr *batch, const expr *row, const expr *panel,
                         kir_value sums);
