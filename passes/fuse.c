@@ -16,6 +16,7 @@ enum {
     MAX_REORDERINGS = 10, /* bounds its index arithmetic */
     MAX_EPILOGUE = 48,
     MAX_FUSED_PIECES = 4,
+    MAX_REPEATS = 2,
 };
 
 typedef enum {
@@ -32,6 +33,7 @@ typedef struct {
     const ir_node *via;
     int piece; /* if `via` is a concat, each of its operands has an order of its own */
     int depth, reorderings;
+    int repeats;    /* the nodes on the way that are computed more than once */
     bool addressed; /* a schedule walks its memory, so it is a buffer or a view of one */
 } demand;
 
@@ -203,6 +205,7 @@ static void request(fuser *f, const ir_node *node, demand wanted)
         known->order = REPEATEDLY;
     known->addressed |= wanted.addressed;
     known->depth = (int)max_i64(known->depth, wanted.depth);
+    known->repeats = (int)max_i64(known->repeats, wanted.repeats);
     known->reorderings = (int)max_i64(known->reorderings, wanted.reorderings);
 }
 
@@ -306,6 +309,7 @@ static void absorb(fuser *f, const ir_node *node)
 {
     demand d = state_of(f, node)->demand;
     d.depth++;
+    d.repeats += d.order == REPEATEDLY && ir_op_family(node->op) == IR_ELEMENTWISE;
     if (ir_op_family(node->op) == IR_ANCHOR) {
         request_factors(f, node, d.group);
         return;
@@ -333,6 +337,27 @@ static bool moves_last_axis(const ir_node *node)
            !expr_is(node->dims[last], 1) && !expr_is(node->inputs[0]->dims[last], 1);
 }
 
+/* Whether computing it again in each reader takes no more memory traffic than reading it: it is one
+ * instruction on broadcasts and one tensor, which others read too. A norm's centred input is such.
+ */
+static bool is_cheap_to_repeat(const fuser *f, const ir_node *node)
+{
+    const ir_node *tensor = NULL;
+    if (node->op != IR_ADD && node->op != IR_SUB && node->op != IR_MUL)
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const ir_node *x = node->inputs[i];
+        if (is_immediate(x) || (x->op == IR_BROADCAST && surely_repeats(x)))
+            continue;
+        if (tensor)
+            return false;
+        tensor = x;
+    }
+    return tensor && !tensor->constant && !has_one_use(f->uses, tensor) &&
+           (!ir_is_view(tensor) || tensor->op == IR_RESHAPE) &&
+           state_of(f, node)->demand.repeats < MAX_REPEATS;
+}
+
 static fusion_refusal unless(bool is_allowed, fusion_refusal refusal)
 {
     return is_allowed ? REFUSAL_NONE : refusal;
@@ -354,7 +379,7 @@ static fusion_refusal refusal_to_absorb(const fuser *f, const ir_node *node)
     if (ir_is_view(node) || node->op == IR_PAD)
         return unless(d->group->kind != GROUP_ROW || d->order != IN_ORDER || !moves_last_axis(node),
                       REFUSAL_LAST_AXIS);
-    if (d->order == REPEATEDLY)
+    if (d->order == REPEATEDLY && !is_cheap_to_repeat(f, node))
         return REFUSAL_REPEATED;
     if (d->group->region != node->region)
         return REFUSAL_REGION;

@@ -166,6 +166,23 @@ static const ir_node *of_conv_weights(ir_graph *g, const ir_node *conv, const ir
     return sum_over_pixels(g, dy, nn_merge_axes(g, nn_move_axis(g, x, 2, 0), 2, 2));
 }
 
+/* Whether `x` is, but for a scale, a transpose that moves the last axis. */
+static bool lies_transposed(const ir_node *x)
+{
+    if ((x->op == IR_MUL || x->op == IR_DIV) && x->inputs[1]->op == IR_BROADCAST)
+        x = x->inputs[0];
+    return x->op == IR_TRANSPOSE && x->perm[x->rank - 1] != x->rank - 1;
+}
+
+/* a by b, as the gradient of `x`: computed the way round that `x` lies in memory. */
+static const ir_node *product_for(ir_graph *g, const ir_node *x, const ir_node *a, const ir_node *b)
+{
+    if (!lies_transposed(x))
+        return ir_matmul(g, a, b);
+    const ir_node *left = swap_last_axes(g, b);
+    return swap_last_axes(g, ir_matmul(g, left, swap_last_axes(g, a)));
+}
+
 void grad_product(sweep *s, const ir_node *node, const ir_node *dy)
 {
     ir_graph *g = s->g;
@@ -178,8 +195,10 @@ void grad_product(sweep *s, const ir_node *node, const ir_node *dy)
     }
     if (grad_wants(s, a))
         grad_add(s, a,
-                 is_conv ? of_conv_input(g, node, dy) : ir_matmul(g, dy, swap_last_axes(g, b)));
+                 is_conv ? of_conv_input(g, node, dy)
+                         : product_for(g, a, dy, swap_last_axes(g, b)));
     if (grad_wants(s, b))
         grad_add(s, b,
-                 is_conv ? of_conv_weights(g, node, dy) : ir_matmul(g, swap_last_axes(g, a), dy));
+                 is_conv ? of_conv_weights(g, node, dy)
+                         : product_for(g, b, swap_last_axes(g, a), dy));
 }

@@ -50,6 +50,7 @@ const gradient_case gradient_cases[] = {
     {"running sums and products", X "output z = mul(cumulate(x, add, 0), cumulate(x, mul, 1))", "n=3"},
     {"running extremes", X "output z = mul(cumulate(x, max, 0), cumulate(x, min, 0))", "n=5"},
     {"a matrix product", "input a: f64[2, m, k], b: f64[2, k, 2] output z = tanh(matmul(a, b))", "m=3 k=4"},
+    {"a product of transposes", "input a: f64[k, m], b: f64[2, k] output z = tanh(matmul(transpose(a, [1, 0]), mul(transpose(b, [1, 0]), 2)))", "m=3 k=4"},
     {"a convolution", "input x: f64[n, h, 4, 2], w: f64[3, 2, 2, 3] output z = tanh(conv(x, w, low = [1, 0], high = [1, 1]))", "n=2 h=3"},
     {"a strided convolution that leaves a rest", "input x: f64[1, h, v, 2], w: f64[3, 1, 2, 2] output z = tanh(conv(x, w, stride = [2, 3], low = [1, 0]))", "h=5 v=5"},
     {"a dilated convolution in groups", "input x: f64[n, v, 4], w: f64[2, 2, 6] output z = tanh(conv(x, w, dilation = [3], groups = 2, high = [4]))", "n=2 v=4"},
