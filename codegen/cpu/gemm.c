@@ -4,6 +4,7 @@
  * block's rows pass. When k is too deep for that, it is cut into slices, and the sums of a few
  * panels wait in scratch between slices. */
 #include "codegen/cpu/codes.h"
+#include "codegen/cpu/fetcher.h"
 #include "codegen/cpu/strips.h"
 #include "codegen/cpu/tile.h"
 
@@ -113,6 +114,7 @@ typedef struct {
     product_part part; /* the bundle */
     const expr *slice, *panel;
     index_range rows; /* of the block, in that panel */
+    fetcher left, right;
 } place;
 
 /* The bytes that one more row adds to a block. A convolution's rows overlap. */
@@ -209,6 +211,8 @@ static void finish_rows(const void *context, kir_value first, kir_value count, k
     const expr *slices_left =
         expr_offset(l->g->exprs, expr_sub(l->g->exprs, at->b->slices, at->slice), -1);
     kir_value zero = kir_i64(k, 0);
+    fetcher_step(&at->left);
+    fetcher_step(&at->right);
     if (!expr_is(slices_left, 0))
         count = kir_select(k, kir_with(k, IR_EQ, lower_index(l, slices_left), 0), count, zero);
 
@@ -273,6 +277,27 @@ static void multiply_panel(const place *at)
     tile_multiply_rows(t, b->heights, rows, is_sliced, finish_rows, at);
 }
 
+/* In a batch of small products, as in attention, each fetches the operands of the next. */
+static void start_fetching(place *at)
+{
+    const product *s = at->b->s;
+    const ir_graph *g = s->c->l.g;
+    expr_pool *p = g->exprs;
+    if (s->anchor->product.panel || s->batches->high <= 1)
+        return;
+    const expr *elements = expr_mul(p, s->run_length, expr_add(p, s->m, s->n));
+    const expr *spare =
+        expr_sub(p, ir_size(g, s->c->target->l2_bytes / 2 / s->element_bytes), elements);
+    if (spare->high < 0)
+        return;
+    const expr *steps = expr_mul(p, expr_ceil_div(p, s->m, ir_size(g, at->b->heights.tall)),
+                                 expr_mul(p, s->panels, at->b->slices));
+    steps = expr_if_negative(p, spare, ir_size(g, 0), steps);
+    const expr *next = expr_offset(p, at->share.batch, 1);
+    at->left = fetcher_start(s, s->anchor->inputs[0], next, steps);
+    at->right = fetcher_start(s, s->anchor->inputs[1], next, steps);
+}
+
 /* Opens a loop over `panels`, `count` at a time, or all at once if that is 0. */
 static index_range for_some(const product *s, index_range panels, int64_t count)
 {
@@ -323,6 +348,7 @@ static const expr *schedule_blocks(const product *s)
     strip_grid grid = {c, b.heights.tall, s->m, b.block_rows, s->panels, .batches = s->batches};
     place at = {.b = &b, .share = strips_begin(&grid)};
     locate_rows(&at);
+    start_fetching(&at);
 
     at.sweep = for_some(s, at.share.panels, b.sweep);
     if (expr_is(b.slices, 1)) {

@@ -33,6 +33,24 @@ TEST(long_and_dilated_filters_are_close)
     CHECK_ON_CPU(cases, "f32", 1e-5);
 }
 
+TEST(weights_that_a_run_gives_are_transformed_then)
+{
+    static const kernel_case cases[] = {
+        {"large patches",
+         POISONED("n, h, v, 32") " input w: $T[3, 3, 32, 19] output y = conv(p, w, low = [1, 1], "
+                                 "high = [1, 1])",
+         "n=2 h=11 v=13", "matmul winograd"},
+        {"small patches, in groups",
+         "input x: $T[1, 6, 7, 64], w: $T[3, 3, 32, 32] output y = conv(x, w, groups = 2, low = "
+         "[1, 1], high = [1, 1])",
+         "", "matmul winograd"},
+        {"weights that are not finite",
+         POISONED("3, 3, 32, 16") " input u: $T[1, 12, 12, 32] output y = conv(u, p, low = [1, 1])",
+         "", "matmul winograd"},
+    };
+    CHECK_ON_CPU(cases, "f32", 1e-5);
+}
+
 TEST(volumes_are_taken_as_images)
 {
     static const kernel_case cases[] = {
@@ -76,6 +94,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(long_and_dilated_filters_are_close),
+        cmocka_unit_test(weights_that_a_run_gives_are_transformed_then),
         cmocka_unit_test(volumes_are_taken_as_images),
         cmocka_unit_test(filters_that_would_not_gain_stay_exact),
     };
