@@ -90,13 +90,17 @@ def test_all_engines_are_timed_but_only_on_right_outputs():
     dense, x = save_dense("zoo/dense/model.onnx"), noise(3, 16)
     save_data_set("zoo/dense/test_data_set_0", [x], [dense(x)])
     save_data_set("zoo/dense/test_data_set_1", [x], [dense(x) + 1])
-    result = script("compare.py", "zoo --threads 1 --json out.json --chart out.svg")
+    Path("page.md").write_text("before <!-- compare.py --> stale <!-- end --> after")
+    result = script("compare.py", "zoo --threads 1 --json out.json --chart out.svg --page page.md")
     assert result.returncode == 1, result.stderr
     right, wrong = json.loads(Path("out.json").read_text())["rows"]
     assert list(right["timings"]) == list(wrong["failures"]) == list(ENGINES)
     assert not right["failures"] and not wrong["timings"]
     assert "FMA peak" in result.stdout and "output 0 is wrong" in result.stdout
     assert FASTEST in Path("out.svg").read_text()
+    page = Path("page.md").read_text()
+    assert page.startswith("before") and page.endswith("after") and "stale" not in page
+    assert "| dense " in page and right["flops"] > 0
 
 
 def test_a_peer_that_fails_is_not_fatal():

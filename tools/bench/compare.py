@@ -13,15 +13,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from cases import TOLERANCE, find_data_sets, find_models, read_data_set
+from cases import TOLERANCE, Array, find_data_sets, find_models, read_data_set
 from chart import ratio_chart
-from engines import ENGINES, WEIR, ExactOnnxRuntime, Setup
+from engines import ENGINES, WEIR, ExactOnnxRuntime, Setup, import_weir
 from machine import DEFAULT_BUILD, core_count, cpu_name, measure_peak
 from other_compilers import OTHER_COMPILERS
 from report import Report, Row, Timing, timing_text
 from worker import EngineError, Worker
 
 KNOWN_ENGINES = {**ENGINES, "onnxruntime.exact": ExactOnnxRuntime, **OTHER_COMPILERS}
+TABLE_START, TABLE_END = "<!-- compare.py -->", "<!-- end -->"
 
 
 @contextmanager
@@ -52,6 +53,22 @@ def time_data_set(
     row.timings = {name: Timing.of(samples[name]) for name in healthy()}
 
 
+def count_flops(model: Path, inputs: list[Array], build: Path) -> int:
+    """0 if Weir cannot read the model."""
+    weir = import_weir(build)
+    try:
+        ports = weir.inspect(model).inputs
+        shapes = {port.name: x.shape for port, x in zip(ports, inputs, strict=False)}
+        return int(weir.inspect(model, shapes=shapes).flops)
+    except weir.Error:
+        return 0
+
+
+def write_into_page(page: Path, text: str) -> None:
+    before, _, rest = page.read_text().partition(TABLE_START)
+    page.write_text(f"{before}{TABLE_START}\n\n{text}\n\n{TABLE_END}{rest.partition(TABLE_END)[2]}")
+
+
 def time_model(model: Path, threads: int, report: Report, options: argparse.Namespace) -> None:
     setup = Setup(model / "model.onnx", threads, options.build)
     with ExitStack() as stack:
@@ -65,6 +82,7 @@ def time_model(model: Path, threads: int, report: Report, options: argparse.Name
             inputs = read_data_set(data_set).inputs
             shape = "x".join(map(str, inputs[0].shape)) if inputs else ""
             row = Row(model.resolve().name, data_set.name, shape, threads, failures=dict(refusals))
+            row.flops = count_flops(setup.model, inputs, options.build) if WEIR in workers else 0
             time_data_set(workers, data_set, row, options)
             report.rows.append(row)
             times = ", ".join(f"{name} {timing_text(row.timings.get(name))}" for name in workers)
@@ -104,7 +122,13 @@ def parse_options() -> argparse.Namespace:
     add("--build", type=Path, default=DEFAULT_BUILD, help="Weir's build folder")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     add("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as SVG")
+    add("--page", type=Path, metavar="FILE", help=f"also put the table here, after {TABLE_START}")
+    add("--also-without", type=names, default=[], metavar="A,B", help="models, for a second mean")
     options = parser.parse_args()
+    if options.page and not (
+        options.page.is_file() and TABLE_END in options.page.read_text().partition(TABLE_START)[2]
+    ):
+        parser.error(f"{options.page} must have {TABLE_START} and then {TABLE_END}")
     if options.chart and (WEIR not in options.engines or len(options.engines) < 2):
         parser.error("--chart needs Weir and a peer")
 
@@ -133,7 +157,10 @@ def main() -> int:
         for threads in options.threads:
             time_model(model, threads, report, options)
 
-    print(report.markdown())
+    print(report.markdown(options.also_without))
+    if options.page:
+        table = report.latency_table(options.also_without)
+        write_into_page(options.page, f"{report.heading()}\n\n{table}")
     if options.json:
         options.json.write_text(report.json() + "\n")
     if options.chart and report.rows:

@@ -5,6 +5,7 @@ Needs: what make_zoo.py does, and iree-base-compiler iree-base-runtime
 
 from __future__ import annotations
 
+import hashlib
 import importlib.metadata
 import tempfile
 from collections.abc import Callable
@@ -17,6 +18,7 @@ import onnx
 
 from cases import Array
 from engines import Bound, Engine, Setup
+from machine import cpu_name
 
 IREE_OLDEST_OPSET = 17
 IREE_FLAGS = [
@@ -53,7 +55,7 @@ class Iree:
         iree.runtime.flags.parse_flags(f"--task_topology_group_count={setup.threads}")
         self.version = importlib.metadata.version("iree-base-compiler")
         self.config = iree.runtime.Config("local-task")
-        self.path = setup.model
+        self.path, self.cache = setup.model, setup.build / "iree"
 
     def compile(self, inputs: list[Array]) -> Any:
         import iree.compiler
@@ -71,7 +73,14 @@ class Iree:
     def bind(self, inputs: list[Array]) -> Bound:
         import iree.runtime
 
-        module = iree.runtime.VmModule.copy_buffer(self.config.vm_instance, self.compile(inputs))
+        key = repr([self.path.stat().st_mtime_ns, self.version, IREE_FLAGS, cpu_name()])
+        key += repr([str(self.path.resolve()), *(x.shape for x in inputs)])
+        compiled = self.cache / f"{hashlib.sha256(key.encode()).hexdigest()}.vmfb"
+        if not compiled.exists():  # It takes minutes, and serves any number of threads.
+            self.cache.mkdir(exist_ok=True)
+            compiled.with_suffix(".part").write_bytes(self.compile(inputs))
+            compiled.with_suffix(".part").rename(compiled)
+        module = iree.runtime.VmModule.copy_buffer(self.config.vm_instance, compiled.read_bytes())
         name = next(name for name in module.function_names if not name.endswith("$async"))
         arguments = [iree.runtime.asdevicearray(self.config.device, x) for x in inputs]
         call = partial(iree.runtime.load_vm_module(module, self.config)[name], *arguments)

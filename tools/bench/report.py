@@ -35,6 +35,7 @@ class Row:
     threads: int
     timings: dict[str, Timing] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    flops: int = 0  # of the operators as written
 
     def ratio(self, peer: str) -> float | None:
         """The peer's median over Weir's: above 1, Weir is faster."""
@@ -92,7 +93,7 @@ def threads_text(count: int) -> str:
 
 
 def timing_text(timing: Timing | None) -> str:
-    return f"{timing.median_ms:.4g} ({timing.min_ms:.4g})" if timing else "failed"
+    return f"{float(f'{timing.median_ms:.3g}'):g}" if timing else "failed"
 
 
 @dataclass
@@ -110,15 +111,51 @@ class Report:
         counts = sorted({row.threads for row in self.rows})
         return [summarise(self.rows, peer, n) for peer in self.peers() for n in counts]
 
-    def latency_table(self) -> str:
-        header = ["model", "first input", "threads", *self.versions]
-        lines = (
-            [row.model, row.shape, str(row.threads)]
-            + [timing_text(row.timings.get(engine)) for engine in self.versions]
-            + [ratio_text(row.ratio(peer)) for peer in self.peers()]
-            for row in sorted(self.rows, key=lambda row: row.threads)
+    def share_of_peak(self, row: Row) -> str:
+        if WEIR not in row.timings or not row.flops:
+            return "-"
+        return (
+            f"{row.flops / (1e6 * row.timings[WEIR].median_ms * self.peak.best * row.threads):.0%}"
         )
-        return table(header + [f"{peer} / weir" for peer in self.peers()], lines, 2)
+
+    def latency_table(self, without: Sequence[str] = ()) -> str:
+        """Each number of threads ends with its mean, and with that of all but some models."""
+        best = self.peers()[-1:]
+        lines = []
+        for threads in sorted({row.threads for row in self.rows}):
+            lines += [
+                [row.model, row.shape, str(threads)]
+                + [timing_text(row.timings.get(engine)) for engine in self.versions]
+                + [self.share_of_peak(row), *(ratio_text(row.ratio(peer)) for peer in best)]
+                for row in self.rows
+                if row.threads == threads
+            ]
+            means = {"**Geometric mean**": self.rows}
+            if without:
+                means[f"Without {' and '.join(without)}"] = [
+                    r for r in self.rows if r.model not in without
+                ]
+            lines += [
+                [
+                    label,
+                    "",
+                    str(threads),
+                    *[""] * (len(self.versions) + 1),
+                    ratio_text(summarise(rows, peer, threads).geometric_mean),
+                ]
+                for label, rows in means.items()
+                for peer in best
+            ]
+        header = ["model", "first input", "threads", *self.versions, "weir / peak"]
+        return table(header + [f"{peer} / weir" for peer in best], lines, 2)
+
+    def heading(self) -> str:
+        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        return (
+            f"{self.cpu}; measured FMA peak {self.peak.best:.1f} GFLOP/s a core "
+            f"({self.peak.instruction_set}).\n{versions}.\n"
+            "Times are medians in milliseconds. Above a ratio of 1, Weir is faster."
+        )
 
     def ratio_table(self) -> str:
         summaries = self.summaries()
@@ -132,14 +169,8 @@ class Report:
         header = [f"{s.peer}, {threads_text(s.threads)}" for s in summaries]
         return table(["model", *header], lines, 1)
 
-    def markdown(self) -> str:
-        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-        parts = [
-            f"{self.cpu}; measured FMA peak {self.peak.best:.1f} GFLOP/s a core "
-            f"({self.peak.instruction_set}).\n{versions}.",
-            "Milliseconds a call: median (minimum). Above a ratio of 1, Weir is faster.",
-            self.latency_table(),
-        ]
+    def markdown(self, without: Sequence[str] = ()) -> str:
+        parts = [self.heading(), self.latency_table(without)]
         if self.peers():
             parts += ["Ratios, as geometric means over each model's data sets.", self.ratio_table()]
         failures = dict.fromkeys(
