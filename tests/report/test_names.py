@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from command import WEIR
 from report_models import save_named
 from report_page import heading, items, make_report, show
 
@@ -46,3 +47,21 @@ def test_names_stay_text(tmp_path, visit):
     show(page, "Roofline").get_by_role("option").last.hover()
     assert page.get_by_role("tooltip").locator("div").first.text_content() in SHOWN
     show(page, "Timeline")
+
+
+def test_a_notebook_and_its_reports_leave_each_other_alone(tmp_path, visit, monkeypatch):
+    monkeypatch.syspath_prepend(WEIR.parent / "python")
+    import weir
+
+    save_named(tmp_path / "model.onnx", list(NAMES))
+    cell = weir.inspect(tmp_path / "model.onnx")._repr_html_()
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text(f'<meta charset="utf-8"><link rel="icon" href="data:,">{cell}{cell}<p>end')
+    page = visit(notebook)
+    assert page.evaluate("[...document.body.children].map(e => e.tagName)") == ["IFRAME"] * 2 + [
+        "P"
+    ]
+    first, second = page.main_frame.child_frames
+    check_names(first)
+    expect(heading(second)).to_have_count(0)
+    assert first.evaluate("origin") == "null"

@@ -3,6 +3,7 @@
 #include "model.h"
 
 #include <stdlib.h>
+#include <weir/report.h>
 
 /* The texts live as long as the tuple of (name, size) pairs. The caller frees them with PyMem_Free.
  */
@@ -108,6 +109,33 @@ static PyObject *inspection_print(inspection_object *self, PyObject *args)
     return take_text(status, text);
 }
 
+/* Takes a Program and a mapping of its inputs, or None for no profile. */
+static PyObject *inspection_report(inspection_object *self, PyObject *args)
+{
+    PyObject *profiled, *feeds;
+    if (!PyArg_ParseTuple(args, "OO", &profiled, &feeds))
+        return NULL;
+    program_object *p = profiled == Py_None ? NULL : (program_object *)profiled;
+    inputs in = {0};
+    if (p && !(pool_refresh(p) && inputs_take(p, &feeds, 1, NULL, &in)))
+        return NULL;
+    if (in.has_variables) {
+        inputs_release(&in);
+        refuse("a profile takes only arrays");
+        return NULL;
+    }
+    char *text;
+    weir_pool *pool = p ? p->pool : NULL;
+    runs_in_flight++;
+    PyThreadState *thread = PyEval_SaveThread();
+    weir_status status =
+        weir_report(self->inspection, pool, p ? p->program : NULL, in.tensors, in.count, &text);
+    PyEval_RestoreThread(thread);
+    runs_in_flight--;
+    inputs_release(&in);
+    return take_text(status, text);
+}
+
 static PyObject *inspection_diff(inspection_object *self, PyObject *args)
 {
     inspection_object *other;
@@ -126,6 +154,7 @@ bool add_inspections(PyObject *module)
     static PyMethodDef methods[] = {{"stage", AS_METHOD(inspection_stage), METH_VARARGS, NULL},
                                     {"code", AS_METHOD(inspection_code), METH_VARARGS, NULL},
                                     {"print", AS_METHOD(inspection_print), METH_VARARGS, NULL},
+                                    {"report", AS_METHOD(inspection_report), METH_VARARGS, NULL},
                                     {"diff", AS_METHOD(inspection_diff), METH_VARARGS, NULL},
                                     {0}};
     static PyType_Slot slots[] = {{Py_tp_new, inspection_new},

@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from weir._inspect import Inspection, diff, inspect
     from weir._jit import jit
     from weir._jit.gradients import grad, stop_gradient, value_and_grad
+    from weir._report import Report
     from weir._shared import SharedArray, share, shared_zeros
     from weir._trace import ProfileRow, Span, Trace, profile, trace
 else:
@@ -67,6 +68,7 @@ else:
         "jit": "weir._jit",
         "profile": "weir._trace",
         "ProfileRow": "weir._trace",
+        "Report": "weir._report",
         "SharedArray": "weir._shared",
         "share": "weir._shared",
         "shared_zeros": "weir._shared",
@@ -113,6 +115,7 @@ __all__ = [
     "Port",
     "ProfileRow",
     "Program",
+    "Report",
     "RunOptions",
     "SessionOptions",
     "SharedArray",

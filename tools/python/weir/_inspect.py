@@ -24,9 +24,10 @@ from weir._entries import (
     link,
     read_graph,
 )
-from weir._errors import InvalidArgumentError
-from weir._model import Recipe, encoded
+from weir._errors import InvalidArgumentError, UnsupportedError
+from weir._model import Recipe, encoded, warm_up
 from weir._program import Model, Path, Program, path_or_contents
+from weir._report import Report, compile_inspected, open_sizes
 
 
 class Inspection:
@@ -53,8 +54,8 @@ class Inspection:
     def __init__(
         self, recipe: Recipe, assume: Mapping[str, int], graph: _native.Graph | None = None
     ) -> None:
-        sizes = tuple((encoded(name), size) for name, size in assume.items())
-        self._native = _native.Inspection(recipe.arguments(), sizes, graph)
+        self._recipe, self._graph = recipe, graph
+        self._native = self._open(assume)
         self._lock = threading.Lock()
         names = map(self._native.stage, itertools.count())
         self.stages = tuple(iter(names.__next__, None))
@@ -72,6 +73,10 @@ class Inspection:
         self.steps = entries(Step, rows)
         self.source = read_graph(document["source"], self.steps, ())
         self._link()
+
+    def _open(self, assume: Mapping[str, int]) -> _native.Inspection:
+        sizes = tuple((encoded(name), size) for name, size in assume.items())
+        return _native.Inspection(self._recipe.arguments(), sizes, self._graph)
 
     def _link(self) -> None:
         nodes, steps, buffers = self.source.nodes, self.steps, self.buffers
@@ -113,12 +118,33 @@ class Inspection:
         radius: int | None = None,
         format: str = "text",
     ) -> str:
-        """What `weir inspect` prints with these options."""
+        """What `weir inspect` prints with these options, as "text", "json" or "dot"."""
         if radius is not None and radius < 0:
             raise InvalidArgumentError(f"radius must be 0 or more, not {radius}")
         name = None if node is None else encoded(node)
         with self._lock:
             return self._native.print(stage, name, -1 if radius is None else radius, format)
+
+    def report(self, profile: Mapping[str, Any] | None = None, *, threads: int = 0) -> Report:
+        """The HTML report.
+
+        profile: inputs by name. The model is then compiled and timed on them, with `threads` as for
+            `compile`, and everything in the report is counted at their sizes.
+        """
+        if profile is None:
+            with self._lock:
+                return Report(self._native.report(None, None))
+        compiled = compile_inspected(
+            self._recipe._replace(threads=threads), self._graph, self.format
+        )
+        program, inputs = warm_up(compiled, profile)
+        return Report(self._open(open_sizes(program, inputs)).report(program, inputs))
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return self.report()._repr_html_()
+        except UnsupportedError:  # A build without dagre leaves the notebook the summary.
+            return None
 
     def __str__(self) -> str:
         return self.render().rstrip("\n")

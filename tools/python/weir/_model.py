@@ -297,6 +297,16 @@ class SpecializingProgram(Program):
                 failure = error
 
 
+def warm_up(program: Program, inputs: Mapping[str, Any]) -> tuple[Program, Mapping[str, Any]]:
+    """Runs once, and gives the plain program that served the run, with its own inputs."""
+    if not isinstance(program, SpecializingProgram):
+        program.run(inputs)
+        return program, inputs
+    call = program._call((inputs,), {})
+    served = program._persist(Program.run, call, program._choose(call))[0].program
+    return served, {port.name: call.feeds[port.name] for port in served.inputs}
+
+
 def build(recipe: Recipe, model: _native.Model | None = None) -> Program:
     model = model or recipe.open()
     flags = 0

@@ -4,7 +4,7 @@
 const REASON_NAMES = {
   attention: "Not fused as attention",
   concat: "A piece of a concat",
-  control: "Before a branch, loop or call",
+  control: "At a branch, loop or call",
   epilogue: "End of a product's epilogue",
   layout: "Moves the last axis",
   limit: "The kernel would be too large",
