@@ -8,7 +8,7 @@
 
 /* Generating a kernel's code takes time in proportion to its size, so these bound that too. */
 enum { MOST_KERNELS = 200, MOST_BYTES = 8 << 20 };
-enum { MOST_PTX_KERNELS = 32 }; /* NVRTC takes a tenth of a second for even a small one */
+enum { MOST_PTX_KERNELS = 16 }; /* NVRTC takes a tenth of a second for even a small one */
 
 typedef struct ranked_kernel {
     int32_t id;

@@ -32,14 +32,24 @@ link(buffers, "buffer", { writers: steps, readers: steps });
 link(model.blockers, "blocker", { node: nodes });
 link(steps.flatMap((step) => step.refusals), "refusal", { node: nodes });
 
+// A family is only a colour. A compiled file has no groups, so there a step takes its node's.
+const NODE_FAMILIES = [
+  ["control", /^(if|loop|scan|sequencemap)$/i],
+  ["attention", /attention/i],
+  ["product", /conv|matmul|gemm|einsum|lstm|gru|rnn|fullyconnected|dot$/i],
+  ["reduction", /norm|softmax|reduce|pool|arg(max|min)|^lrn$/i],
+];
 const STEP_FAMILIES = { anchor: "product", attention: "attention", row: "reduction" };
+const nodeFamily = (op) => NODE_FAMILIES.find(([, pattern]) => pattern.test(op))?.[0] ?? "map";
 const isControl = (step) => step.kind === "if" || step.kind === "loop";
 
 // From here on a step's `flops`, `bytes` and `time` are those of one whole run of the model.
 for (const step of steps) {
   step.name ??= "";
   step.schedule = step.kernel?.schedule ?? step.kind;
-  step.family = isControl(step) ? "control" : (STEP_FAMILIES[step.group] ?? "map");
+  step.family = isControl(step)
+    ? "control"
+    : STEP_FAMILIES[step.group] ?? nodeFamily(step.group ? "" : step.node?.op ?? "");
   step.flops *= step.calls;
   step.bytes *= step.calls;
   step.time = 0;

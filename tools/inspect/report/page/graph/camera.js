@@ -48,8 +48,10 @@ function makeCamera(frame, scene, bounds) {
       showFromTop(
         clamp(whole >= 0.7 ? whole : (frame.clientWidth - 2 * MARGIN) / bounds().width, 0.7, 1),
       );
-      if (first && bounds().width * view.scale > frame.clientWidth) {
-        moveTo(frame.clientWidth / 2 - (first.x + first.width / 2) * view.scale, view.y);
+      const spare = frame.clientWidth - bounds().width * view.scale;
+      if (first && spare < 0) {
+        const centred = frame.clientWidth / 2 - (first.x + first.width / 2) * view.scale;
+        moveTo(clamp(centred, spare, 0), view.y);
       }
     },
 

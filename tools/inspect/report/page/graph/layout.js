@@ -56,9 +56,12 @@ function makePorts(edges) {
 }
 
 function isFused({ origin, target }) {
-  const [a, b] = [origin.thing, target.thing];
-  return a.is === "node" && b.is === "node" && !origin.children && !target.children &&
-    a.steps.some((step) => b.steps.includes(step));
+  if ([origin, target].some((end) => end.thing.is !== "node" || end.children)) return false;
+  const [fewer, more] = [origin.thing, target.thing].sort((a, b) =>
+    a.steps.length - b.steps.length
+  );
+  more.stepSet ??= new Set(more.steps);
+  return fewer.steps.some((step) => more.stepSet.has(step));
 }
 
 // One link for each line to draw, between indices into `boxes`.

@@ -15,8 +15,9 @@ function startGraphPane() {
     for (const item of walk(tree).sort((a, b) => a.depth - b.depth)) {
       if (!item.children || !ancestorsOf(item).every((outer) => outer.isOpen)) continue;
       const added = sum(item.children, (child) => (child.isOpen ? child.children.length : 1));
-      const isWanted = item.is !== "group" ||
-        (item.kind === "scope" && (added <= 3 || 2 * item.size > tree.size));
+      const isWanted = item.kind === "scope"
+        ? (added <= 3 && item.depth === 1) || 2 * item.size > tree.size
+        : item.is !== "group" && added <= 12;
       if (isWanted && added <= room && setOpen(item, true)) room -= added;
     }
   }

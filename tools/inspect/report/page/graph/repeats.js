@@ -4,10 +4,6 @@
 const LONGEST_PERIOD = 1500;
 const MOST_COMPARISONS = 4e7;
 
-// Short echoes, such as the three projections of an attention layer, read better unfolded.
-const isWorthFolding = (period, copies) =>
-  copies >= 2 && period * copies >= (period >= 5 ? 10 : 16);
-
 function periodicStretches(tokens) {
   const stretches = [];
   const count = tokens.length;
@@ -44,9 +40,9 @@ function nearCopyLength(tokens, isTaken, cut, period, direction) {
   return length;
 }
 
-// Returns for each repeat, in order, the places that bound its copies. `keys` are strings, and
-// `crossings[i]` counts the values that are alive just before item i.
-function findRepeats(keys, crossings) {
+// Returns for each repeat of `keys`, in order, the places that bound its copies. `crossings[i]`
+// counts the values that are alive just before item i.
+function findRepeats(keys, crossings, isWorthFolding) {
   const numbers = new Map();
   const tokens = Int32Array.from(
     keys,
@@ -61,7 +57,7 @@ function findRepeats(keys, crossings) {
     const { period } = stretch;
     const free = longestFreePart(stretch, isTaken);
     const copies = copiesIn(free, period);
-    if (!isWorthFolding(period, copies)) continue;
+    if (copies < 2 || !isWorthFolding(free.start, period, copies)) continue;
 
     // A stretch longer than its whole copies can be cut in several places. Layers end where the
     // fewest values cross.

@@ -4,15 +4,8 @@
 // a holder's `results` are the vertices inside it that give its values.
 "use strict";
 
-const NODE_FAMILIES = [
-  ["control", /^(if|loop|scan|sequencemap)$/i],
-  ["attention", /attention/i],
-  ["product", /conv|matmul|gemm|einsum|lstm|gru|rnn|fullyconnected|dot$/i],
-  ["reduction", /norm|softmax|reduce|pool|arg(max|min)|^lrn$/i],
-];
 const MOST_PINNED_PORTS = 8;
 
-const nodeFamily = (op) => NODE_FAMILIES.find(([, pattern]) => pattern.test(op))?.[0] ?? "map";
 const isFoldedAway = (node) =>
   node.fate === "size" || node.fate === "constant" || node.op === "Constant";
 

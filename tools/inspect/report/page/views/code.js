@@ -12,6 +12,8 @@ const codeTexts = embedded("code-data"); // by stage and kernel
 const codeStages = Object.keys(codeTexts);
 let showCodeStage = null; // set once the view has started
 
+const LINE_HEIGHT = 18; // as in panels.css
+
 const COMMENTS = {
   kernel: /(?:\/\/|#\s).*/,
   llvm: /;.*/,
@@ -131,6 +133,10 @@ function startCode(panel) {
         ".",
       ),
     );
+    // Assembly starts with its constants.
+    const constants = stage === "assembly" &&
+      text?.split("\n").findIndex((line) => /^\w+:/.test(line));
+    if (constants > 0) body.firstChild.scrollTop = constants * LINE_HEIGHT;
   }
 
   fill(panel, html("div", { class: "toolbar" }, stageButtons, owner), body);

@@ -14,7 +14,7 @@ function startKernels(panel) {
   });
   const share = {
     title: "Share",
-    width: "104px",
+    width: "108px",
     value: costOf,
     cell: (step) =>
       bar(costOf(step) / most, formatShare(costOf(step) / totalCost), profile ? "hot" : ""),
@@ -36,7 +36,7 @@ function startKernels(panel) {
   const planned = [
     {
       title: "Result",
-      width: "minmax(90px, 1fr)",
+      width: "minmax(90px, 1.5fr)",
       isText: true,
       value: (step) => step.type ?? "",
       cell: (step) => muted(step.type),

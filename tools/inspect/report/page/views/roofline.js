@@ -100,7 +100,7 @@ function startRoofline(panel) {
       role: "option",
       "aria-label": lines.join(", "),
       cx: x.at(intensity(step)),
-      cy: y.at(speed(step)),
+      cy: y.at(Math.max(speed(step), y.low)), // the slowest few must not flatten the rest
       r: 3 + 7 * Math.sqrt(step.time / points[0].time),
       onclick: () => select(step),
       onpointermove: (event) => showTooltip(event, lines),
@@ -127,7 +127,7 @@ function startRoofline(panel) {
       width - 20,
     );
     const y = logarithmicAxis(
-      least(speed, peak / 20) / 1.8,
+      Math.max(least(speed, peak / 20), Math.min(largest(points, speed), peak / 20) / 300) / 1.8,
       Math.max(largest(points, speed), peak) * 2,
       height - 40,
       14,
