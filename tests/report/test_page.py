@@ -116,6 +116,7 @@ def test_the_charts_lead_to_their_steps(name, profiled, visit):
         for row in sorted(plotted, key=lambda row: row["flops"] / row["time"])
     ]
     assert heights == sorted(heights, reverse=True)
+    assert heights[0] > heights[-1]
     front = roofline.get_by_role("option").last
     step = steps[int(front.get_attribute("id").removeprefix("point-"))]
     front.click()
@@ -248,6 +249,21 @@ def test_heat_and_themes(profiled, visit):
     assert brightness(body, "color") < 0.2 < 0.8 < brightness(body, "backgroundColor")
     hot, cold = (items(page, name=name).locator(".face") for name in ("repeat", "/pool"))
     assert brightness(hot, "fill") < brightness(cold.first, "fill")
+
+
+def test_memory_is_alive_from_its_writer_to_its_last_reader(tmp_path, visit):
+    """The most is at the second product, which has 256 and 512 floats of each of 4 rows."""
+    b, x = report_models.Builder(), "x"
+    for i, shape in enumerate([(8, 256), (256, 512), (512, 16)]):
+        x = b.op("MatMul", f"product_{i}", x, b.weight(*shape))
+    b.save(tmp_path / "model.onnx", [4, 8], x, [4, 16])
+    canvas = show(visit(make_report(tmp_path / "model.onnx", tmp_path)), "Memory").get_by_role(
+        "img"
+    )
+    expect(canvas).to_have_attribute("aria-label", re.compile(r"^Live memory[^.]*, to 12 KiB\."))
+    for place, alive in [(1 / 6, "4.13 KiB"), (3 / 6, "12 KiB"), (5 / 6, "8.25 KiB")]:
+        canvas.hover(position={"x": 74 + place * (canvas.bounding_box()["width"] - 94), "y": 100})
+        expect(canvas.page.get_by_role("tooltip")).to_have_text(f"{alive} alive")
 
 
 def test_a_blocked_model_shows_its_fault(tmp_path, visit):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from weir import _native
 from weir._errors import InvalidArgumentError
-from weir._model import SpecializingProgram
+from weir._model import warm_up
 from weir._program import Path, Program
 
 _KINDS = [
@@ -41,14 +41,8 @@ def profile(program: Program, inputs: Mapping[str, Any], *, runs: int = 1) -> li
     """Runs the program once to warm up and then `runs` times, and gives a row for each step."""
     if runs < 1:
         raise InvalidArgumentError(f"a profile needs at least one run, not {runs}")
-    if isinstance(program, SpecializingProgram):
-        call = program._call((inputs,), {})
-        variant, _ = program._persist(Program.run, call, program._choose(call))
-        rows = variant.program._profile(runs, *variant.inputs_from(call.feeds))
-    else:
-        program.run(inputs)
-        rows = program._profile(runs, inputs)
-    return [ProfileRow(*row) for row in rows]
+    program, inputs = warm_up(program, inputs)
+    return [ProfileRow(*row) for row in program._profile(runs, inputs)]
 
 
 class Span(NamedTuple):

@@ -24,7 +24,8 @@ function stepsOf(thing) {
   }
 }
 
-// `origin` names the part of the page that chose it, which should not then scroll under the pointer.
+// `origin` names the part of the page that chose it, which should not then scroll under the
+// pointer.
 function select(thing, origin) {
   selection.thing = thing;
   selection.steps = new Set(stepsOf(thing));

@@ -55,13 +55,17 @@ function makeCamera(frame, scene, bounds) {
       }
     },
 
-    // Keeps the top of a box where it was, after a new layout has moved it.
+    // Keeps the top of a box where it was, after a new layout has moved it, and its title in view.
     follow(before, after) {
       const dx = before.x + before.width / 2 - after.x - after.width / 2;
-      this.pan(dx * view.scale, (before.y - after.y) * view.scale);
+      moveTo(
+        Math.max(view.x + dx * view.scale, MARGIN / 2 - after.x * view.scale),
+        view.y + (before.y - after.y) * view.scale,
+      );
     },
 
-    // Brings a box into view at a scale of at least `least`, moving only along an axis where it is cut off.
+    // Brings a box into view at a scale of at least `least`, moving only along an axis where it is
+    // cut off.
     reveal(box, least) {
       const scale = Math.max(view.scale, least);
       const along = (offset, start, size, room, lead) => {

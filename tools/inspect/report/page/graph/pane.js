@@ -9,7 +9,8 @@ function startGraphPane() {
   let choice, root, items, current;
   const camera = makeCamera(frame, byId("scene"), () => root.box);
 
-  // Outermost first, opens branches and loops, and scopes of a few parts, while the graph stays small.
+  // Outermost first, opens branches and loops, and scopes of a few parts, while the graph stays
+  // small.
   function openSmallGroups(tree) {
     let room = OPEN_AT_FIRST - tree.children.length;
     for (const item of walk(tree).sort((a, b) => a.depth - b.depth)) {

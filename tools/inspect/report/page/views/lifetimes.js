@@ -51,7 +51,8 @@ function livingBytes(lifetimes) {
   });
 }
 
-// Each plan has an arena of its own. Returns where each starts if they are stacked, and their total.
+// Each plan has an arena of its own. Returns where each starts if they are stacked, and their
+// total.
 function stackedArenas(lifetimes) {
   const bases = new Map();
   let total = 0;

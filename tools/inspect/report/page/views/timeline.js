@@ -1,7 +1,7 @@
 // Tracks on one axis of time: what each worker ran, how much memory was alive, and where it lay.
 //
-// A track has a `title`, a `scale` for the left margin, and `marks`. A mark has `start` and `end` on
-// the axis, `low` and `high` from 0 to 1 within its track, a `colour`, and perhaps a `thing`.
+// A track has a `title`, a `scale` for the left margin, and `marks`. A mark has `start` and `end`
+// on the axis, `low` and `high` from 0 to 1 within its track, a `colour`, and perhaps a `thing`.
 "use strict";
 
 function workerTrack() {
