@@ -102,6 +102,8 @@ if(WEIR_COMPILER)
   # The example sees only the public headers and the shared library, as a user's program does.
   add_executable(c_api tools/examples/c_api.c)
   target_link_libraries(c_api PRIVATE libweir Threads::Threads m)
+  add_executable(fine_tune tools/examples/fine_tune.c)
+  target_link_libraries(fine_tune PRIVATE libweir_rt)
 
   add_subdirectory(tools/python python)
 endif()

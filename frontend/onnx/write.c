@@ -68,7 +68,7 @@ static size_t encode_varint(uint8_t *out, uint64_t bits)
 /* A tag, and a number or a length. */
 static piece encode_head(writer *w, uint32_t number, pb_wire wire, uint64_t bits)
 {
-    uint8_t *bytes = ARENA_ARRAY(w->arena, uint8_t, 21); /* too long to join the next piece */
+    uint8_t *bytes = ARENA_ARRAY(w->arena, uint8_t, 20);
     size_t size = encode_varint(bytes, (uint64_t)number << 3 | wire);
     return (piece){bytes, size + encode_varint(bytes + size, bits)};
 }

@@ -17,7 +17,7 @@ if not importlib.util.find_spec("weir"):
 if "WEIR_TEST_GPU" not in os.environ:
     os.environ.setdefault("WEIR_CUDA_DRIVER", "absent")
 
-pytest.register_assert_rewrite("tracing")
+pytest.register_assert_rewrite("tracing", "small_network")
 
 
 @pytest.fixture(autouse=True)

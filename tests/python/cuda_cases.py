@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+import small_network as small
 import weir
 
 TEXT = b"weir 1 input x: f32[n], k: i64 output y = add(x, broadcast(cast(k, f32), [n]))"
@@ -187,3 +188,34 @@ def test_a_forked_child_gets_an_error(program):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+ADAM = weir.AdamW((0.8, 0.9), 1e-3, 0.1)
+
+
+def test_training():
+    trainer = weir.Trainer(small.network(), optimizer=ADAM, clip_norm=0.5, device="cuda")
+    reference = small.Reference(ADAM, clip=0.5)
+    for seed in range(3):
+        x, labels = small.batch(seed)
+        loss = trainer.step(weir.to_device(x, "cuda"), labels, learning_rate=0.1)
+        small.assert_near(float(loss), reference.step([(x, labels)], 0.1))
+        trainer.save("state.safetensors").result()
+        trainer.restore("state.safetensors")
+    assert {value.device for value in weir.fetch(trainer.state).values()} == {"cuda:0"}
+    trainer.export("trained.onnx")
+    for (y,) in trainer.predict(x), weir.compile("trained.onnx").run(x):
+        small.assert_near(y, small.forward(reference.w, x))
+    with pytest.raises(ValueError, match="the CPU cannot read weights on cuda:0"):
+        trainer.gradients(x, labels, device="cpu")
+
+
+@pytest.mark.parametrize("home", ["cpu", "cuda"])
+def test_replicas_on_devices_of_their_own(home):
+    trainer = weir.Trainer(small.network(), device=home)
+    reference, devices = small.Reference(weir.SGD()), [home, "cuda:0", LAST]
+    for step in range(2):
+        batches = [small.batch(3 * step + i) for i in range(3)]
+        parts = [trainer.gradients(*b, device=d) for b, d in zip(batches, devices, strict=True)]
+        small.assert_near(trainer.apply(parts, learning_rate=0.1), reference.step(batches, 0.1))
+    small.assert_near(trainer.weights, reference.w)

@@ -217,11 +217,11 @@ void weir_trainer_free(weir_trainer *trainer)
     free(trainer);
 }
 
-const weir_graph *weir_trainer_graph(const weir_trainer *trainer, const char *name)
+const weir_graph *weir_trainer_graph(const weir_trainer *trainer, const char *part_name)
 {
     static const char *const names[] = {"step", "gradients", "combine", "apply", "predict"};
-    for (int i = 0; trainer && name && i < PART_COUNT; i++)
-        if (!strcmp(name, names[i]))
+    for (int i = 0; trainer && part_name && i < PART_COUNT; i++)
+        if (!strcmp(part_name, names[i]))
             return trainer->parts[i].graph;
     return NULL;
 }

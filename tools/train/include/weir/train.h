@@ -122,7 +122,7 @@ WEIR_API weir_variable *weir_trainer_variable(const weir_trainer *trainer, const
 
 /* The graph of "step", "gradients", "combine", "apply" or "predict", to compile ahead of time or to
  * inspect. It lives as long as the trainer, and is NULL if there is no such part. */
-WEIR_API const weir_graph *weir_trainer_graph(const weir_trainer *trainer, const char *part);
+WEIR_API const weir_graph *weir_trainer_graph(const weir_trainer *trainer, const char *part_name);
 
 /* ---- Training. The caller releases *out_run; `out_run` may be NULL. ------------------------ */
 
