@@ -79,7 +79,7 @@ weir_status fuzz_executable(const uint8_t *bytes, size_t size)
     weir_program_release(program);
     status = unless_refusal(status);
     if (!status)
-        status = try_inspection(copy, size, NULL);
+        status = try_inspection(copy, size, NULL, true);
     free(copy);
     return status;
 }

@@ -99,14 +99,15 @@ static weir_status try_model(const uint8_t *bytes, size_t size, const weir_impor
     weir_interface *interface;
     weir_status status = weir_import_memory_with(bytes, size, options, &graph, &interface);
     weir_interface_free(interface);
-    if (!status) {
+    bool was_opened = !status;
+    if (was_opened) {
         trial t = {arena_new_root(), graph};
         status = t.arena ? arena_guard(check, &t) : status_out_of_memory();
         arena_free(t.arena);
         weir_graph_free(graph);
     }
     TRY(unless_refusal(status));
-    return try_inspection(bytes, size, options);
+    return try_inspection(bytes, size, options, was_opened);
 }
 
 weir_status fuzz_onnx(const uint8_t *bytes, size_t size)

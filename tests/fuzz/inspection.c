@@ -18,13 +18,18 @@ static weir_status print_views(weir_inspection *inspection)
     return NULL;
 }
 
-weir_status try_inspection(const void *bytes, size_t size, const weir_import_options *options)
+weir_status try_inspection(const void *bytes, size_t size, const weir_import_options *options,
+                           bool was_opened)
 {
     weir_inspection *inspection;
     weir_status status = weir_inspect_memory(bytes, size, options, NULL, NULL, 0, &inspection);
     if (status)
         return unless_refusal(status);
-    status = print_views(inspection);
+    const weir_inspected_model *m = weir_inspection_model(inspection);
+    bool agrees =
+        was_opened ? !m->blocker_count || m->blockers[0]->node == WEIR_NO_ID : m->blocker_count > 0;
+    status = agrees ? print_views(inspection)
+                    : status_new(WEIR_INTERNAL, "an inspection disagrees with the import");
     weir_inspection_free(inspection);
     return status;
 }

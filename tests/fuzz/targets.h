@@ -24,8 +24,10 @@ fuzz_target fuzz_tensors;
 /* A `.weir` file, whose checksums are first made right. Its code never runs. */
 fuzz_target fuzz_executable;
 
-/* For the targets of models and executables. `options` may be NULL. */
-weir_status try_inspection(const void *bytes, size_t size, const weir_import_options *options);
+/* For the targets of models and executables. `options` may be NULL. What could not be opened must
+ * have a blocker, and what could must not have one in a node. */
+weir_status try_inspection(const void *bytes, size_t size, const weir_import_options *options,
+                           bool was_opened);
 
 /* Whether these are `.params` whose sparse arrays are within the limit, yet too large to be worth
  * the fuzzer's time. */

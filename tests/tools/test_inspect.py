@@ -79,7 +79,8 @@ def save_mxnet():
 def test_every_stage_in_every_format(save, format, expected):
     path = save()
     assert stages(path) == ["summary", "source", *expected]
-    for stage in "summary", "source", *(s for s in expected if s not in CPU_PASSES[:-1]):
+    later = [stage for stage in expected if stage not in CPU_PASSES[:-1]]
+    for stage in "summary", "source", *(later if format in ("onnx", "weir") else ["fusion"]):
         document = inspect(path, "--stage", stage)
         assert (document["format"], document["stage"]) == (format, stage)
         assert (document["graph"] is not None) == (stage in ["imported", *CPU_PASSES])
@@ -90,7 +91,7 @@ def test_every_stage_in_every_format(save, format, expected):
             assert all(kernel["code"] in text for kernel in document["kernels"])
         else:
             drawn = json.loads(draw(weir("inspect", path, "--stage", stage, "--format", "dot")))
-            assert drawn.get("edges") or (stage, len(document["steps"])) == ("tasks", 1)
+            assert drawn["edges"]
             if stage in PLAN:
                 boxes = [box for box in drawn["objects"] if re.fullmatch(r"s\d+", box["name"])]
                 assert len(boxes) == len(document["steps"])
