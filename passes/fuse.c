@@ -16,7 +16,8 @@ enum {
     MAX_REORDERINGS = 10, /* bounds its index arithmetic */
     MAX_EPILOGUE = 48,
     MAX_FUSED_PIECES = 4,
-    MAX_REPEATS = 2,
+    MAX_REPEATS = 4,
+    MUCH_LATER = 64, /* nodes */
 };
 
 typedef enum {
@@ -337,25 +338,42 @@ static bool moves_last_axis(const ir_node *node)
            !expr_is(node->dims[last], 1) && !expr_is(node->inputs[0]->dims[last], 1);
 }
 
-/* Whether computing it again in each reader takes no more memory traffic than reading it: it is one
- * instruction on broadcasts and one tensor, which others read too. A norm's centred input is such.
- */
-static bool is_cheap_to_repeat(const fuser *f, const ir_node *node)
+/* The one operand of an elementwise node that is not a broadcast, or NULL. */
+static const ir_node *only_tensor_of(const ir_node *node)
 {
     const ir_node *tensor = NULL;
-    if (node->op != IR_ADD && node->op != IR_SUB && node->op != IR_MUL)
-        return false;
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < node->input_count; i++) {
         const ir_node *x = node->inputs[i];
         if (is_immediate(x) || (x->op == IR_BROADCAST && surely_repeats(x)))
             continue;
-        if (tensor)
-            return false;
+        if (tensor || x->constant || (ir_is_view(x) && x->op != IR_RESHAPE))
+            return NULL;
         tensor = x;
     }
-    return tensor && !tensor->constant && !has_one_use(f->uses, tensor) &&
-           (!ir_is_view(tensor) || tensor->op == IR_RESHAPE) &&
-           state_of(f, node)->demand.repeats < MAX_REPEATS;
+    return ir_op_family(node->op) == IR_ELEMENTWISE && node->op != IR_COPY ? tensor : NULL;
+}
+
+static bool is_used_much_later(const fuser *f, const ir_node *node)
+{
+    const node_list *users = &f->uses[node->id].users;
+    return users->count && users->items[users->count - 1]->id > users->items[0]->id + MUCH_LATER;
+}
+
+/* Whether each reader should compute it again from one tensor, which others read too. That is so of
+ * one instruction, such as a norm's centring; and of a short chain, such as part of an activation,
+ * if both would wait in memory for a gradient. */
+static bool is_cheap_to_repeat(const fuser *f, const ir_node *node)
+{
+    int repeats = state_of(f, node)->demand.repeats, length = 1;
+    const ir_node *tensor = only_tensor_of(node);
+    for (; tensor && has_one_use(f->uses, tensor) && length < MAX_REPEATS; length++)
+        tensor = state_of(f, tensor)->anchor ? NULL : only_tensor_of(tensor);
+    if (!tensor || has_one_use(f->uses, tensor) || repeats + length > MAX_REPEATS)
+        return false;
+    if (length == 1 && (node->op == IR_ADD || node->op == IR_SUB || node->op == IR_MUL))
+        return true;
+    bool is_within_chain = repeats && has_one_use(f->uses, node);
+    return (is_within_chain || is_used_much_later(f, node)) && is_used_much_later(f, tensor);
 }
 
 static fusion_refusal unless(bool is_allowed, fusion_refusal refusal)

@@ -126,6 +126,28 @@ static bool has_tame_slope(const ir_node *node, int side)
            op == IR_CAST || op == IR_COPY || op == IR_SURROGATE;
 }
 
+/* dx = y * (dy - sum(dy * y)), so that nothing of a softmax is kept but its result. Equal nodes are
+ * one node, so building a softmax again tells whether `y` is one. */
+static bool softmax_gradient(sweep *s, const ir_node *y, gradient dy)
+{
+    ir_graph *g = s->g;
+    const ir_node *powers = y->op == IR_MUL ? ir_producer(y->inputs[0], IR_EXP) : NULL;
+    const ir_node *shifted = powers ? ir_producer(powers->inputs[0], IR_SUB) : NULL;
+    const ir_node *repeated = shifted ? ir_producer(shifted->inputs[1], IR_BROADCAST) : NULL;
+    const ir_node *highest =
+        repeated ? ir_producer(ir_storage(repeated->inputs[0]), IR_REDUCE) : NULL;
+    if (!highest || highest->inputs[0] != shifted->inputs[0] ||
+        nn_softmax(g, highest->inputs[0], __builtin_ctz(highest->reduce.axes)) != y)
+        return false;
+    if (dy.mask) /* Models select zeros in place of a row that is all masked, and so NaN. */
+        y = grad_where(g, ir_binary(g, IR_EQ, y, y), y);
+    uint32_t axes = highest->reduce.axes;
+    const ir_node *mean =
+        nn_broadcast_reduced(g, ir_reduce(g, grad_mul(g, dy.value, y), IR_ADD, axes), axes, y);
+    grad_add(s, highest->inputs[0], grad_mul(g, y, ir_binary(g, IR_SUB, dy.value, mean)));
+    return true;
+}
+
 void grad_elementwise(sweep *s, const ir_node *node, gradient dy)
 {
     ir_graph *g = s->g;
@@ -133,6 +155,8 @@ void grad_elementwise(sweep *s, const ir_node *node, gradient dy)
         select_gradient(s, node, dy);
         return;
     }
+    if (softmax_gradient(s, node, dy))
+        return;
     for (int side = 0; side < node->input_count; side++) {
         if (!grad_wants(s, node->inputs[side]) && node->op != IR_BITCAST)
             continue;

@@ -47,6 +47,7 @@ const gradient_case gradient_cases[] = {
     {"a pool with dilated windows", "input x: f64[n] output z = reduce(window(x, 0, 2, 1, 2), max, [1])", "n=6"},
     {"a convolution of whole vectors", "input x: f64[1, 2, v, 16], w: f64[2, 2, 16, 1] output z = tanh(conv(x, w, stride = [1, 2], low = [0, 1]))", "v=2"},
     {"the place of an extreme", X "output z = mul(reduce(x, add, [1]), cast(argreduce(x, max, 1), f64))", "n=4"},
+    {"a softmax, whose powers have another use", X "p = exp(sub(x, broadcast(reshape(reduce(x, max, [1]), [n, 1]), [n, 3]))) y = mul(p, broadcast(reshape(div(broadcast(f64(1), [n]), reduce(p, add, [1])), [n, 1]), [n, 3])) output z = add(select(lt(x, 0), y, x), p)", "n=3"},
     {"running sums and products", X "output z = mul(cumulate(x, add, 0), cumulate(x, mul, 1))", "n=3"},
     {"running extremes", X "output z = mul(cumulate(x, max, 0), cumulate(x, min, 0))", "n=5"},
     {"a matrix product", "input a: f64[2, m, k], b: f64[2, k, 2] output z = tanh(matmul(a, b))", "m=3 k=4"},

@@ -121,6 +121,11 @@ TEST(corners_have_the_stated_slopes)
     ir_graph *g = test_parse_graph("input x: f64[4] output x");
     expect_slopes(g, nn_softplus(g, g->inputs.items[0]), (double[]){-1000, 0, 1000, log(3)},
                   (double[]){0, 0.5, 1, 0.75}, "softplus");
+    g = test_parse_graph("input x: f64[4] output y = reshape(x, [2, 2])");
+    const ir_node *y = nn_softmax(g, g->outputs.items[0].value, 1);
+    y = ir_select(g, ir_binary(g, IR_EQ, y, y), y, ir_full_like(g, y, 0));
+    expect_slopes(g, nn_pick(g, y, 1, ir_size(g, 0)), (double[]){-INFINITY, -INFINITY, 1, 1},
+                  (double[]){0, 0, 0.25, -0.25}, "a row that is all masked");
     g = test_parse_graph("input x: f64[4] output x");
     const ir_node *x = g->inputs.items[0];
     expect_slopes(g, ir_binary(g, IR_ADD, nn_asinh(g, x), nn_sign(g, x)),
