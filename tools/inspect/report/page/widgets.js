@@ -14,11 +14,13 @@ const dot = (family) => html("i", { class: `dot ${family}` });
 const note = (...children) => html("p", { class: "note" }, children);
 const legendEntry = (mark, label) => html("span", {}, html("i", { class: mark }), label);
 
-function familyLegend() {
+function chartLegend(remark, ...others) {
   const present = new Set(steps.map((step) => step.family));
-  return Object.entries(FAMILY_NAMES)
+  const families = Object.entries(FAMILY_NAMES)
     .filter(([family]) => present.has(family))
     .map(([family, name]) => legendEntry(`dot ${family}`, name));
+  const spacer = html("span", { class: "spacer" });
+  return html("div", { class: "legend" }, families, others, spacer, html("span", {}, remark));
 }
 
 function bar(share, label, kind = "") {

@@ -144,17 +144,7 @@ function startRoofline(panel) {
     saves && " Winograd does fewer FLOPs than are counted.",
     unplotted > 0 && ` No FLOPs in ${counted(unplotted, "step")}.`,
   ];
-  fill(
-    panel,
-    holder,
-    html(
-      "div",
-      { class: "legend" },
-      familyLegend(),
-      html("span", { class: "spacer" }),
-      html("span", {}, remarks),
-    ),
-  );
+  fill(panel, holder, chartLegend(remarks));
   onKeys(chart, walkingKeys(() => points));
   new ResizeObserver(draw).observe(holder);
   return highlight;

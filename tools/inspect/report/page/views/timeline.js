@@ -272,18 +272,8 @@ function startTimeline(panel) {
   });
 
   const hasSteals = tracks[0]?.marks.some((mark) => mark.isStolen);
-  fill(
-    panel,
-    holder,
-    html(
-      "div",
-      { class: "legend" },
-      familyLegend(),
-      hasSteals && legendEntry("line stolen", "Stolen"),
-      html("span", { class: "spacer" }),
-      html("span", {}, "Ctrl + wheel zooms"),
-    ),
-  );
+  const stolen = hasSteals && legendEntry("line stolen", "Stolen");
+  fill(panel, holder, chartLegend("Ctrl + wheel zooms", stolen));
   new ResizeObserver(draw).observe(holder);
   addEventListener("themechange", draw);
 
