@@ -271,8 +271,8 @@ static void capture_graph(void *context, const char *stage, const ir_graph *g)
 /* The passes free each graph as they go, so they are run again. */
 weir_status graph_at_stage(weir_inspection *in, const char *stage, const stage_graph **out_graph)
 {
-    *out_graph = is_word(stage, "source") ? &in->source : find_named(&in->graphs, stage);
-    if (*out_graph)
+    *out_graph = &in->source;
+    if (is_word(stage, "source") || (*out_graph = find_named(&in->graphs, stage)))
         return NULL;
     capture c = {in, stage, NULL};
     capture_graph(&c, "imported", in->imported);

@@ -21,7 +21,7 @@ static int costliest_first(const void *first, const void *second)
 
 schedule_totals total_by_schedule(arena *a, const weir_inspected_model *m)
 {
-    schedule_totals totals = {0};
+    schedule_totals totals = {ARENA_ARRAY(a, schedule_total, m->step_count), 0, m->step_count};
     map places = {0};
     for (size_t i = 0; i < m->step_count; i++) {
         const weir_inspected_step *step = m->steps[i];
@@ -32,7 +32,7 @@ schedule_totals total_by_schedule(arena *a, const weir_inspected_model *m)
         if (!place) {
             place = ARENA_COPY(a, size_t, &totals.count, 1);
             map_put(a, &places, name, strlen(name), place);
-            VEC_PUSH(a, &totals, (schedule_total){.schedule = name});
+            totals.items[totals.count++].schedule = name;
         }
         schedule_total_add(&totals.items[*place],
                            &(schedule_total){name, kernel && kernel->steps.items[0] == step->id, 1,
@@ -40,7 +40,6 @@ schedule_totals total_by_schedule(arena *a, const weir_inspected_model *m)
                                              saturating_mul(step->bytes, step->calls),
                                              step_cost(step)});
     }
-    if (totals.count)
-        qsort(totals.items, totals.count, sizeof *totals.items, costliest_first);
+    qsort(totals.items, totals.count, sizeof *totals.items, costliest_first);
     return totals;
 }

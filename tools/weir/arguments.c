@@ -336,7 +336,7 @@ static weir_status find_command(arena *a, int argc, char **argv, arguments *args
 }
 
 /* After --versus, a flag that says how to compile replaces, for the second model, any before it. */
-static bool is_for_second(const flag *f, const arguments *args)
+static bool is_for_second(const flag *f)
 {
     const size_t common[] = {offsetof(arguments, help),   offsetof(arguments, version),
                              offsetof(arguments, format), offsetof(arguments, output),
@@ -344,7 +344,7 @@ static bool is_for_second(const flag *f, const arguments *args)
     for (size_t i = 0; i < COUNT_OF(common); i++)
         if (f->field == common[i])
             return false;
-    return args->versus;
+    return true;
 }
 
 /* Reads the flag at argv[*index], and moves the index to its value if that is the next word. */
@@ -367,11 +367,13 @@ static weir_status read_flag(arena *a, char **argv, int *index, bool *given, arg
     if (f->value && !*value)
         return USAGE_ERROR("%s needs a value: %s %s", f->name, f->name, f->value);
 
-    if (is_for_second(f, args)) {
+    if (args->versus && is_for_second(f)) {
         args = args->versus;
         given += COUNT_OF(flags);
-        if (!given[f - flags] && f->kind >= LIST)
-            memset((char *)args + f->field, 0, sizeof(text_list));
+        if (!given[f - flags] && f->kind == LIST)
+            *(text_list *)((char *)args + f->field) = (text_list){0};
+        if (!given[f - flags] && f->kind == DIM)
+            *(size_list *)((char *)args + f->field) = (size_list){0};
     }
     if (given[f - flags] && f->kind < SWITCH)
         return USAGE_ERROR("%s is given twice", f->name);

@@ -22,8 +22,11 @@ static const char *scaled_text(arena *a, int64_t count, double base, const char 
     const char *prefix = base == 1000 ? "kMGTPE" : "KMGTPE";
     if (value < 1000)
         return arena_printf(a, "%" PRId64 "%s%s", count, *unit ? " " : "", unit);
-    for (value /= base; value >= 999.5; value /= base)
+    value /= base;
+    while (value >= 999.5) {
+        value /= base;
         prefix++;
+    }
     int decimals = value < 9.995 ? 2 : value < 99.95;
     return arena_printf(a, "%s %c%s%s", decimal_text(a, value, decimals), *prefix, infix, unit);
 }
