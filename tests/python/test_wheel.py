@@ -25,7 +25,8 @@ def output_of(*command):
 
 def test_it_is_typed_and_needs_only_numpy():
     assert importlib.metadata.version("weir-graph") == weir.__version__
-    assert importlib.metadata.requires("weir-graph") == ["numpy>=1.26"]
+    required = importlib.metadata.requires("weir-graph")
+    assert [package for package in required if "extra ==" not in package] == ["numpy>=1.26"]
     assert (PACKAGE / "py.typed").exists() and (PACKAGE / "_native.pyi").exists()
 
 

@@ -39,6 +39,7 @@ bool make_options(PyObject *settings, weir_options **out_options)
            set_cache(*out_options, cache) &&
            (!target || succeeded(weir_options_set_target(*out_options, target))) &&
            (!device || succeeded(weir_options_set_device(*out_options, device))) &&
+           succeeded(weir_options_set_thread_count(*out_options, compile_thread_count())) &&
            succeeded(weir_options_set_precision(*out_options, precision));
 }
 

@@ -71,6 +71,9 @@ PyObject *program_capsule(weir_program *program);
 
 bool add_pools(PyObject *module);
 
+/* 0, for every core, except in a worker that has been granted only some. */
+int compile_thread_count(void);
+
 /* Brings p->pool up to date, since a fork or weir.set_threads may have changed it. */
 bool pool_refresh(program_object *p);
 

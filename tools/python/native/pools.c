@@ -6,6 +6,7 @@
 static unsigned long epoch = 1; /* rises whenever a program's pool may have to change */
 static unsigned long override_epoch;
 static int override; /* from weir.set_threads, or 0 */
+static int compile_threads;
 
 /* One pool for each thread count. None is ever released, since an idle one costs nothing and a
  * daemon thread may be using it as the interpreter exits. */
@@ -61,6 +62,16 @@ static PyObject *set_threads(PyObject *Py_UNUSED(module), PyObject *argument)
     Py_RETURN_NONE;
 }
 
+static PyObject *set_compile_threads(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    return PyArg_Parse(argument, "i", &compile_threads) ? Py_NewRef(Py_None) : NULL;
+}
+
+int compile_thread_count(void)
+{
+    return compile_threads;
+}
+
 /* The default pool may have another size there, and so no longer stand for an equal count. */
 static void reset_in_child(void)
 {
@@ -69,7 +80,9 @@ static void reset_in_child(void)
 
 bool add_pools(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"set_threads", set_threads, METH_O, NULL}, {0}};
+    static PyMethodDef functions[] = {{"set_threads", set_threads, METH_O, NULL},
+                                      {"set_compile_threads", set_compile_threads, METH_O, NULL},
+                                      {0}};
     if (pthread_atfork(NULL, NULL, reset_in_child) != 0)
         return PyErr_NoMemory();
     return PyModule_AddFunctions(module, functions) == 0;

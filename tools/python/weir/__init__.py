@@ -27,8 +27,8 @@ from weir._errors import (
 )
 from weir._imports import deferred as _deferred
 from weir._model import compile
-from weir._native import gpu_count, load_operators
-from weir._operators import ArrayType, AtMost, call_operator, operator
+from weir._native import gpu_count
+from weir._operators import ArrayType, AtMost, call_operator, load_operators, operator
 from weir._program import Outputs, Port, Program, load, set_threads
 from weir._session import (
     ExecutionMode,
@@ -47,6 +47,7 @@ from weir._training import SGD, AdamW, Trainer
 from weir._variables import Variable, fetch
 
 if TYPE_CHECKING:
+    from weir import ray as ray
     from weir._debug import Diagnosis, debug
     from weir._future import CancelledError, Future
     from weir._inspect import Inspection, diff, inspect
@@ -81,6 +82,8 @@ else:
 
     def __getattr__(name: str) -> Any:
         """Defers the slow imports, which a program that only runs a model does not need."""
+        if name == "ray":
+            return _deferred("weir.ray")
         if name not in _HOMES:
             raise AttributeError(f"module 'weir' has no attribute {name!r}")
         return getattr(_deferred(_HOMES[name]), name)

@@ -327,6 +327,15 @@ def build(recipe: Recipe, model: _native.Model | None = None) -> Program:
     return SpecializingProgram(general, recipe.threads, model, recipe.from_anywhere())
 
 
+def copy_pins(pins: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {
+        name: value
+        if isinstance(value, list | tuple | range | int | float)
+        else as_array(value).copy()
+        for name, value in (pins or {}).items()
+    }
+
+
 def compile(
     model: Model,
     *,
@@ -361,14 +370,8 @@ def compile(
     params: an MXNet model's parameters. The default is the `.params` file beside it.
     taps: names of tensors inside the model, which become outputs after its own.
     """
-    pinned = {
-        name: value
-        if isinstance(value, list | tuple | range | int | float)
-        else as_array(value).copy()
-        for name, value in (pins or {}).items()
-    }
     exposed = (expose,) if isinstance(expose, str) else tuple(expose)
     source, params = path_or_contents(model), os.fsdecode(params or "")
     tapped = (taps,) if isinstance(taps, str) else tuple(taps)
-    settings = pinned, dict(shapes or {}), exposed, params, device, precision, tapped
+    settings = copy_pins(pins), dict(shapes or {}), exposed, params, device, precision, tapped
     return build(Recipe(source, dict(dims or {}), target, threads, cache, *settings))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -140,6 +141,14 @@ class Operator:
     def __reduce__(self) -> str:
         return self._function.__qualname__
 
+    def _by_value(self) -> tuple[Any, ...]:
+        """As `__reduce__`, for a process that cannot import it."""
+        return Operator, (self.domain, self.name, self._function, self._rule)
+
+    def _register(self) -> None:
+        _native.register_operator(self.domain, self.name, self)
+        _note_registered((self.domain, self.name), self)
+
     def __call__(self, /, *inputs: Any, **attributes: Any) -> Any:
         if _find_traced(inputs) is None:
             return self._function(*inputs, **attributes)
@@ -183,6 +192,22 @@ class Operator:
         return [_conform(i, results[i], code, shape) for i, (code, shape, _) in enumerate(outputs)]
 
 
+# For other processes to repeat, oldest first: each operator, and each plug-in's path.
+registered: dict[tuple[str, str] | str, Operator | str] = {}
+
+
+def _note_registered(key: tuple[str, str] | str, what: Operator | str) -> None:
+    registered.pop(key, None)
+    registered[key] = what
+
+
+def load_operators(path: str | bytes | os.PathLike[str] | os.PathLike[bytes], /) -> None:
+    """Registers the operators of a plug-in. It is native code: load only those that you trust."""
+    _native.load_operators(path)
+    file = os.path.realpath(os.fsdecode(path))
+    _note_registered(file, file)
+
+
 def operator(
     domain: str, name: str, /, shape: Callable[..., Any] = _like_first
 ) -> Callable[[Callable[..., Any]], Operator]:
@@ -195,7 +220,7 @@ def operator(
 
     def register(function: Callable[..., Any]) -> Operator:
         made = Operator(domain, name, function, shape)
-        _native.register_operator(domain, name, made)
+        made._register()
         return made
 
     return register

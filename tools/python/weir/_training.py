@@ -15,7 +15,7 @@ from weir._arrays import adapt, code_of, dense_form, dtype_of, is_on_gpu
 from weir._checkpoints import encode_metadata, encode_names
 from weir._errors import InvalidArgumentError
 from weir._imports import deferred
-from weir._model import Recipe
+from weir._model import Recipe, copy_pins
 from weir._program import Model, Outputs, Path, Port, outputs_type, path_or_contents
 from weir._variables import Variable, refusing_reads
 
@@ -73,6 +73,11 @@ def _tracer(function: Callable[..., Any], targets: Mapping[str, Any]) -> _Tracer
         return handle
 
     return trace
+
+
+def _copied(names: Iterable[bytes], arrays: Iterable[Any]) -> tuple[tuple[bytes, Any], ...]:
+    values = (_native.copy_value(*dense_form(x), "cpu") for x in arrays)
+    return tuple(zip(names, values, strict=True))
 
 
 def _numbers_of(optimizer: SGD | AdamW) -> tuple[float, ...]:
@@ -173,10 +178,9 @@ class Trainer:
         if trainable is not None and not patterns:
             raise InvalidArgumentError("trainable is empty; None stands for every parameter")
         given = dict(weights or {})
-        values = (_native.copy_value(*dense_form(x), "cpu") for x in given.values())
         plan = Plan(
             encode_names(patterns, "a pattern"),
-            tuple(zip(encode_names(given, "a name"), values, strict=True)),
+            _copied(encode_names(given, "a name"), given.values()),
             _LOSSES[loss] if isinstance(loss, str) else int(output is not None),
             output,
             class_axis,
@@ -186,11 +190,24 @@ class Trainer:
             seed,
             training_mode,
         )
-        recipe = Recipe(path_or_contents(model), dims or {}, target, threads, cache, pins or {})
+        recipe = Recipe(path_or_contents(model), dims or {}, target, threads, cache)
         recipe = recipe._replace(shapes=shapes or {}, params=os.fsdecode(params or ""))
-        arguments = recipe._replace(device=device, precision=precision).arguments()
-        self._trainer = _native.Trainer(arguments, plan, threads)
+        recipe = recipe._replace(device=device, precision=precision, pins=copy_pins(pins))
+        self._open(recipe, plan)
 
+    @classmethod
+    def _remade(cls, recipe: Recipe, plan: Plan, state: Mapping[str, Any]) -> Trainer:
+        """In another process, from a trainer's `_recipe` and `_plan`."""
+        names = [name for name, _ in plan.weights]
+        values = (state[name.decode(errors="surrogateescape")] for name in names)
+        trainer = cls.__new__(cls)
+        trainer._open(recipe, plan._replace(weights=_copied(names, values)))
+        return trainer
+
+    def _open(self, recipe: Recipe, plan: Plan) -> None:
+        self._trainer = _native.Trainer(recipe.arguments(), plan, recipe.threads)
+        self._recipe, device = recipe.from_anywhere(), recipe.device
+        self._plan = plan._replace(weights=tuple((name, None) for name, _ in plan.weights))
         self.inputs, self.outputs, self.batch = map(self._ports, (_INPUTS, _OUTPUTS, _BATCH))
         self._gradients = self._ports(_GRADIENTS)
         names = (port.name for port in self._ports(_STATE))

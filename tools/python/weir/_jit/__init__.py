@@ -81,8 +81,11 @@ class Function(Generic[P, R]):
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
+        return name if found is self else self._by_value()
+
+    def _by_value(self) -> tuple[Any, ...]:
         options = self._static, self._threads, self._settings.device, self._settings.precision
-        return name if found is self else (Function, (self._function, *options))
+        return Function, (self._function, *options)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         kinds = [(a.dtype, a.ndim) for a in args if type(a) is np.ndarray]
