@@ -9,9 +9,10 @@
 #include "codegen/cpu/tile.h"
 
 enum {
-    SINGLE_ROW_SUMS = 8,         /* enough independent chains to fill two FMA pipes */
-    LONE_PANEL_BYTES = 32 << 10, /* from here on, a panel of one row is worth a thread */
-    FEWEST_TILES = 5,            /* in a block: below this, streaming the panels is the limit */
+    SINGLE_ROW_SUMS = 8, /* enough independent chains to fill two FMA pipes */
+    DEEP_PANEL_BYTES = 32 << 10,
+    FEW_ROW_TILES = 32,
+    FEWEST_TILES = 5, /* in a block: below this, streaming the panels is the limit */
     MOST_TILES = 32,
     BUNDLE_BYTES = 512, /* across the panels that are packed, or whose sums wait, together */
     SWEEP_BUNDLES = 4,  /* that share a slice of the rows, when a run gives both operands */
@@ -36,19 +37,21 @@ static const expr *for_tiles_to_and_fro(cpu_kernel *c, const expr *count)
 }
 
 /* Opens the loops over the panels that go together, and returns their batch. A tile is `count` of
- * them, or one if it is deep. */
+ * them. If that gives few and long tiles it is half as many, though a lone half reads more slowly.
+ */
 static const expr *for_panels(const product *s, int count, index_range *out_panels)
 {
     cpu_kernel *c = s->c;
     lowering *l = &c->l;
     expr_pool *p = l->g->exprs;
     const expr *batch, *end = s->panels;
-    if (count > 1 && !group_iteration(l->group) &&
-        product_depth(s)->low >= LONE_PANEL_BYTES / product_row_bytes(s)) {
-        index_range tiles = cpu_tile_range(c, expr_mul(p, s->batches, s->panels));
-        batch = cpu_for_spans(c, &tiles, s->batches, s->panels);
-        kir_value start = lower_index(l, tiles.first);
-        end = tiles.end;
+    if (count > 1 && !group_iteration(l->group) && s->panels->high / count < FEW_ROW_TILES &&
+        product_depth(s)->low >= DEEP_PANEL_BYTES / product_row_bytes(s)) {
+        const expr *halves = expr_ceil_div(p, s->panels, ir_size(l->g, count / 2));
+        index_range tiles = cpu_tile_range(c, expr_mul(p, s->batches, halves));
+        batch = cpu_for_spans(c, &tiles, s->batches, halves);
+        kir_value start = lower_index(l, expr_scale(p, tiles.first, count / 2));
+        end = expr_min(p, expr_scale(p, tiles.end, count / 2), end);
         out_panels->first =
             lower_symbol(l, kir_for(&l->k, start, lower_index(l, end), count), s->panels);
     } else {

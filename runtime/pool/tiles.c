@@ -12,7 +12,7 @@
 
 enum {
     LEAST_CHUNK_NS = 1000, /* a smaller chunk is not worth its claim */
-    FINEST_CUT = 32,       /* of a lane: a finer one evens out less than it costs */
+    FINEST_CUT = 256,      /* of a lane: a finer one evens out less than it costs */
     SETUP_SHARE = 64,      /* a chunk's work is at least this many times its setup */
     REPORT_NS = 40,        /* what one more lane adds, to open it and to report on it */
     TEAM_LANES = 8,
