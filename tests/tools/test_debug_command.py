@@ -348,6 +348,33 @@ def test_a_reference_that_rounds_the_other_way_is_no_fault():
     blames(debug("--reference", "wrong.npz", fault="reference"), "quantize")
 
 
+def test_subnormals_and_long_chains_of_constants_are_no_fault():
+    save_chain([node("MatMul", ["x", "w"], "y")], noise(4, 8) * 1e-42, {"w": noise(8, 8)})
+    assert "rounding explains" not in debug(fault="none")["text"]
+    nodes = [node("Sin", [f"c{i}"], f"c{i + 1}") for i in range(80)]
+    save_chain([*nodes, node("Add", ["x", "c80"], "y")], noise(300), {"c0": noise(300)})
+    np.savez("right.npz", **reference_values({"x": noise(300)}))
+    debug("--reference", "right.npz", fault="none")
+
+
+def test_an_input_that_gives_axes_is_compiled_in():
+    nodes = [node("Neg", ["x"], "n"), node("ReduceSum", ["n", "axes"], "s", keepdims=0)]
+    nodes += [node("Unsqueeze", ["s", "axes"], "u"), node("Sqrt", ["u"], "y", name="root")]
+    save_model(nodes, [port("x", [2, 3]), port("axes", [1], np.int64)], [port("y", None)])
+    np.savez("in.npz", x=np.ones((2, 3), np.float32), axes=np.int64([1]))
+    assert_same(run("model.onnx", "--inputs", "in.npz", "--tap", "s")["s"], np.float32([-3, -3]))
+    blames(debug(fault="nan"), "root")
+
+
+def test_a_case_keeps_elements_of_under_a_byte():
+    Path("model.onnx").write_text(
+        "weir 1 input x: f32[5] codes = cast(x, i4) output y = sqrt(cast(codes, f32))"
+    )
+    np.savez("in.npz", x=np.float32([1, 4, -3, 0, 7]))
+    debug("--cut", "case", fault="nan")
+    np.testing.assert_allclose(run("case")["y"], [1, 2, np.nan, 0, 7**0.5], rtol=1e-6)
+
+
 def test_random_nodes_and_sizes_from_data_are_no_fault():
     nodes = [
         node("NonZero", ["x"], "places"),

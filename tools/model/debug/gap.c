@@ -76,6 +76,12 @@ static double scale_of(const weir_tensor *tensor)
     return scale;
 }
 
+/* Below this, a type's steps get no finer. */
+static double least_normal(weir_dtype dtype)
+{
+    return dtype == WEIR_F16 ? 0x1p-14 : dtype == WEIR_F64 ? 0x1p-1022 : 0x1p-126;
+}
+
 /* Integers past 2^53 may differ, and yet round to the same double. */
 static bool is_same_integer(const weir_tensor *x, const weir_tensor *y, size_t index)
 {
@@ -94,7 +100,7 @@ gap gap_between(const weir_tensor *got, const weir_tensor *expected, double tole
     bool is_exact = !dtype_is_float(got->dtype);
     /* How far a NaN spreads differs between engines: 0 * NaN in padding, max(NaN, 0). */
     bool share_nans = census_of(expected).nan_count && census_of(got).nan_count;
-    double scale = scale_of(expected), squares = 0;
+    double scale = scale_of(expected), least = least_normal(got->dtype), squares = 0;
     for (size_t i = 0, count = count_of(got); i < count; i++) {
         double x = tensor_element(got, i), y = tensor_element(expected, i);
         if ((x == y && (!is_exact || is_same_integer(got, expected, i))) ||
@@ -107,7 +113,8 @@ gap gap_between(const weir_tensor *got, const weir_tensor *expected, double tole
             continue;
         }
         double size = fabs(y) > scale ? fabs(y) : scale;
-        double error = fabs(x - y) / (size > 0 ? size : fabs(x));
+        size = size > 0 ? size : fabs(x);
+        double error = fabs(x - y) / (size > least ? size : least);
         if (is_exact || error > tolerance)
             box_add(&g.wrong, got, i);
         if (!g.is_infinite && (error > g.error || (is_exact && g.wrong.count == 1)))

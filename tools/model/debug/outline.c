@@ -54,7 +54,7 @@ typedef struct planner {
     arena *scratch;
     map references; /* by name */
     map finals;     /* by name: the last ir_name of the main graph */
-    const bool *live;
+    const bool *live, *is_long_constant;
     uint32_t unit_count;
 } planner;
 
@@ -66,10 +66,27 @@ static weir_tensor *reference_of(const planner *p, const ir_name *name)
                : NULL;
 }
 
-/* Constants and sizes stay where passes can see them, as they are in the whole model. */
-static bool can_be_input(const ir_node *value)
+/* Each user computes a constant anew, so a long chain of them is broken now and then. */
+static const bool *find_long_constants(arena *a, const outline *o)
 {
-    return !value->constant && value->op != IR_DIMS && value->op != IR_INPUT &&
+    enum { LONGEST_CHAIN = 32 };
+    const ir_graph *g = o->graph;
+    bool *is_long = ARENA_ARRAY(a, bool, g->nodes.count);
+    int64_t *lengths = ARENA_ARRAY(a, int64_t, g->nodes.count);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const ir_node *node = g->nodes.items[id];
+        for (int i = 0; node->constant && i < node->input_count; i++)
+            lengths[id] = max_i64(lengths[id], lengths[node->inputs[i]->id] + 1);
+        is_long[id] = lengths[id] > LONGEST_CHAIN && o->nodes[id].name;
+        lengths[id] *= !is_long[id];
+    }
+    return is_long;
+}
+
+/* Other constants, and sizes, stay where passes can see them, as in the whole model. */
+static bool can_be_input(const planner *p, const ir_node *value)
+{
+    return (!value->constant || p->is_long_constant[value->id]) && value->op != IR_DIMS && value->op != IR_INPUT &&
            value->op != IR_CARRIED;
 }
 
@@ -77,7 +94,7 @@ static void add_product(planner *p, unit *u, product made, bool is_always_wanted
 {
     outline *o = p->o;
     node_facts *facts = &o->nodes[made.value->id];
-    bool owns = !facts->owner && made.value->region == u->region && can_be_input(made.value);
+    bool owns = !facts->owner && made.value->region == u->region && can_be_input(p, made.value);
     made.is_alias = facts->owner && facts->owner != u;
     if (owns)
         facts->owner = u;
@@ -108,8 +125,6 @@ static void add_named_units(planner *p)
         unit *u = begin_unit(p, name->origin, name->region);
         u->names = name;
         do {
-            if (name->value && !o->nodes[name->value->id].name)
-                o->nodes[name->value->id].name = name;
             if (name->value && p->live[name->value->id])
                 add_product(p, u,
                             (product){name->text, name->value, .reference = reference_of(p, name)},
@@ -216,6 +231,10 @@ outline *outline_new(arena *a, ir_graph *g, const weir_options *options, weir_te
     planner p = {o, .scratch = arena_new(a)};
     match_references(&p, references, reference_count);
     schedule_with_references(&p, g);
+    for (size_t i = g->names.count; i-- > 0;)
+        if (g->names.items[i].value)
+            o->nodes[g->names.items[i].value->id].name = &g->names.items[i];
+    p.is_long_constant = find_long_constants(p.scratch, o);
     add_named_units(&p);
     for (size_t i = 0; i < g->regions.count; i++)
         if (g->regions.items[i]->owner && p.live[g->regions.items[i]->owner->id])

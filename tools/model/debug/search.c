@@ -193,8 +193,14 @@ static weir_status seek(search *s)
     bool is_repeatable = !s->has_stopped && !s->random_count;
     if (!s->finding.fault && !s->run_failure)
         TRY(seek_nan(s));
-    if (!s->finding.fault && is_repeatable)
-        TRY(search_fusion(s, s->o->trusted_count ? NULL : apart));
+    if (!s->finding.fault && is_repeatable) {
+        weir_status status = search_fusion(s, s->o->trusted_count ? NULL : apart);
+        if (is_fatal(status))
+            return status;
+        if (status)
+            search_note(s, "Without the references the nodes fail apart, so fusion was not checked.");
+        weir_status_free(status);
+    }
     if (!s->finding.fault && s->run_failure)
         find_error(s, (exhibit){0}, s->run_failure);
     if (is_repeatable)
