@@ -81,7 +81,7 @@ static name_list constants_of(search *s, const exhibit *e)
         if (name && node->constant && (!u->names || name < u->names))
             VEC_PUSH(s->arena, &names, name);
     }
-    for (const ir_name *name = u->names; name != u->names_end; name++)
+    for (const ir_name *name = u->names; name && name < u->names_end; name++)
         if (name->is_stored)
             VEC_PUSH(s->arena, &names, name);
     return names;

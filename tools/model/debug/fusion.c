@@ -3,6 +3,8 @@
 #include "runtime/base/quote.h"
 #include "tools/model/debug/search.h"
 
+#include <assert.h>
+
 /* The values that later units need, after the first `count` have run apart. */
 typedef struct stage {
     arena *arena;
@@ -155,6 +157,7 @@ weir_status search_fusion(search *s, weir_tensor *const *apart)
     end.outputs = apart;
     if (!apart)
         TRY(advance(s, &start, units->count, &end));
+    assert(end.outputs);
 
     attempt whole = {.products = units->items[units->count - 1]->products,
                      .got = s->outputs,

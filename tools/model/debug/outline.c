@@ -86,8 +86,8 @@ static const bool *find_long_constants(arena *a, const outline *o)
 /* Other constants, and sizes, stay where passes can see them, as in the whole model. */
 static bool can_be_input(const planner *p, const ir_node *value)
 {
-    return (!value->constant || p->is_long_constant[value->id]) && value->op != IR_DIMS && value->op != IR_INPUT &&
-           value->op != IR_CARRIED;
+    return (!value->constant || p->is_long_constant[value->id]) && value->op != IR_DIMS &&
+           value->op != IR_INPUT && value->op != IR_CARRIED;
 }
 
 static void add_product(planner *p, unit *u, product made, bool is_always_wanted)

@@ -198,7 +198,8 @@ static weir_status seek(search *s)
         if (is_fatal(status))
             return status;
         if (status)
-            search_note(s, "Without the references the nodes fail apart, so fusion was not checked.");
+            search_note(s,
+                        "Without the references the nodes fail apart, so fusion was not checked.");
         weir_status_free(status);
     }
     if (!s->finding.fault && s->run_failure)
