@@ -43,11 +43,11 @@ static double element_at(const stored_tensor *s, size_t index)
     return dtype_load_double(s->dtype, (const char *)s->data + index * dtype_size(s->dtype));
 }
 
-/* What hides scores from a softmax is -10000 or less. */
+/* What hides scores from a softmax is -10000 or less, or in shifted windows just -100. */
 static bool is_mask(const stored_tensor *s)
 {
     for (size_t i = 0, count = element_count(s); i < count; i++)
-        if (!(element_at(s, i) > -9900))
+        if (!(element_at(s, i) > -9900) || element_at(s, i) == -100)
             return true;
     return false;
 }

@@ -46,8 +46,9 @@ typedef struct writer {
 
 static void add(writer *w, pieces *file, const void *bytes, size_t size)
 {
-    piece *last = file->list.count ? &file->list.items[file->list.count - 1] : NULL;
-    if (last && last->size && (const char *)last->bytes + last->size == bytes)
+    piece none = {0},
+          *last = file->list.count > 0 ? &file->list.items[file->list.count - 1] : &none;
+    if (last->size && (const char *)last->bytes + last->size == bytes)
         last->size += size;
     else
         VEC_PUSH(w->arena, &file->list, (piece){bytes, size});

@@ -18,10 +18,11 @@ def test_only_parameters_are_trained_unless_named():
     others = {"half": np.float32(0.5), "one": ONES[:1], "sines": np.sin(angles, dtype=np.float32)}
     others |= {"mask": np.triu(np.full((4, 4), -1e4, np.float32), 1), "frequencies": ONES}
     others |= {"pixel_mean": noise(4), "exponents": ONES, "order": np.arange(4)}
+    others |= {"window": np.float32([0, 0, -100, -100])}
     steps = [("Sub", "pixel_mean"), ("MatMul", "w"), ("Mul", "half"), ("Add", "one")]
     steps += [("Add", "sines"), ("Add", "learned_places"), ("Add", "mask"), ("Mul", "gain")]
     steps += [("Pow", "exponents"), ("Gather", "order"), ("Add", "sin"), ("Add", "cos")]
-    steps += [("MatMul", "column"), ("Add", "one_bias")]
+    steps += [("Add", "window"), ("MatMul", "column"), ("Add", "one_bias")]
     nodes = [node("Mul", ["x0", "frequencies"], ["a"]), node("Sin", ["a"], ["sin"])]
     nodes += [node("Cos", ["a"], ["cos"])]
     nodes += [node(op, [f"x{i}", name], [f"x{i + 1}"]) for i, (op, name) in enumerate(steps)]
@@ -77,6 +78,16 @@ def test_a_norm_in_a_function_that_is_called_twice_moves_twice():
     mean = KEPT * (1 - KEPT) * x.mean(0) + (1 - KEPT) * 3
     variance = KEPT * (KEPT + (1 - KEPT) * x.var(0, ddof=1)) + (1 - KEPT) * 4 * 5 / 4
     assert_near(trainer.weights, NORM_WEIGHTS | {"m": mean, "v": variance})
+
+
+def test_a_norm_without_stored_statistics_always_follows_its_batch():
+    nodes = [
+        node("Constant", [], ["m"], value_floats=[1.0] * 4),
+        node("BatchNormalization", [*"xsbmm"], ["y", "", ""], training_mode=1, epsilon=0.0),
+    ]
+    trainer = weir.Trainer(model_of(nodes, *NORM_PORTS, {"s": ONES * 2, "b": ONES}))
+    x = noise(5, 4)
+    assert_near(trainer.predict(x)[0], (x - x.mean(0)) / x.std(0) * 2 + 1)
 
 
 def test_tensors_that_pytorch_merged_learn_apart():

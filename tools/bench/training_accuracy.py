@@ -101,7 +101,7 @@ def check(name: str, folder: Path) -> bool:
     what = f"{len(exact)} gradients"
     passes = report(name, what, worst_error(ours, exact), worst_error(theirs, exact))
 
-    optimizers = weir.SGD(momentum=0.9, weight_decay=1e-4), weir.AdamW()
+    optimizers: list[weir.SGD | weir.AdamW] = [weir.SGD(0.9, weight_decay=1e-4), weir.AdamW()]
     for optimizer, rate in zip(optimizers, rates, strict=True):
         trainer = weir.Trainer(path, optimizer=optimizer, clip_norm=CLIP_NORM)
         losses = np.array([float(trainer.step(*batch, learning_rate=rate)) for batch in batches])

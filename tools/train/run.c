@@ -50,9 +50,10 @@ static void resolve(const binding *bindings, size_t count, weir_variable *const 
                     weir_variable *scalar, weir_variable **out_variables)
 {
     for (size_t i = 0; i < count; i++)
-        out_variables[i] = bindings[i].state       ? bindings[i].state
-                           : bindings[i].is_scalar ? scalar
-                                                   : *given++;
+        if (bindings[i].state || bindings[i].is_scalar)
+            out_variables[i] = bindings[i].state ? bindings[i].state : scalar;
+        else if (given)
+            out_variables[i] = *given++;
 }
 
 static weir_status enqueue(const weir_trainer *t, launch l, weir_run **out_run)

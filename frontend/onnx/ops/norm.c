@@ -1,6 +1,8 @@
 /* Normalisations. */
 #include "frontend/onnx/node.h"
 
+#include <string.h>
+
 static float epsilon_of(onnx_node *node)
 {
     return onnx_attr_float(node, "epsilon", 1e-5f);
@@ -33,6 +35,18 @@ static bool is_training(onnx_node *node)
     return onnx_attr_flag(node, "training_mode", wants_statistics);
 }
 
+/* It does not if the caller feeds the statistics, or if they only stand in for ones that a norm
+ * which always follows its batch does without. */
+static bool trainer_says_mode(const onnx_node *node, bool follows_batch)
+{
+    const import_training *training = node->job->training;
+    const char *mean = node->proto->inputs.items[3];
+    if (!training || map_get_pointer(&node->job->ports_by_input, node->inputs[3]))
+        return false;
+    return !follows_batch || !node->inputs[3]->constant ||
+           map_get(&training->by_name, mean, strlen(mean));
+}
+
 static const ir_node *batch_norm(onnx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
@@ -46,8 +60,7 @@ static const ir_node *batch_norm(onnx_node *node, const ir_node *x)
         y = nn_merge_axes(g, x, 1, x->rank - 1);
 
     bool follows_batch = is_training(node);
-    bool are_fed = map_get_pointer(&node->job->ports_by_input, node->inputs[3]);
-    if (node->job->training && !are_fed) { /* Then the trainer keeps them, and says the mode. */
+    if (trainer_says_mode(node, follows_batch)) {
         for (int i = 1; i <= 4; i++)
             onnx_output(node, i, node->inputs[3 + (i - 1) % 2]);
         y = training_batch_norm(node->job->training, g,

@@ -114,7 +114,7 @@ def _bind(
     """Takes one mapping, or values by position and keyword."""
     names = [port.name for port in ports]
     if len(values) == 1 and isinstance(values[0], Mapping):
-        values, named = (), {**values[0], **named}
+        return _bind(ports, (), {**values[0], **named})
     if len(values) > len(names):
         raise InvalidArgumentError(f"too many values ({len(values)}) for {names}")
     rest = names[len(values) :]
