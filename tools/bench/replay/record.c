@@ -235,6 +235,12 @@ static int64_t time_call(weir_pool *pool, weir_program *program, weir_tensor *co
     return host_nanoseconds() - start;
 }
 
+static int64_t time_warm_call(weir_pool *pool, weir_program *program, weir_tensor *const *inputs)
+{
+    time_call(pool, program, inputs);
+    return time_call(pool, program, inputs);
+}
+
 static void record_pass(weir_pool *pool, weir_program *program, weir_tensor *const *inputs)
 {
     r.w = shelf_take(&program->spare_workspaces);
@@ -276,9 +282,8 @@ static weir_status record(void *context)
     for (long round = strtol(arguments[1], NULL, 10); round > 0; round--) {
         for (r.pass = 0; r.pass < PASS_COUNT; r.pass++)
             record_pass(one, program, inputs);
-        int64_t alone = time_call(one, program, inputs), first = time_call(two, program, inputs);
-        printf("real %" PRId64 " %" PRId64 "\n", alone,
-               min_i64(first, time_call(two, program, inputs)));
+        int64_t alone = time_warm_call(one, program, inputs);
+        printf("real %" PRId64 " %" PRId64 "\n", alone, time_warm_call(two, program, inputs));
     }
     print_graph(&program->e);
     return NULL;
