@@ -41,6 +41,7 @@ class Job:
     def make(self) -> Any:
         """Imports PyTorch, which Weir's process must not hold in its memory."""
         import torch
+
         from training_models import TASKS
 
         torch.manual_seed(0)
@@ -117,6 +118,7 @@ class TorchTraining:
 
 def write_case(job: Job, folder: Path) -> None:
     import torch
+
     from training_models import export
 
     task = job.make()
