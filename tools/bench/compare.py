@@ -58,7 +58,7 @@ def count_flops(model: Path, inputs: list[Array], build: Path) -> int:
     weir = import_weir(build)
     try:
         ports = weir.inspect(model).inputs
-        shapes = {port.name: x.shape for port, x in zip(ports, inputs, strict=False)}
+        shapes = {name: x.shape for name, x in zip(ports, inputs, strict=False)}
         return int(weir.inspect(model, shapes=shapes).flops)
     except weir.Error:
         return 0
