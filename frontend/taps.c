@@ -19,7 +19,7 @@ static map index_names(arena *a, ir_graph *g)
     map meanings = {0};
     for (size_t i = 0; i < g->inputs.count; i++)
         ir_add_name(g, (ir_name){g->inputs.items[i]->name, .value = g->inputs.items[i]});
-    for (const ir_name *name = g->names.items; name < g->names.items + g->names.count; name++) {
+    for (const ir_name *name = g->names.items; name != VEC_END(&g->names); name++) {
         meaning *m = map_get(&meanings, name->text, strlen(name->text));
         if (!m)
             map_put(a, &meanings, name->text, strlen(name->text), m = ARENA_NEW(a, meaning));
@@ -38,7 +38,7 @@ static const char *advice(arena *a, const ir_graph *g, const char *wanted)
     VEC(const char *) all = {0};
     buffer similar = {.arena = a};
     size_t similar_count = 0;
-    for (const ir_name *name = g->names.items; name < g->names.items + g->names.count; name++) {
+    for (const ir_name *name = g->names.items; name != VEC_END(&g->names); name++) {
         if (name->origin && !name->is_stored && strncmp(name->origin, node, strlen(node)) == 0)
             return arena_printf(a, "; that is a node, which gives %s", quote_name(a, name->text));
         VEC_PUSH(a, &all, name->text);

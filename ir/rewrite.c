@@ -6,6 +6,8 @@
 
 #include "ir/build.h"
 
+#include <assert.h>
+
 /* A node, or else a check. */
 typedef struct {
     const ir_node *node;
@@ -360,6 +362,7 @@ static void copy_loop(copier *c, const ir_node *loop)
 static void copy_step(copier *c, step s)
 {
     ir_graph *g = c->public.g;
+    assert(s.node || s.check);
     g->origin = s.node ? s.node->origin : s.check->origin;
     if (!s.node) {
         const expr *a = ir_mapped_expr(&c->public, s.check->a);

@@ -195,7 +195,9 @@ const ir_node *winograd_for_each_run(ir_graph *g, const ir_node *conv, int64_t v
 void choose_winograd(arena *a, ir_graph *g, fusion_group *group, int64_t vector_bytes)
 {
     const ir_node *conv = group->anchor;
-    if (conv && conv->input_count == 3) {
+    if (!conv)
+        return;
+    if (conv->input_count == 3) {
         group->winograd_points = choose_points(g, conv);
         group->transformed_weights = ir_storage(conv->inputs[2]);
         return;

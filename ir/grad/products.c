@@ -71,7 +71,7 @@ static const ir_node *padded_input(ir_graph *g, const ir_node *conv, int64_t ext
     expr_pool *p = g->exprs;
     const ir_node *x = conv->inputs[0], *given = x;
     const expr *none = ir_size(g, 0), *low[WEIR_MAX_RANK], *high[WEIR_MAX_RANK],
-               *sizes[WEIR_MAX_RANK];
+               *sizes[WEIR_MAX_RANK] = {0};
     int last = x->rank - 1;
     low[0] = high[0] = low[last] = high[last] = none;
     for (int axis = 1; axis < last && !ir_failed(g); axis++) {

@@ -50,6 +50,9 @@ void arena_defer(arena *a, void (*release)(void *resource), void *resource);
         size_t count, capacity; \
     }
 
+/* Just past the last. An empty array may be NULL, to which C does not even let 0 be added. */
+#define VEC_END(vec) ((vec)->count ? (vec)->items + (vec)->count : (vec)->items)
+
 /* The value may itself push to the same array. */
 #define VEC_PUSH(a, vec, ...)                                                            \
     do {                                                                                 \

@@ -45,8 +45,8 @@ TEST(weights_that_a_run_gives_are_transformed_then)
          "[1, 1], high = [1, 1])",
          "", "matmul winograd"},
         {"weights that are not finite",
-         POISONED("3, 3, 32, 16") " input u: $T[1, 12, 12, 32] output y = conv(u, p)",
-         "", "matmul winograd"},
+         POISONED("3, 3, 32, 16") " input u: $T[1, 12, 12, 32] output y = conv(u, p)", "",
+         "matmul winograd"},
     };
     CHECK_ON_CPU(cases, "f32", 1e-5);
 }

@@ -102,7 +102,8 @@ def check(name: str, folder: Path) -> bool:
     passes = report(name, what, worst_error(ours, exact), worst_error(theirs, exact))
 
     optimizers: list[weir.SGD | weir.AdamW] = [weir.SGD(0.9, weight_decay=1e-4), weir.AdamW()]
-    for optimizer, rate in zip(optimizers, rates, strict=True):
+    for number, rate in enumerate(rates):
+        optimizer = optimizers[number]
         trainer = weir.Trainer(path, optimizer=optimizer, clip_norm=CLIP_NORM)
         losses = np.array([float(trainer.step(*batch, learning_rate=rate)) for batch in batches])
         is_adam = isinstance(optimizer, weir.AdamW)

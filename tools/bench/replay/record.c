@@ -193,7 +193,7 @@ static void print_name(const executable *e, const step_state *step)
 
 static void print_graph(const executable *e)
 {
-    for (const node *n = r.nodes.items; n < r.nodes.items + r.nodes.count; n++) {
+    for (const node *n = r.nodes.items; n != VEC_END(&r.nodes); n++) {
         printf("task %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, max_i64(n->tile_count, 1),
                n->cost.offered, n->cost.expected, n->cost.setup);
         print_name(e, n->step);

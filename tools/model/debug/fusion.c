@@ -72,7 +72,7 @@ static weir_status try_together(search *s, const stage *from, const stage *to, a
     *out = (attempt){.products = to->outputs ? last->products : (product_list){0}};
     for (size_t i = from->count; i < to->count && !to->outputs; i++) {
         const unit *u = units->items[i];
-        for (const product *p = u->products.items; p < u->products.items + u->products.count; p++)
+        for (const product *p = u->products.items; p != VEC_END(&u->products); p++)
             if (s->o->nodes[p->value->id].owner == u && to->values[p->value->id])
                 VEC_PUSH(s->arena, &out->products, *p);
     }

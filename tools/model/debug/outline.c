@@ -156,8 +156,7 @@ static void add_outputs(planner *p)
 {
     const ir_graph *g = p->o->graph;
     unit *u = begin_unit(p, "the outputs", NULL);
-    for (const ir_output *out = g->outputs.items; out < g->outputs.items + g->outputs.count;
-         out++) {
+    for (const ir_output *out = g->outputs.items; out != VEC_END(&g->outputs); out++) {
         weir_tensor *reference = map_get(&p->references, out->name, strlen(out->name));
         add_product(p, u, (product){out->name, out->value, .reference = reference}, true);
     }
@@ -185,10 +184,10 @@ static void match_references(planner *p, const weir_feed *references, size_t cou
 {
     const ir_graph *g = p->o->graph;
     map outputs = {0};
-    for (const ir_name *name = g->names.items; name < g->names.items + g->names.count; name++)
+    for (const ir_name *name = g->names.items; name != VEC_END(&g->names); name++)
         if (!name->is_nested && name->value)
             map_put(p->scratch, &p->finals, name->text, strlen(name->text), name);
-    for (const ir_output *out = g->outputs.items; out < g->outputs.items + g->outputs.count; out++)
+    for (const ir_output *out = g->outputs.items; out != VEC_END(&g->outputs); out++)
         map_put(p->scratch, &outputs, out->name, strlen(out->name), out);
     for (size_t i = 0; i < count; i++) {
         const char *name = references[i].name;
@@ -203,7 +202,7 @@ static void schedule_with_references(planner *p, ir_graph *g)
 {
     outline *o = p->o;
     size_t output_count = g->outputs.count;
-    for (const ir_name *name = g->names.items; name < g->names.items + g->names.count; name++)
+    for (const ir_name *name = g->names.items; name != VEC_END(&g->names); name++)
         if (reference_of(p, name))
             ir_add_output(g, name->text, name->value);
     p->live = ir_find_live(p->scratch, g);

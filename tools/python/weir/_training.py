@@ -113,8 +113,9 @@ def _bind(
 ) -> tuple[Variable, ...]:
     """Takes one mapping, or values by position and keyword."""
     names = [port.name for port in ports]
-    if len(values) == 1 and isinstance(values[0], Mapping):
-        return _bind(ports, (), {**values[0], **named})
+    first = values[0] if len(values) == 1 else None
+    if isinstance(first, Mapping):
+        return _bind(ports, (), {**first, **named})
     if len(values) > len(names):
         raise InvalidArgumentError(f"too many values ({len(values)}) for {names}")
     rest = names[len(values) :]
