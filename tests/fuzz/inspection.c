@@ -12,7 +12,7 @@ static weir_status print_views(weir_inspection *inspection)
     char *text;
     for (size_t i = 0; i < COUNT_OF(views); i++) {
         TRY(unless_refusal(
-            weir_inspection_print(inspection, views[i][0], NULL, 0, views[i][1], &text)));
+            weir_inspection_render(inspection, views[i][0], NULL, 0, views[i][1], &text)));
         free(text);
     }
     return NULL;

@@ -102,9 +102,9 @@ TEST(wrong_arguments_are_refused)
     ASSERT_FAILS(weir_inspection_graph(in, "llvm", &graph), invalid, "not a graph");
     ASSERT_FAILS(weir_inspection_code(in, 0, "pack", &code), invalid, "not code");
     ASSERT_FAILS(weir_inspection_code(in, WEIR_NO_ID, "llvm", &code), invalid, "no kernel -1");
-    ASSERT_FAILS(weir_inspection_print(NULL, NULL, NULL, 0, "text", &text), invalid,
+    ASSERT_FAILS(weir_inspection_render(NULL, NULL, NULL, 0, "text", &text), invalid,
                  "`inspection`");
-    ASSERT_FAILS(weir_inspection_print(in, NULL, NULL, 0, "yaml", &text), invalid, "yaml");
+    ASSERT_FAILS(weir_inspection_render(in, NULL, NULL, 0, "yaml", &text), invalid, "yaml");
     ASSERT_FAILS(weir_diff(in, NULL, "text", &text, NULL), invalid, "`b`");
     ASSERT_FAILS(weir_diff(in, in, "dot", &text, NULL), invalid, "dot");
     assert_true(!graph && !code && !text);

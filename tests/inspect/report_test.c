@@ -1,7 +1,7 @@
 /* A report takes a profile only of the compile that was inspected. */
 #include "tests/ir/parse_graph.h"
 
-#include <weir/report.h>
+#include <weir/inspect.h>
 #include <weir/trace.h>
 
 static const char *const elementwise = "input x: f32[n, 8] output y = exp(x)";
@@ -24,7 +24,7 @@ static weir_status report_of(const char *inspected, const char *profiled, int64_
     memset(weir_tensor_data(x), 0, weir_tensor_byte_count(x));
 
     char *html;
-    weir_status status = weir_report(inspection, NULL, program, &x, 1, &html);
+    weir_status status = weir_inspection_report(inspection, NULL, program, &x, 1, &html);
     if (status)
         assert_null(html);
     else
@@ -70,9 +70,10 @@ TEST(a_trace_that_is_recording_is_left_alone)
 TEST(missing_arguments_are_named)
 {
     char *html;
-    ASSERT_FAILS(weir_report(NULL, NULL, NULL, NULL, 0, &html), WEIR_INVALID_ARGUMENT,
+    ASSERT_FAILS(weir_inspection_report(NULL, NULL, NULL, NULL, 0, &html), WEIR_INVALID_ARGUMENT,
                  "inspection");
-    ASSERT_FAILS(weir_report(NULL, NULL, NULL, NULL, 0, NULL), WEIR_INVALID_ARGUMENT, "out_html");
+    ASSERT_FAILS(weir_inspection_report(NULL, NULL, NULL, NULL, 0, NULL), WEIR_INVALID_ARGUMENT,
+                 "out_html");
 }
 
 int main(void)

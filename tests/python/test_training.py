@@ -82,7 +82,10 @@ def hinge(y, target):
     ("options", "loss"),
     [
         ({"loss": "mean_squared_error", "output": "y"}, lambda y, t: ((y - t) ** 2).mean()),
-        ({"loss": lambda outputs, t: hinge(outputs["y"], t), "targets": {"t": noise(1, 1)}}, hinge),
+        (
+            {"loss": lambda outputs, t: hinge(outputs["y"], t), "loss_targets": {"t": noise(1, 1)}},
+            hinge,
+        ),
     ],
 )
 def test_other_losses(options, loss):

@@ -27,7 +27,7 @@ HOSTILE = '../</script>"\n\x1b[2J'
 
 
 def debug(*arguments, fault):
-    result = call("debug", "model.onnx", "--inputs", "in.npz", "--json", *arguments)
+    result = call("debug", "model.onnx", "--inputs", "in.npz", "--format=json", *arguments)
     assert result.returncode == (fault != "none"), result.stdout + result.stderr
     found = json.loads(result.stdout)
     assert found["fault"] == fault, found["text"]

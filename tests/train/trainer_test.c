@@ -53,7 +53,7 @@ static fixture make_fixture(void)
     ASSERT_OK(weir_trainer_options_add_weight(options, "w", first));
     ASSERT_OK(weir_trainer_options_set_loss_function(options, tilted, NULL));
     weir_tensor_release(first);
-    ASSERT_OK(weir_trainer_create(f.graph, options, NULL, &f.trainer));
+    ASSERT_OK(weir_trainer_open_graph(f.graph, options, NULL, &f.trainer));
     weir_trainer_options_free(options);
     return f;
 }
@@ -147,7 +147,8 @@ TEST(wrong_arguments_are_refused)
     weir_variable *none[WIDTH] = {0};
     weir_code wrong = WEIR_INVALID_ARGUMENT;
     ASSERT_FAILS(weir_trainer_open(NULL, NULL, NULL, NULL, &other), wrong, "`path` is NULL");
-    ASSERT_FAILS(weir_trainer_create(f.graph, NULL, NULL, &other), wrong, "no weights to train");
+    ASSERT_FAILS(weir_trainer_open_graph(f.graph, NULL, NULL, &other), wrong,
+                 "no weights to train");
     ASSERT_FAILS(weir_trainer_step(NULL, NULL, none, 2, 1, NULL, NULL), wrong, "trainer is NULL");
     ASSERT_FAILS(weir_trainer_step(NULL, t, none, 1, 1, NULL, NULL), wrong, "must have 2");
     ASSERT_FAILS(weir_trainer_step(NULL, t, NULL, 2, 1, NULL, NULL), wrong, "the batch is NULL");

@@ -151,8 +151,8 @@ static weir_status print_view(void *context, buffer *out)
                                        : print_text(v);
 }
 
-weir_status weir_inspection_print(weir_inspection *inspection, const char *stage, const char *node,
-                                  int radius, const char *format, char **out_text)
+weir_status weir_inspection_render(weir_inspection *inspection, const char *stage, const char *node,
+                                   int radius, const char *format, char **out_text)
 {
     if (out_text)
         *out_text = NULL;

@@ -104,9 +104,9 @@ static weir_status choose_variant(weir_inspection *in, const format_header *head
     buffer names = {.arena = in->arena};
     for (size_t i = 0; i < header->variant_count; i++)
         buffer_printf(&names, "%s%s", i ? "," : "", variant_name(in->arena, &variants[i]));
-    weir_inspected_text entry = {"targets", names.bytes};
+    weir_inspected_pair entry = {"targets", names.bytes};
     in->model.metadata =
-        (weir_inspected_texts){ARENA_COPY(in->arena, weir_inspected_text, &entry, 1), 1};
+        (weir_inspected_pairs){ARENA_COPY(in->arena, weir_inspected_pair, &entry, 1), 1};
 
     *out_index = 0;
     const target_list *asked = &in->compilation.options->targets;

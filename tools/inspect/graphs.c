@@ -49,10 +49,10 @@ static weir_ids as_ids(const record_indices *indices)
 
 static weir_inspected_node describe_node(arena *a, const record_node *node)
 {
-    weir_inspected_text *attributes = ARENA_ARRAY(a, weir_inspected_text, node->attributes.count);
+    weir_inspected_pair *attributes = ARENA_ARRAY(a, weir_inspected_pair, node->attributes.count);
     for (size_t i = 0; i < node->attributes.count; i++)
         attributes[i] =
-            (weir_inspected_text){node->attributes.items[i].key, node->attributes.items[i].value};
+            (weir_inspected_pair){node->attributes.items[i].key, node->attributes.items[i].value};
     return (weir_inspected_node){.id = node->index,
                                  .name = node->name,
                                  .op = node->op,

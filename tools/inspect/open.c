@@ -138,25 +138,25 @@ static const char *declared_type(arena *a, const weir_declared *port)
     return text.bytes;
 }
 
-static weir_inspected_texts declared_ports(arena *a, const import_ports *ports)
+static weir_inspected_pairs declared_ports(arena *a, const import_ports *ports)
 {
-    VEC(weir_inspected_text) list = {0};
+    VEC(weir_inspected_pair) list = {0};
     for (size_t i = 0; i < ports->count; i++)
         if (!(ports->items[i]->flags & WEIR_HAS_DEFAULT))
             VEC_PUSH(
                 a, &list,
-                (weir_inspected_text){ports->items[i]->name, declared_type(a, ports->items[i])});
-    return (weir_inspected_texts){list.items, list.count};
+                (weir_inspected_pair){ports->items[i]->name, declared_type(a, ports->items[i])});
+    return (weir_inspected_pairs){list.items, list.count};
 }
 
 /* The plan has a better signature, if there comes to be one. */
 static void describe_interface(weir_inspection *in, const weir_interface *interface)
 {
-    weir_inspected_text *metadata =
-        ARENA_ARRAY(in->arena, weir_inspected_text, interface->metadata.count);
+    weir_inspected_pair *metadata =
+        ARENA_ARRAY(in->arena, weir_inspected_pair, interface->metadata.count);
     for (size_t i = 0; i < interface->metadata.count; i++)
         metadata[i].name = weir_interface_metadata(interface, i, &metadata[i].value);
-    in->model.metadata = (weir_inspected_texts){metadata, interface->metadata.count};
+    in->model.metadata = (weir_inspected_pairs){metadata, interface->metadata.count};
     in->model.inputs = declared_ports(in->arena, &interface->inputs);
     in->model.outputs = declared_ports(in->arena, &interface->outputs);
 }

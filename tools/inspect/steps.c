@@ -234,10 +234,10 @@ static weir_status read_plans(const reader *r, uint32_t first, setting how)
 
 /* ---- The whole ---------------------------------------------------------------------------- */
 
-static weir_inspected_texts read_ports(const reader *r, const format_port *ports, size_t count)
+static weir_inspected_pairs read_ports(const reader *r, const format_port *ports, size_t count)
 {
     const executable *e = r->e;
-    weir_inspected_text *texts = ARENA_ARRAY(r->in->arena, weir_inspected_text, count);
+    weir_inspected_pair *texts = ARENA_ARRAY(r->in->arena, weir_inspected_pair, count);
     for (size_t i = 0; i < count; i++) {
         buffer type = {.arena = r->in->arena};
         buffer_printf(&type, "%s[", weir_dtype_name((weir_dtype)ports[i].dtype));
@@ -248,11 +248,11 @@ static weir_inspected_texts read_ports(const reader *r, const format_port *ports
                 r->registers[dim->size] = assume_size(r->in, e->strings + dim->name, (int)axis);
         }
         buffer_printf(&type, "]");
-        texts[i] = (weir_inspected_text){e->strings + ports[i].name, type.bytes};
+        texts[i] = (weir_inspected_pair){e->strings + ports[i].name, type.bytes};
         r->in->buffers[ports[i].buffer].name = texts[i].name;
         r->in->buffers[ports[i].buffer].type = texts[i].value;
     }
-    return (weir_inspected_texts){texts, count};
+    return (weir_inspected_pairs){texts, count};
 }
 
 static void make_lists(weir_inspection *in)

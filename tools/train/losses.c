@@ -128,10 +128,10 @@ void build_loss(ir_graph *g, const weir_trainer_options *options, const ir_node 
         callers_loss(g, options, example, f);
     } else if (layers) { /* MXNet's Module divides their gradients by the batch's size too. */
         set_mean(g, layers, example_count(g, example), f);
-    } else if (options->loss == WEIR_OUTPUT_LOSS) {
+    } else if (options->loss == WEIR_LOSS_OUTPUT) {
         set_mean(g, nn_widen(g, chosen_output(g, options->output)), NULL, f);
         f->count = example_count(g, example);
-    } else if (options->loss == WEIR_MEAN_SQUARED_ERROR) {
+    } else if (options->loss == WEIR_LOSS_MEAN_SQUARED_ERROR) {
         mean_squared_error(g, chosen_output(g, options->output), f);
     } else {
         cross_entropy(g, chosen_output(g, options->output), options->class_axis, f);

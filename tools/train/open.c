@@ -198,9 +198,9 @@ weir_status weir_trainer_open_memory(const void *bytes, size_t size,
     return make(o, (mapping){(void *)bytes, size}, size && !bytes ? "bytes" : NULL, out_trainer);
 }
 
-weir_status weir_trainer_create(const weir_graph *graph,
-                                const weir_trainer_options *trainer_options,
-                                const weir_options *options, weir_trainer **out_trainer)
+weir_status weir_trainer_open_graph(const weir_graph *graph,
+                                    const weir_trainer_options *trainer_options,
+                                    const weir_options *options, weir_trainer **out_trainer)
 {
     opening o = {NULL, NULL, graph, NULL, trainer_options, options};
     return make(o, (mapping){0}, graph ? NULL : "graph", out_trainer);

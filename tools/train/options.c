@@ -96,7 +96,7 @@ weir_status weir_trainer_options_set_loss(weir_trainer_options *options, weir_lo
                                           const char *output)
 {
     TRY(require(options, "options"));
-    if (loss < WEIR_CROSS_ENTROPY || loss > WEIR_OUTPUT_LOSS)
+    if (loss < WEIR_LOSS_CROSS_ENTROPY || loss > WEIR_LOSS_OUTPUT)
         return status_new(WEIR_INVALID_ARGUMENT, "%d is not a loss", (int)loss);
     TRY(arena_guard(keep_name, &(naming){options, OF_OUTPUT, .name = output}));
     options->loss = loss;

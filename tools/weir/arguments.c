@@ -119,7 +119,7 @@ static const flag flags[] = {
      "relative to a tensor's largest magnitude (default: by its type)"},
     {"--cut", NULL, "DIR", DEBUG, TEXT, FIELD(cut),
      "write the fault as a small case for weir test"},
-    {"--json", NULL, NULL, BENCH | DEBUG, SWITCH, FIELD(json), "print JSON"},
+    {"--json", NULL, NULL, BENCH, SWITCH, FIELD(json), "print JSON"},
     {"--stage", NULL, "NAME", INSPECT, TEXT, FIELD(stage), "show this in place of the summary"},
     {"--node", NULL, "NAME", INSPECT, TEXT, FIELD(node),
      "keep only what is near this node or value"},
@@ -127,7 +127,7 @@ static const flag flags[] = {
      "how many edges are near (default: 1, or 0 for code)", 0, INT32_MAX},
     {"--format", NULL, "NAME", INSPECT, TEXT, FIELD(format),
      "text, json, dot or html (default: OUT's extension, or text)"},
-    {"--format", NULL, "NAME", DIFF, TEXT, FIELD(format), "text or json"},
+    {"--format", NULL, "NAME", DIFF | DEBUG, TEXT, FIELD(format), "text or json"},
     {"--output", "-o", "OUT", INSPECT | DIFF, TEXT, FIELD(output), "write to a file"},
     {"--assume", NULL, "NAME=SIZE", INSPECT | DIFF, DIM, FIELD(assumed),
      "count at this size, but leave it open; may repeat"},
@@ -413,7 +413,7 @@ static weir_status check_cache_action(arena *a, const text_list *words)
 static weir_status check_view(arena *a, arguments *args)
 {
     static const char *const formats[] = {"text", "json", "dot", "html"};
-    size_t count = args->command == COMMAND_DIFF ? 2 : COUNT_OF(formats);
+    size_t count = args->command == COMMAND_INSPECT ? COUNT_OF(formats) : 2;
     if (args->radius != NOT_GIVEN && !args->node)
         return USAGE_ERROR("--radius needs --node");
     const char *extension = args->output ? strrchr(args->output, '.') : NULL;
@@ -476,6 +476,8 @@ static weir_status check_complete(arena *a, arguments *args)
 
     if (args->command == COMMAND_INSPECT)
         return check_inspect(a, args);
+    if (args->command == COMMAND_DEBUG)
+        return check_view(a, args);
     return args->output ? check_output(a, args) : NULL;
 }
 

@@ -102,7 +102,8 @@ weir_status command_debug(arena *a, const arguments *args, bool *out_passed)
     arena_defer(a, free_diagnosis, d);
     progress_clear();
     *out_passed = weir_diagnosis_fault(d) == WEIR_FAULT_NONE;
-    if (args->json)
+    bool is_json = strcmp(args->format, "json") == 0;
+    if (is_json)
         print_json(a, d);
     else
         fputs(weir_diagnosis_text(d), stdout);
@@ -110,7 +111,7 @@ weir_status command_debug(arena *a, const arguments *args, bool *out_passed)
         return NULL;
     TRY(flush_stdout());
     TRY(weir_diagnosis_cut(d, args->cut));
-    if (!args->json)
+    if (!is_json)
         printf("The case is in %s, for weir test.\n", quote_bare(a, args->cut));
     return NULL;
 }

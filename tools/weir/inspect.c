@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <weir/report.h>
+#include <weir/inspect.h>
 
 static void free_inspection(void *inspection)
 {
@@ -95,7 +95,7 @@ static weir_status report_with_profile(arena *a, const arguments *args)
     TRY(open_inspection(a, &sized, file, NULL, &inspection));
     progress_show(NULL, "profiling", 0, 0);
     char *html;
-    TRY(weir_report(inspection, pool, m->program, inputs, m->input_count, &html));
+    TRY(weir_inspection_report(inspection, pool, m->program, inputs, m->input_count, &html));
     return deliver(a, args, html);
 }
 
@@ -107,10 +107,10 @@ weir_status command_inspect(arena *a, const arguments *args)
     TRY(open_inspection(a, args, args->paths.items[0], args->output, &inspection));
     char *text;
     if (strcmp(args->format, "html") == 0)
-        TRY(weir_report(inspection, NULL, NULL, NULL, 0, &text));
+        TRY(weir_inspection_report(inspection, NULL, NULL, NULL, 0, &text));
     else
-        TRY(weir_inspection_print(inspection, args->stage, args->node, (int)args->radius,
-                                  args->format, &text));
+        TRY(weir_inspection_render(inspection, args->stage, args->node, (int)args->radius,
+                                   args->format, &text));
     return deliver(a, args, text);
 }
 

@@ -180,7 +180,7 @@ def make_trainer():
 
     targets = {"wanted": np.zeros((1, 5), np.float32)}
     options = {"optimizer": weir.AdamW(), "clip_norm": 1.0, "seed": 3}
-    return weir.Trainer("model/model.onnx", loss=loss, targets=targets, **options)
+    return weir.Trainer("model/model.onnx", loss=loss, loss_targets=targets, **options)
 
 
 def test_training_matches_one_process_though_a_worker_is_killed(tmp_path):

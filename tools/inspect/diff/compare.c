@@ -81,11 +81,11 @@ static void note_rows(comparison *c, const char *section, const named_rows *list
     }
 }
 
-static named_rows pair_texts(const comparison *c, weir_inspected_texts a, weir_inspected_texts b)
+static named_rows pair_texts(const comparison *c, weir_inspected_pairs a, weir_inspected_pairs b)
 {
     named_rows list = {0};
     for (size_t i = 0; i < a.count + b.count; i++) {
-        weir_inspected_text entry = i < a.count ? a.items[i] : b.items[i - a.count];
+        weir_inspected_pair entry = i < a.count ? a.items[i] : b.items[i - a.count];
         add_text(c, &list, i >= a.count, entry.name, entry.value);
     }
     return list;

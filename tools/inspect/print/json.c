@@ -38,7 +38,7 @@ static const member model_members[] = {MEMBER(model, path, TEXT),
 static const member size_members[] = {
     {"name", TEXT, offsetof(weir_dim, name)}, {"size", COUNT, offsetof(weir_dim, size)}, {0}};
 
-static const member text_members[] = {MEMBER(text, name, TEXT), MEMBER(text, value, TEXT), {0}};
+static const member pair_members[] = {MEMBER(pair, name, TEXT), MEMBER(pair, value, TEXT), {0}};
 
 static const member operator_members[] = {MEMBER(operator, op, TEXT),
                                           MEMBER(operator, domain, TEXT),
@@ -148,7 +148,7 @@ static void put_object(const view *v, size_t place, const member *members, const
 static void put_list(const view *v, member_kind kind, const void *field)
 {
     const weir_ids *ids = field;
-    const weir_inspected_texts *texts = field;
+    const weir_inspected_pairs *texts = field;
     const weir_inspected_step *step = field;
     put(v, "[");
     for (size_t i = 0; kind == IDS && i < ids->count; i++) {
@@ -156,7 +156,7 @@ static void put_list(const view *v, member_kind kind, const void *field)
         put_integer(v, ids->items[i]);
     }
     for (size_t i = 0; kind == TEXTS && i < texts->count; i++)
-        put_object(v, i, text_members, &texts->items[i]);
+        put_object(v, i, pair_members, &texts->items[i]);
     for (size_t i = 0; kind == REFUSALS && i < step->refusal_count; i++)
         put_object(v, i, refusal_members, step->refusals[i]);
     put(v, "]");

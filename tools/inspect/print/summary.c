@@ -43,7 +43,7 @@ static void print_identity(const view *v)
                m->path ? ": " : "", kind, quote_bare(v->arena, detail));
 }
 
-static void print_ports(const view *v, const char *label, weir_inspected_texts ports)
+static void print_ports(const view *v, const char *label, weir_inspected_pairs ports)
 {
     size_t listed = ports.count > MOST_PORTS ? MOST_PORTS - 1 : ports.count;
     for (size_t i = 0; i < listed; i++)

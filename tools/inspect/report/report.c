@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <weir/report.h>
 
 /* The files of page/ and dagre, joined by tools/cmake/report_page.cmake. Empty without dagre. */
 static const unsigned char page[] = {
@@ -47,7 +46,7 @@ static weir_status write_report(void *context, buffer *html)
         TRY(profiling_write(&profile, weir_inspection_model(r->inspection), &r->call));
     TRY(listings_write(&code, r->inspection));
     char *document;
-    TRY(weir_inspection_print(r->inspection, NULL, NULL, 0, "json", &document));
+    TRY(weir_inspection_render(r->inspection, NULL, NULL, 0, "json", &document));
     arena_defer(html->arena, free, document);
 
     buffer_append(html, text, (size_t)(marker - text));
@@ -58,8 +57,9 @@ static weir_status write_report(void *context, buffer *html)
     return NULL;
 }
 
-weir_status weir_report(weir_inspection *inspection, weir_pool *pool, weir_program *program,
-                        weir_tensor *const *inputs, size_t input_count, char **out_html)
+weir_status weir_inspection_report(weir_inspection *inspection, weir_pool *pool,
+                                   weir_program *program, weir_tensor *const *inputs,
+                                   size_t input_count, char **out_html)
 {
     if (!out_html)
         return missing_argument("out_html");

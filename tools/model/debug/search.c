@@ -257,7 +257,7 @@ weir_status model_debug(weir_pool *pool, weir_model *model, const weir_feed *fee
     if (!model || !out_diagnosis)
         return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", model ? "out_diagnosis" : "model");
     if (isnan(tolerance))
-        return status_new(WEIR_INVALID_ARGUMENT, "the tolerance is NaN");
+        return status_new(WEIR_INVALID_ARGUMENT, "`scale_tol` is NaN");
     request r = {{arena_new_root(), .pool = pool, .compile = compile,
                   .cut_options = options_for_cuts(model->options), .tolerance = tolerance},
                  model,
@@ -281,8 +281,8 @@ weir_status model_debug(weir_pool *pool, weir_model *model, const weir_feed *fee
 
 weir_status weir_model_debug(weir_pool *pool, weir_model *model, const weir_feed *feeds,
                              size_t feed_count, const weir_feed *references, size_t reference_count,
-                             double tolerance, weir_diagnosis **out_diagnosis)
+                             double scale_tol, weir_diagnosis **out_diagnosis)
 {
-    return model_debug(pool, model, feeds, feed_count, references, reference_count, tolerance,
+    return model_debug(pool, model, feeds, feed_count, references, reference_count, scale_tol,
                        weir_compile, out_diagnosis);
 }

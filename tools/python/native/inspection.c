@@ -3,7 +3,7 @@
 #include "model.h"
 
 #include <stdlib.h>
-#include <weir/report.h>
+#include <weir/inspect.h>
 
 /* The texts live as long as the tuple of (name, size) pairs. The caller frees them with PyMem_Free.
  */
@@ -93,7 +93,7 @@ static PyObject *inspection_code(inspection_object *self, PyObject *args)
     return succeeded(status) ? text_of(text) : NULL;
 }
 
-static PyObject *inspection_print(inspection_object *self, PyObject *args)
+static PyObject *inspection_render(inspection_object *self, PyObject *args)
 {
     const char *stage, *format, *node = NULL;
     PyObject *name;
@@ -104,7 +104,7 @@ static PyObject *inspection_print(inspection_object *self, PyObject *args)
     char *text;
     PyThreadState *thread = PyEval_SaveThread();
     weir_status status =
-        weir_inspection_print(self->inspection, stage, node, radius, format, &text);
+        weir_inspection_render(self->inspection, stage, node, radius, format, &text);
     PyEval_RestoreThread(thread);
     return take_text(status, text);
 }
@@ -128,8 +128,8 @@ static PyObject *inspection_report(inspection_object *self, PyObject *args)
     weir_pool *pool = p ? p->pool : NULL;
     runs_in_flight++;
     PyThreadState *thread = PyEval_SaveThread();
-    weir_status status =
-        weir_report(self->inspection, pool, p ? p->program : NULL, in.tensors, in.count, &text);
+    weir_status status = weir_inspection_report(self->inspection, pool, p ? p->program : NULL,
+                                                in.tensors, in.count, &text);
     PyEval_RestoreThread(thread);
     runs_in_flight--;
     inputs_release(&in);
@@ -153,7 +153,7 @@ bool add_inspections(PyObject *module)
 {
     static PyMethodDef methods[] = {{"stage", AS_METHOD(inspection_stage), METH_VARARGS, NULL},
                                     {"code", AS_METHOD(inspection_code), METH_VARARGS, NULL},
-                                    {"print", AS_METHOD(inspection_print), METH_VARARGS, NULL},
+                                    {"render", AS_METHOD(inspection_render), METH_VARARGS, NULL},
                                     {"report", AS_METHOD(inspection_report), METH_VARARGS, NULL},
                                     {"diff", AS_METHOD(inspection_diff), METH_VARARGS, NULL},
                                     {0}};

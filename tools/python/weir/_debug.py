@@ -10,7 +10,7 @@ from weir import _native
 from weir._arrays import adapt, dense_form, is_on_gpu
 from weir._errors import InvalidArgumentError
 from weir._model import Recipe, encoded
-from weir._program import Model, Path, path_or_contents
+from weir._program import Model, Path
 from weir._values import Declared, group_ports, pack
 
 _FAULTS = None, "error", "nan", "reference", "evaluator", "fusion"
@@ -55,7 +55,7 @@ def debug(
     inputs: Mapping[str, Any],
     references: Mapping[str, Any] | None = None,
     *,
-    tolerance: float | None = None,
+    scale_tol: float | None = None,
     dims: Mapping[str, int] | None = None,
     device: str | None = None,
     target: str | None = None,
@@ -69,28 +69,18 @@ def debug(
     evaluator or from a reference.
 
     references: right values of any of the model's tensors, by name, as from another engine.
-    tolerance: of an element, over its tensor's largest magnitude. The default suits the types, and
-        also passes whatever rounding can explain.
+    scale_tol: an element's error, over its tensor's largest magnitude. The default suits the types,
+        and also passes whatever rounding can explain.
     The other arguments are those of `compile`.
     """
-    if tolerance is not None and tolerance < 0:
-        raise InvalidArgumentError("the tolerance is negative")
-    opened = Recipe(
-        path_or_contents(model),
-        dims or {},
-        target,
-        pins=pins or {},
-        shapes=shapes or {},
-        expose=(expose,) if isinstance(expose, str) else tuple(expose),
-        params=os.fsdecode(params or ""),
-        device=device,
-        precision=precision,
-    ).open()
+    if scale_tol is not None and scale_tol < 0:
+        raise InvalidArgumentError(f"scale_tol must be 0 or more, not {scale_tol}")
+    opened = Recipe.of(model, dims, device, target, precision, pins, shapes, params, expose).open()
     ports = [Declared(*port) for port in opened.declared(False)]
     feeds = dict(inputs)
     for group in group_ports(ports):
         if group.present or (group.shapes and group.name in feeds):
             feeds |= pack(group, feeds.get(group.name))
     given = _feeds(feeds, {port.name: port.code for port in ports})
-    limit = -1.0 if tolerance is None else tolerance
+    limit = -1.0 if scale_tol is None else scale_tol
     return Diagnosis(*opened.debug(given, _feeds(references or {}, {}), limit))

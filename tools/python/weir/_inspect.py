@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -26,7 +25,7 @@ from weir._entries import (
 )
 from weir._errors import InvalidArgumentError, UnsupportedError
 from weir._model import Recipe, encoded, warm_up
-from weir._program import Model, Path, Program, path_or_contents
+from weir._program import Model, Path, Program
 from weir._report import Report, compile_inspected, open_sizes
 
 
@@ -123,7 +122,7 @@ class Inspection:
             raise InvalidArgumentError(f"radius must be 0 or more, not {radius}")
         name = None if node is None else encoded(node)
         with self._lock:
-            return self._native.print(stage, name, -1 if radius is None else radius, format)
+            return self._native.render(stage, name, -1 if radius is None else radius, format)
 
     def report(self, profile: Mapping[str, Any] | None = None, *, threads: int = 0) -> Report:
         """The HTML report.
@@ -171,18 +170,8 @@ def inspect(
     assume: the open sizes at which to count. The rest are 1 on a first axis, and otherwise 64.
     The other arguments are those of `compile`.
     """
-    source = model._state()[0].tobytes() if isinstance(model, Program) else path_or_contents(model)
-    recipe = Recipe(
-        source,
-        dims or {},
-        target,
-        pins=pins or {},
-        shapes=shapes or {},
-        expose=(expose,) if isinstance(expose, str) else tuple(expose),
-        params=os.fsdecode(params or ""),
-        device=device,
-        precision=precision,
-    )
+    source = model._state()[0].tobytes() if isinstance(model, Program) else model
+    recipe = Recipe.of(source, dims, device, target, precision, pins, shapes, params, expose)
     return Inspection(recipe, assume or {})
 
 

@@ -45,6 +45,19 @@ def encoded(name: str) -> bytes:
     return name.encode(errors="surrogateescape")
 
 
+def _copy_pins(pins: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {
+        name: value
+        if isinstance(value, list | tuple | range | int | float)
+        else as_array(value).copy()
+        for name, value in (pins or {}).items()
+    }
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
 class Recipe(NamedTuple):
     """The arguments of `compile`."""
 
@@ -60,6 +73,34 @@ class Recipe(NamedTuple):
     device: str | None = None
     precision: str = "f32"
     taps: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        dims: Mapping[str, int] | None,
+        device: str | None,
+        target: str | None,
+        precision: str,
+        pins: Mapping[str, Any] | None,
+        shapes: Mapping[str, Sequence[int | str | None]] | None,
+        params: Path | None,
+        expose: Iterable[str] = (),
+        taps: Iterable[str] = (),
+    ) -> Self:
+        """From a caller's arguments, which the caller may then change."""
+        return cls(
+            path_or_contents(model),
+            dict(dims or {}),
+            target,
+            pins=_copy_pins(pins),
+            shapes=dict(shapes or {}),
+            expose=_names(expose),
+            params=os.fsdecode(params or ""),
+            device=device,
+            precision=precision,
+            taps=_names(taps),
+        )
 
     def open(self) -> _native.Model:
         return _native.Model(*self.arguments())
@@ -327,15 +368,6 @@ def build(recipe: Recipe, model: _native.Model | None = None) -> Program:
     return SpecializingProgram(general, recipe.threads, model, recipe.from_anywhere())
 
 
-def copy_pins(pins: Mapping[str, Any] | None) -> dict[str, Any]:
-    return {
-        name: value
-        if isinstance(value, list | tuple | range | int | float)
-        else as_array(value).copy()
-        for name, value in (pins or {}).items()
-    }
-
-
 def compile(
     model: Model,
     *,
@@ -370,8 +402,5 @@ def compile(
     params: an MXNet model's parameters. The default is the `.params` file beside it.
     taps: names of tensors inside the model, which become outputs after its own.
     """
-    exposed = (expose,) if isinstance(expose, str) else tuple(expose)
-    source, params = path_or_contents(model), os.fsdecode(params or "")
-    tapped = (taps,) if isinstance(taps, str) else tuple(taps)
-    settings = copy_pins(pins), dict(shapes or {}), exposed, params, device, precision, tapped
-    return build(Recipe(source, dict(dims or {}), target, threads, cache, *settings))
+    recipe = Recipe.of(model, dims, device, target, precision, pins, shapes, params, expose, taps)
+    return build(recipe._replace(threads=threads, cache=cache))

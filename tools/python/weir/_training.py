@@ -15,8 +15,8 @@ from weir._arrays import adapt, code_of, dense_form, dtype_of, is_on_gpu
 from weir._checkpoints import encode_metadata, encode_names
 from weir._errors import InvalidArgumentError
 from weir._imports import deferred
-from weir._model import Recipe, copy_pins
-from weir._program import Model, Outputs, Path, Port, outputs_type, path_or_contents
+from weir._model import Recipe
+from weir._program import Model, Outputs, Path, Port, outputs_type
 from weir._variables import Variable, refusing_reads
 
 if TYPE_CHECKING:
@@ -133,11 +133,11 @@ class Trainer:
     """Trains an ONNX model, an MXNet symbol or IR text. Any number of threads may use one at once.
 
     loss: "cross_entropy", "mean_squared_error", "output" for the mean of the output itself, or a
-        NumPy function of the model's outputs and the `targets`. The default is an MXNet symbol's
-        loss layers if it has any, and otherwise cross-entropy.
+        NumPy function of the model's outputs and the `loss_targets`. The default is an MXNet
+        symbol's loss layers if it has any, and otherwise cross-entropy.
     output: the output that a named loss takes. The default is the first.
     class_axis: where cross-entropy finds the classes.
-    targets: for a function, an array of each target's type and rank, by name.
+    loss_targets: for a function, an array of each target's type and rank, by name.
     trainable: names of stored tensors, or shell patterns. The default is every parameter.
     weights: inputs of the model to train too, with their first values.
     clip_norm: the most that the norm of all gradients together may be.
@@ -154,7 +154,7 @@ class Trainer:
         loss: Loss | None = None,
         output: str | None = None,
         class_axis: int = -1,
-        targets: Mapping[str, Any] | None = None,
+        loss_targets: Mapping[str, Any] | None = None,
         optimizer: SGD | AdamW = SGD(),  # noqa: B008 (it is a tuple)
         trainable: str | Iterable[str] | None = None,
         weights: Mapping[str, Any] | None = None,
@@ -173,8 +173,8 @@ class Trainer:
     ) -> None:
         if not (loss is None or callable(loss) or loss in _LOSSES):
             raise InvalidArgumentError(f"the loss is a function or one of {[*_LOSSES]}: {loss!r}")
-        if output is not None if callable(loss) else targets:
-            raise InvalidArgumentError("a function takes `targets`, and a named loss `output`")
+        if output is not None if callable(loss) else loss_targets:
+            raise InvalidArgumentError("a function takes `loss_targets`, and a named loss `output`")
         patterns = [trainable] if isinstance(trainable, str) else [*(trainable or ())]
         if trainable is not None and not patterns:
             raise InvalidArgumentError("trainable is empty; None stands for every parameter")
@@ -185,16 +185,14 @@ class Trainer:
             _LOSSES[loss] if isinstance(loss, str) else int(output is not None),
             output,
             class_axis,
-            _tracer(loss, targets or {}) if callable(loss) else None,
+            _tracer(loss, loss_targets or {}) if callable(loss) else None,
             _numbers_of(optimizer),
             math.inf if clip_norm is None else clip_norm,
             seed,
             training_mode,
         )
-        recipe = Recipe(path_or_contents(model), dims or {}, target, threads, cache)
-        recipe = recipe._replace(shapes=shapes or {}, params=os.fsdecode(params or ""))
-        recipe = recipe._replace(device=device, precision=precision, pins=copy_pins(pins))
-        self._open(recipe, plan)
+        recipe = Recipe.of(model, dims, device, target, precision, pins, shapes, params)
+        self._open(recipe._replace(threads=threads, cache=cache), plan)
 
     @classmethod
     def _remade(cls, recipe: Recipe, plan: Plan, state: Mapping[str, Any]) -> Trainer:

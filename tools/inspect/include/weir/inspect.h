@@ -21,14 +21,14 @@ typedef struct weir_ids {
     size_t count;
 } weir_ids;
 
-typedef struct weir_inspected_text {
+typedef struct weir_inspected_pair {
     const char *name, *value;
-} weir_inspected_text;
+} weir_inspected_pair;
 
-typedef struct weir_inspected_texts {
-    const weir_inspected_text *items;
+typedef struct weir_inspected_pairs {
+    const weir_inspected_pair *items;
     size_t count;
-} weir_inspected_texts;
+} weir_inspected_pairs;
 
 /* ---- Graphs ------------------------------------------------------------------------------- */
 
@@ -52,7 +52,7 @@ typedef struct weir_inspected_node {
     weir_ids inputs;    /* values; WEIR_NO_ID for one that is left out */
     weir_ids outputs;   /* likewise */
     weir_ids yields;    /* the values that its regions give back */
-    weir_inspected_texts attributes;
+    weir_inspected_pairs attributes;
     int64_t parameters, multiply_adds, flops; /* not counting its regions */
     const char *fate;                         /* such as "computed" or "constant" */
     const char *stage; /* at which it was merged or removed; otherwise NULL */
@@ -134,8 +134,8 @@ typedef struct weir_inspected_model {
     const char *path;   /* NULL if it is not a file */
     const char *format; /* "onnx", "mxnet", "ir" or "weir" */
     const char *target; /* NULL if it cannot be compiled */
-    weir_inspected_texts metadata;
-    weir_inspected_texts inputs, outputs; /* each one's name and type */
+    weir_inspected_pairs metadata;
+    weir_inspected_pairs inputs, outputs; /* each one's name and type */
 
     /* What each open size of the inputs is taken to be, wherever something is counted. */
     const weir_dim *sizes;
@@ -208,9 +208,21 @@ WEIR_API weir_status weir_inspection_code(weir_inspection *inspection, int32_t k
  * keeps only what lies within `radius` edges of the source nodes of that name; a negative radius is
  * 1, or 0 for code. The text is UTF-8, whatever the names hold, and the caller frees *out_text with
  * free(). */
-WEIR_API weir_status weir_inspection_print(weir_inspection *inspection, const char *stage,
-                                           const char *node, int radius, const char *format,
-                                           char **out_text);
+WEIR_API weir_status weir_inspection_render(weir_inspection *inspection, const char *stage,
+                                            const char *node, int radius, const char *format,
+                                            char **out_text);
+
+/* Makes the page of docs/report.md. It is UTF-8, and the caller frees *out_html with free().
+ *
+ * Unless `program` is NULL, this also runs it on `pool` for about a second, measures the host's
+ * limits, and adds the profile to the page. The program must be the inspected model compiled with
+ * the same options, and the inputs must have the inspection's sizes.
+ *
+ * Errors: WEIR_UNSUPPORTED if Weir was built without dagre. WEIR_INVALID_ARGUMENT if the program or
+ *   inputs do not match the inspection, or a trace is recording. Any error of a run. */
+WEIR_API weir_status weir_inspection_report(weir_inspection *inspection, weir_pool *pool,
+                                            weir_program *program, weir_tensor *const *inputs,
+                                            size_t input_count, char **out_html);
 
 /* Compares two models, or two compiles of one, as "text" or "json". It reads the weights of both.
  * *out_count, unless NULL, is the number of differences, and the caller frees *out_text with

@@ -25,14 +25,14 @@ typedef enum weir_fault {
  * the evaluator and against any of `references`, which are named as taps are. Custom operators are
  * called several times. The caller frees *out_diagnosis.
  *
- * An element may be off by `tolerance` times its tensor's largest magnitude. A negative one asks
+ * An element may be off by `scale_tol` times its tensor's largest magnitude. A negative one asks
  * for the default, which suits the types, and also passes whatever rounding can explain.
  *
  * Errors: a fault of the model is a diagnosis, not a failure. WEIR_INVALID_ARGUMENT if the feeds do
  *   not fit, or if there are references and none names a tensor. */
 WEIR_API weir_status weir_model_debug(weir_pool *pool, weir_model *model, const weir_feed *feeds,
                                       size_t feed_count, const weir_feed *references,
-                                      size_t reference_count, double tolerance,
+                                      size_t reference_count, double scale_tol,
                                       weir_diagnosis **out_diagnosis);
 
 WEIR_API void weir_diagnosis_free(weir_diagnosis *diagnosis);

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -13,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import ray
 
 from weir._errors import InvalidArgumentError, NotFoundError
-from weir._model import Recipe, SpecializingProgram, build, copy_pins
-from weir._program import Model, Path, Program, load, path_or_contents
+from weir._model import Recipe, SpecializingProgram, build
+from weir._program import Model, Path, Program, load
 from weir.ray._batches import Columns, run_batch
 from weir.ray._instance import check_room, init
 from weir.ray._model_files import is_compiled
@@ -138,16 +137,7 @@ def infer(
     if not isinstance(dataset, Dataset):
         raise TypeError(f"the dataset is a ray.data.Dataset, not {type(dataset).__name__}")
     check_counts(batch_size=batch_size, workers=workers, threads=threads)
-    recipe = Recipe(
-        path_or_contents(model),
-        dict(dims or {}),
-        target,
-        pins=copy_pins(pins),
-        shapes=dict(shapes or {}),
-        params=os.fsdecode(params or ""),
-        device=device,
-        precision=precision,
-    )
+    recipe = Recipe.of(model, dims, device, target, precision, pins, shapes, params)
     granted = worker_resources(recipe, threads, resources)
     outputs = [outputs] if isinstance(outputs, str) else outputs
     if not is_compiled(recipe):  # Whatever is wrong with it is better told now than by a worker.

@@ -34,9 +34,9 @@ WEIR_API weir_status weir_trainer_options_add_weight(weir_trainer_options *optio
 
 /* Later releases may add losses. */
 typedef enum weir_loss {
-    WEIR_CROSS_ENTROPY = 1,      /* against the i64 class numbers "target"; -100 is left out */
-    WEIR_MEAN_SQUARED_ERROR = 2, /* against "target", of the output's type and shape */
-    WEIR_OUTPUT_LOSS = 3,        /* the mean of the output itself */
+    WEIR_LOSS_CROSS_ENTROPY = 1,      /* against the i64 class numbers "target"; -100 is left out */
+    WEIR_LOSS_MEAN_SQUARED_ERROR = 2, /* against "target", of the output's type and shape */
+    WEIR_LOSS_OUTPUT = 3,             /* the mean of the output itself */
 } weir_loss;
 
 /* `output` names one of the model's, or is NULL for the first. The default is an MXNet symbol's
@@ -91,9 +91,10 @@ WEIR_API weir_status weir_trainer_open_memory(const void *bytes, size_t size,
                                               const weir_trainer_options *trainer_options,
                                               const weir_options *options,
                                               weir_trainer **out_trainer);
-WEIR_API weir_status weir_trainer_create(const weir_graph *graph,
-                                         const weir_trainer_options *trainer_options,
-                                         const weir_options *options, weir_trainer **out_trainer);
+WEIR_API weir_status weir_trainer_open_graph(const weir_graph *graph,
+                                             const weir_trainer_options *trainer_options,
+                                             const weir_options *options,
+                                             weir_trainer **out_trainer);
 
 /* Its runs and saves still finish. */
 WEIR_API void weir_trainer_free(weir_trainer *trainer);
