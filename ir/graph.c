@@ -58,12 +58,13 @@ void ir_graph_free(ir_graph *g)
 
 /* ---- Errors and checks -------------------------------------------------------------------- */
 
-void ir_fail_with(ir_graph *g, weir_status error)
+const ir_node *ir_fail_with(ir_graph *g, weir_status error)
 {
     if (g->error)
         weir_status_free(error);
     else
         g->error = g->origin && *g->origin ? status_context(error, "in %s", g->origin) : error;
+    return build_poison(g);
 }
 
 const ir_node *ir_fail(ir_graph *g, weir_code code, const char *format, ...)

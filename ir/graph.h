@@ -219,7 +219,7 @@ void ir_graph_free(ir_graph *g);
 const ir_node *ir_fail(ir_graph *g, weir_code code, const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* The same for an error that is already made, which it consumes. NULL does nothing. */
-void ir_fail_with(ir_graph *g, weir_status error);
+const ir_node *ir_fail_with(ir_graph *g, weir_status error);
 
 static inline bool ir_failed(const ir_graph *g)
 {

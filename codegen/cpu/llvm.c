@@ -118,7 +118,7 @@ static weir_status check_names(const cpu_target *target)
 /* Consumes `message`. */
 static weir_status llvm_failure(char *message)
 {
-    weir_status status = status_new(WEIR_INTERNAL, "LLVM failed: %s", message);
+    weir_status status = status_append(status_new(WEIR_INTERNAL, "LLVM failed: "), message);
     LLVMDisposeMessage(message);
     return status;
 }

@@ -108,13 +108,14 @@ static weir_status explain(const nvrtc *compiler, nvrtc_program *program, int er
         return status_out_of_memory();
     nvrtc_image log = {0};
     bool has_log = program && !fetch(program, compiler->calls.log, &log);
-    weir_status status =
-        status_new(error == INVALID_OPTION ? WEIR_UNSUPPORTED : WEIR_INTERNAL,
-                   "NVRTC %d.%d cannot compile for sm_%u: %.*s", compiler->major, compiler->minor,
-                   architecture, LONGEST_LOG,
-                   has_log && *log.bytes ? log.bytes : compiler->calls.describe(error));
+    char said[LONGEST_LOG + 1];
+    snprintf(said, sizeof said, "%s",
+             has_log && *log.bytes ? log.bytes : compiler->calls.describe(error));
+    weir_status status = status_new(error == INVALID_OPTION ? WEIR_UNSUPPORTED : WEIR_INTERNAL,
+                                    "NVRTC %d.%d cannot compile for sm_%u: ", compiler->major,
+                                    compiler->minor, architecture);
     free(log.bytes);
-    return status;
+    return status_append(status, said);
 }
 
 weir_status nvrtc_compile(const nvrtc *compiler, const char *source, uint32_t architecture,

@@ -282,7 +282,7 @@ static void report_failure(const search *s, bool succeeded)
         uint64_t blamed = s->furthest < s->model->records.count ? s->depends_on[s->furthest] : 0;
         for (int i = 0; i < s->guessed_count; i++)
             s->guessed[i]->is_ambiguous = blamed >> i & 1 && s->code == WEIR_INVALID_ARGUMENT;
-        ir_fail(g, s->code, "%s", s->message);
+        ir_fail_with(g, status_verbatim(s->code, s->message));
     }
     for (int i = 0; i < s->guessed_count; i++)
         if (s->guessed[i]->is_ambiguous)

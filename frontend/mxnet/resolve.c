@@ -1,5 +1,6 @@
 /* Finds the nodes that a symbol's outputs need, and the operator of each. */
 #include "frontend/mxnet/node.h"
+#include "runtime/base/quote.h"
 #include "runtime/operators/registry.h"
 
 #include <string.h>
@@ -102,12 +103,17 @@ static void report_missing(const mx_model *model)
     buffer text = {.arena = model->arena};
     for (size_t i = 0; i < missing.count; i++) {
         const missing_op *entry = missing.items[i];
-        buffer_printf(&text, "\n    %s (MXNet): %zu node%s \"%s\"", entry->example->op_name,
-                      entry->count, entry->count == 1 ? "," : "s, such as", entry->example->name);
+        buffer_printf(&text, "\n    %s (MXNet): %zu node%s %s",
+                      quote_bare(model->arena, entry->example->op_name), entry->count,
+                      entry->count == 1 ? "," : "s, such as",
+                      quote_name(model->arena, entry->example->name));
     }
-    if (missing.count)
-        ir_fail(model->job->graph, WEIR_UNSUPPORTED, "the model uses %zu unsupported operator%s:%s",
-                missing.count, missing.count == 1 ? "" : "s", buffer_text(&text));
+    if (!missing.count)
+        return;
+    weir_status status =
+        status_new(WEIR_UNSUPPORTED, "the model uses %zu unsupported operator%s:", missing.count,
+                   missing.count == 1 ? "" : "s");
+    ir_fail_with(model->job->graph, status_append(status, buffer_text(&text)));
 }
 
 void mx_resolve(mx_model *model)

@@ -89,7 +89,7 @@ void onnx_import(import_job *job)
     if (!status && job->training)
         onnx_list_stored(job, a, model);
     if (status)
-        onnx_fail_with(g, status);
+        ir_fail_with(g, status);
     else if (!job->only_declares)
         onnx_walk(job, a, model->graph);
     arena_free(a);

@@ -126,8 +126,7 @@ static void check_type(onnx_node *node, const onnx_value_info *input)
     weir_dtype dtype;
     weir_status status = onnx_dtype(input->type, &dtype);
     if (status)
-        ir_fail(node->graph, weir_status_code(status), "%s", weir_status_message(status));
-    weir_status_free(status);
+        ir_fail_with(node->graph, status);
     nn_rank_fits(node->graph, (int64_t)input->dims.count);
 }
 

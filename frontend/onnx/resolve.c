@@ -3,6 +3,7 @@
 #include "frontend/onnx/microsoft/microsoft.h"
 #include "frontend/onnx/ml/ml.h"
 #include "frontend/onnx/ops/custom.h"
+#include "runtime/base/quote.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -247,18 +248,20 @@ static weir_status report_missing(const resolver *r)
     for (size_t i = 0; i < r->missing.count; i++) {
         const missing_op *entry = r->missing.items[i];
         const onnx_node_proto *node = entry->example;
+        const char *op = quote_bare(r->arena, node->op_type);
         if (node->domain[0])
-            buffer_printf(&text, "\n    %s (%s)", node->op_type, node->domain);
+            buffer_printf(&text, "\n    %s (%s)", op, quote_bare(r->arena, node->domain));
         else
-            buffer_printf(&text, "\n    %s (ai.onnx, opset %d)", node->op_type, node->opset);
-        buffer_printf(&text, ": %zu node%s \"%s\"", entry->count,
-                      entry->count == 1 ? "," : "s, such as", onnx_node_label(node));
+            buffer_printf(&text, "\n    %s (ai.onnx, opset %d)", op, node->opset);
+        buffer_printf(&text, ": %zu node%s %s", entry->count,
+                      entry->count == 1 ? "," : "s, such as",
+                      quote_name(r->arena, onnx_node_label(node)));
         is_for_one_cpu |= strcmp(node->domain, "com.microsoft.nchwc") == 0;
     }
     if (is_for_one_cpu)
         buffer_printf(&text, "\n  ONNX Runtime laid this model out for one CPU; use the original, "
                              "or save it at the level ORT_ENABLE_EXTENDED");
-    return status_new(WEIR_UNSUPPORTED, "%s", buffer_text(&text));
+    return status_verbatim(WEIR_UNSUPPORTED, buffer_text(&text));
 }
 
 weir_status onnx_resolve(arena *a, onnx_model *model)

@@ -198,7 +198,7 @@ static void list_tensor(lister *l, const onnx_tensor *tensor, const map *uses)
     if (!status && needs_data)
         status = onnx_stored_bytes(g->shared, tensor, &l->files, &s.data, &s.byte_count);
     if (status) {
-        onnx_fail_with(g, status_context(status, "in tensor \"%s\"", tensor->name));
+        ir_fail_with(g, status_context(status, "in tensor \"%s\"", tensor->name));
         return;
     }
     const pb_cursor *node = map_get_pointer(&l->replaced, tensor);

@@ -43,13 +43,6 @@ typedef struct onnx_scope {
 
 static onnx_value *import_body(onnx_scope *scope, const onnx_graph *body);
 
-const ir_node *onnx_fail_with(ir_graph *g, weir_status status)
-{
-    const ir_node *poison = ir_fail(g, weir_status_code(status), "%s", weir_status_message(status));
-    weir_status_free(status);
-    return poison;
-}
-
 static const ir_node *fail_again(importer *im)
 {
     im->failure_is_known |= !ir_failed(im->graph);
@@ -74,7 +67,7 @@ static const ir_node *load_constant(importer *im, const onnx_tensor *tensor)
                                         : onnx_tensor_value(tensor, &im->files, &value);
     if (status && tensor->name[0])
         status = status_context(status, "in tensor \"%s\"", tensor->name);
-    return status ? onnx_fail_with(g, status) : value;
+    return status ? ir_fail_with(g, status) : value;
 }
 
 const ir_node *onnx_constant(onnx_node *node, const onnx_tensor *tensor)

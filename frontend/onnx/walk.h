@@ -7,9 +7,6 @@
 /* Builds the main graph, whose nodes are resolved and whose ports are declared. */
 void onnx_walk(import_job *job, arena *scratch, const onnx_graph *graph);
 
-/* ir_fail with the code and message of `status`, which it consumes. */
-const ir_node *onnx_fail_with(ir_graph *g, weir_status status);
-
 /* ---- Subgraphs ---------------------------------------------------------------------------- */
 
 /* The attribute `name`. NULL, after failing, unless it is there and has such ports. */

@@ -2,6 +2,8 @@
 #include "runtime/base/quote.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 /* Reads one character. A byte that starts no valid UTF-8 is read alone, and gives -1. */
 static int32_t next_character(const char **cursor)
@@ -28,21 +30,31 @@ static int32_t next_character(const char **cursor)
 
 static bool is_printable(int32_t code)
 {
-    return code >= 0xa0 || (code >= 0x20 && code < 0x7f);
+    bool moves_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return (code >= 0xa0 && !moves_text) || (code >= 0x20 && code < 0x7f);
+}
+
+char *quote_into(char *out, const char *text)
+{
+    while (*text) {
+        const char *start = text;
+        bool is_kept = is_printable(next_character(&text));
+        for (; start < text; start++) {
+            if (is_kept)
+                *out++ = *start;
+            else
+                out += snprintf(out, QUOTE_GROWTH + 1, "\\x%02x", (unsigned char)*start);
+        }
+    }
+    *out = 0;
+    return out;
 }
 
 const char *quote_bare(arena *a, const char *text)
 {
-    buffer out = {.arena = a};
-    while (*text) {
-        const char *start = text;
-        if (is_printable(next_character(&text)))
-            buffer_append(&out, start, (size_t)(text - start));
-        else
-            for (; start < text; start++)
-                buffer_printf(&out, "\\x%02x", (unsigned char)*start);
-    }
-    return buffer_text(&out);
+    char *out = ARENA_ARRAY(a, char, strlen(text) * QUOTE_GROWTH + 1);
+    quote_into(out, text);
+    return out;
 }
 
 const char *quote_name(arena *a, const char *text)

@@ -7,10 +7,15 @@
 
 bool text_is_utf8(const char *text);
 
-/* Control characters and bytes that are not UTF-8 become \xNN. */
+/* Control characters, marks that break or reverse a line, and bytes that are not UTF-8 become \xNN.
+ * Quoting twice changes nothing more. */
 const char *quote_bare(arena *a, const char *text);
 
-/* The same, between double quotes. */
+/* The same, into room for QUOTE_GROWTH times the text and a NUL, whose address it returns. */
+enum { QUOTE_GROWTH = 4 };
+char *quote_into(char *out, const char *text);
+
+/* As quote_bare, between double quotes. */
 const char *quote_name(arena *a, const char *text);
 
 /* Bytes that are not UTF-8 become U+FFFD. */

@@ -1,6 +1,8 @@
 /* Errors: a code and a message in one allocation. */
 #include "runtime/base/status.h"
 
+#include "runtime/base/quote.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,18 +33,56 @@ static weir_status join(weir_code code, const char *first, const char *separator
     return status;
 }
 
+/* Where the format's own `newline` comes in the text that it gives. Negative without memory. */
+static int place_of(const char *newline, const char *format, va_list arguments)
+{
+    char *head = strndup(format, (size_t)(newline - format));
+    va_list copy;
+    va_copy(copy, arguments);
+    int length = head ? vsnprintf(NULL, 0, head, copy) : -1;
+    va_end(copy);
+    free(head);
+    return length;
+}
+
 PRINTF_LIKE(1, 0) static char *format_or_null(const char *format, va_list arguments)
 {
-    char *text;
-    return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+    char *raw;
+    va_list copy;
+    va_copy(copy, arguments);
+    int length = vasprintf(&raw, format, copy);
+    va_end(copy);
+    if (length < 0)
+        return NULL;
+
+    char *text = malloc((size_t)length * QUOTE_GROWTH + 1), *end = text;
+    const char *line = raw;
+    for (const char *newline = format; text && (newline = strchr(newline, '\n')); newline++) {
+        int place = place_of(newline, format, arguments);
+        if (place < 0)
+            break; /* and the remaining newlines are escaped */
+        raw[place] = 0;
+        end = stpcpy(quote_into(end, line), "\n");
+        line = raw + place + 1;
+    }
+    if (text)
+        quote_into(end, line);
+    free(raw);
+    return text;
+}
+
+weir_status status_verbatim(weir_code code, const char *text)
+{
+    weir_status status = join(code, text, "", "");
+    return status ? status : &out_of_memory;
 }
 
 weir_status status_new_v(weir_code code, const char *format, va_list arguments)
 {
     char *text = format_or_null(format, arguments);
-    weir_status status = text ? join(code, text, "", "") : NULL;
+    weir_status status = text ? status_verbatim(code, text) : &out_of_memory;
     free(text);
-    return status ? status : &out_of_memory;
+    return status;
 }
 
 weir_status status_new(weir_code code, const char *format, ...)
@@ -69,6 +109,16 @@ weir_status status_from_errno(int error, const char *format, ...)
     return status ? status : &out_of_memory;
 }
 
+/* Without memory, or text, the status stays as it is. */
+static weir_status extend(weir_status status, const char *separator, const char *text)
+{
+    weir_status longer = text ? join(status->code, status->message, separator, text) : NULL;
+    if (!longer)
+        return status;
+    weir_status_free(status);
+    return longer;
+}
+
 weir_status status_context(weir_status status, const char *format, ...)
 {
     if (!status)
@@ -78,17 +128,19 @@ weir_status status_context(weir_status status, const char *format, ...)
     char *line = format_or_null(format, arguments);
     va_end(arguments);
 
-    weir_status longer = line ? join(status->code, status->message, "\n  ", line) : NULL;
+    status = extend(status, "\n  ", line);
     free(line);
-    if (!longer)
-        return status;
-    weir_status_free(status);
-    return longer;
+    return status;
+}
+
+weir_status status_append(weir_status status, const char *text)
+{
+    return status ? extend(status, "", text) : NULL;
 }
 
 weir_status status_copy(weir_status status)
 {
-    return status ? status_new(status->code, "%s", status->message) : NULL;
+    return status ? status_verbatim(status->code, status->message) : NULL;
 }
 
 weir_code weir_status_code(weir_status status)

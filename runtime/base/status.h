@@ -1,4 +1,7 @@
-/* Makes errors, and adds places to them as they return. */
+/* Makes errors, and adds places to them as they return.
+ *
+ * Whatever a format's arguments give is escaped as by quote_bare, so a name can neither start a
+ * line nor reach a terminal as a control. Only a newline in the format itself is kept. */
 #ifndef WEIR_RUNTIME_BASE_STATUS_H
 #define WEIR_RUNTIME_BASE_STATUS_H
 
@@ -20,6 +23,11 @@ __attribute__((returns_nonnull)) weir_status status_from_errno(int error, const 
 
 /* Consumes `status` and returns it with one more indented line. NULL stays NULL. */
 weir_status status_context(weir_status status, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* These two escape nothing. They are for text of several lines whose names are quoted already, and
+ * for what the user's own code or another compiler says. */
+__attribute__((returns_nonnull)) weir_status status_verbatim(weir_code code, const char *text);
+weir_status status_append(weir_status status, const char *text);
 
 weir_status status_copy(weir_status status);
 

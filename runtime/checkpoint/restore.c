@@ -32,9 +32,9 @@ static weir_status report(restoring *r)
         buffer_printf(&r->differences, "\n  and %zu more", r->difference_count - MAX_LISTED);
     if (r->difference_count == 0)
         return NULL;
-    return status_new(WEIR_INVALID_ARGUMENT,
-                      "the checkpoint does not fit, so nothing is restored%s",
-                      buffer_text(&r->differences));
+    return status_append(
+        status_new(WEIR_INVALID_ARGUMENT, "the checkpoint does not fit, so nothing is restored"),
+        buffer_text(&r->differences));
 }
 
 /* ---- Types and shapes, when the run's turn comes ------------------------------------------ */

@@ -3,11 +3,19 @@
 #include "runtime/operators/invocation.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+/* The operator's own words, by which Python also finds the exception behind them. */
 PRINTF_LIKE(1, 0) static weir_status fail(const char *format, va_list arguments)
 {
-    return status_new_v(WEIR_OPERATOR_FAILED, format, arguments);
+    char *text;
+    if (vasprintf(&text, format, arguments) < 0)
+        return status_out_of_memory();
+    weir_status status = status_verbatim(WEIR_OPERATOR_FAILED, text);
+    free(text);
+    return status;
 }
 
 PRINTF_LIKE(2, 3) static void note_misuse(weir_invocation *call, const char *format, ...)
@@ -15,7 +23,7 @@ PRINTF_LIKE(2, 3) static void note_misuse(weir_invocation *call, const char *for
     va_list arguments;
     va_start(arguments, format);
     if (!call->misuse)
-        call->misuse = fail(format, arguments);
+        call->misuse = status_new_v(WEIR_OPERATOR_FAILED, format, arguments);
     va_end(arguments);
 }
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
@@ -14,10 +15,11 @@ from inspection import by_name, draw, inspect
 
 NAMES = {
     "markup": '</script>"b\'\\" ]; x -> y }\\N\\l&lt;&#0;&%s%n{a}\\',
-    "controls": "line\n  break\r\t\x1b[2J\x1b]0;t\x07\x7f\x9b\u2028\ufffe\udce9\udcff\udcc0\udc80",
+    "controls": "line\n  break\r\t\x1b[2J\x1b]0;t\x07\x7f\x9b\u2028\u202e\ufffe"
+    "\udce9\udcff\udcc0\udc80",
     "long": "é" * 10000,
 }
-FORBIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+FORBIDDEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u202e]|^ *break", re.MULTILINE)
 
 
 def save_named(name, op="Relu", path="model.onnx", seed=0):
@@ -52,7 +54,7 @@ def test_names_stay_text(kind):
     views += [("blocked.onnx", "summary"), ("model.weir", "summary")]
     for path, stage in views[:1] if kind == "long" else views:
         text = weir("inspect", path, "--stage", stage)
-        assert not FORBIDDEN.search(text) and not re.search(r"^ *break", text, re.MULTILINE)
+        assert not FORBIDDEN.search(text)
         document = inspect(path, "--stage", stage)
         assert re.sub("[\udc80-\udcff]", "\ufffd", name) in by_name(document)
 
@@ -70,3 +72,44 @@ def test_names_stay_text(kind):
     for other in "blocked.onnx", "model.weir":
         assert not FORBIDDEN.search(call("diff", "model.onnx", other).stdout)
         assert json.loads(call("diff", "model.onnx", other, "--format=json").stdout)["differences"]
+
+
+def save_faulty(fault, name):
+    x, y = port(f"{name}x", [name, 4]), port(f"{name}y", None)
+    nodes = {
+        "operator": [node(f"Odd{name}", [x.name], y.name, name=name, domain=name)],
+        "undefined": [node("Add", [x.name, name], y.name, name=name)],
+        "twice": [node("Neg", [x.name], y.name, name=name)] * 2,
+        "cycle": [node("Add", [x.name, y.name], y.name, name=name)],
+        "shapes": [node("MatMul", [x.name, "w"], y.name, name=name)],
+        "attribute": [node("Pad", [x.name, "pads"], y.name, name=name, mode=name)],
+        "run": [node("Add", [x.name, "w"], y.name, name=name)],
+    }
+    weights = {"w": noise(3, 4), "pads": np.ones(4, np.int64)}
+    save_model(nodes[fault], [x], [y], weights, f"{name}.onnx")
+    np.savez("in.npz", **{x.name: noise(2, 4)})
+
+
+@pytest.mark.parametrize(
+    "fault", ["operator", "undefined", "twice", "cycle", "shapes", "attribute", "run"]
+)
+def test_a_name_changes_nothing_in_an_error_but_itself(fault):
+    def complaints(name):
+        save_faulty(fault, name)
+        path, texts = f"{name}.onnx", []
+        for command in "run", "debug":
+            result = call(command, path, "--inputs", "in.npz")
+            assert result.returncode == 1
+            texts.append(result.stdout + result.stderr)
+        result = call("inspect", path, "--assume", f"{name}=2")
+        return [*texts, result.stdout + result.stderr]
+
+    def lines(text):
+        return [" ".join(line.split()) for line in text.splitlines()]
+
+    escaped = r'@\x0a  in node "forged"\x1b'
+    for plain, hostile in zip(
+        complaints("@"), complaints('@\n  in node "forged"\x1b'), strict=True
+    ):
+        assert "@" in plain
+        assert lines(hostile) == lines(plain.replace("@", escaped))

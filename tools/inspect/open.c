@@ -2,6 +2,7 @@
 #include "codegen/compile.h"
 #include "frontend/job.h"
 #include "ir/rewrite.h"
+#include "runtime/base/quote.h"
 #include "runtime/program.h"
 #include "tools/inspect/inspection.h"
 
@@ -170,7 +171,7 @@ static void note_failure(weir_inspection *in, weir_status failure)
     const char *advice = message + strlen(cause);
     const char *end = message + strlen(message);
     if (in->model.path)
-        end -= strlen("\n  in ") + strlen(in->model.path);
+        end -= strlen("\n  in ") + strlen(quote_bare(in->arena, in->model.path));
     if (!record->blockers.count)
         record_block(record, NULL, cause, true);
     for (size_t i = 0; i < record->blockers.count; i++) {

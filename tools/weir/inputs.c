@@ -23,8 +23,9 @@ static weir_status with_signature(arena *a, const model *m, weir_status status)
             buffer_printf(&lines, "\n    %s: %s", quote_name(a, p->name), port_type_text(a, p));
         count += p->role == PORT_REQUIRED;
     }
-    return status_context(status, "%s takes %s%s%s", m->path, counted(a, count, "input"),
-                          count ? ":" : "", buffer_text(&lines));
+    status = status_context(status, "%s takes %s%s", m->path, counted(a, count, "input"),
+                            count ? ":" : "");
+    return status_append(status, buffer_text(&lines));
 }
 
 static weir_status unknown_input(arena *a, const model *m, const char *name, const char *place)

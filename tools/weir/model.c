@@ -159,8 +159,10 @@ static weir_status check_open_size(arena *a, const model *m, const char *name)
         buffer_printf(&signature, "\n  input %s is %s", quote_name(a, p->name),
                       port_type_text(a, p));
     }
-    return status_new(WEIR_INVALID_ARGUMENT, "%s was compiled with no open size named %s%s",
-                      m->path, quote_name(a, name), buffer_text(&signature));
+    return status_append(status_new(WEIR_INVALID_ARGUMENT,
+                                    "%s was compiled with no open size named %s", m->path,
+                                    quote_name(a, name)),
+                         buffer_text(&signature));
 }
 
 static weir_status open_compiled(arena *scratch, model *m)

@@ -16,8 +16,7 @@ static ml_numbers tensor_numbers(onnx_node *node, const onnx_tensor *tensor)
     double *items = ARENA_ARRAY(node->arena, double, count);
     weir_status status = ir_evaluate_constant(node->arena, values, items);
     if (status)
-        ir_fail(g, weir_status_code(status), "%s", weir_status_message(status));
-    weir_status_free(status);
+        ir_fail_with(g, status);
     return (ml_numbers){items, count};
 }
 

@@ -89,6 +89,17 @@ static void choose_branch(onnx_node *node, const ir_node *condition, const branc
         onnx_needs_value(node, condition, "%s, so the condition must be a constant", message);
 }
 
+/* The message of a check has one line. */
+static const char *on_one_line(arena *a, weir_status error)
+{
+    buffer text = {.arena = a};
+    const char *line = weir_status_message(error);
+    for (const char *end; (end = strchr(line, '\n')); line = end + strspn(end, "\n "))
+        buffer_printf(&text, "%.*s, ", (int)(end - line), line);
+    buffer_printf(&text, "%s", line);
+    return text.bytes;
+}
+
 static void import_if(onnx_node *node)
 {
     ir_graph *g = node->graph;
@@ -119,7 +130,7 @@ static void import_if(onnx_node *node)
         bool taken = !sides[1].error;
         onnx_retract(node, &attempt);
         const expr *test = onnx_integer(node, condition);
-        const char *cause = weir_status_message(sides[!taken].error);
+        const char *cause = on_one_line(node->arena, sides[!taken].error);
         if (node->job->guesses.count) /* a wrong one may be the cause */
             import_assume(node->job, IR_EQUAL, test, ir_size(g, taken), cause);
         else

@@ -57,10 +57,11 @@ static weir_status no_such_node(const view *v, const char *name)
     for (size_t i = 0, listed = 0; i < v->m->source->node_count && listed < MOST_LISTED; i++) {
         const weir_inspected_node *node = v->m->source->nodes[i];
         if (strcasestr(node->name, name) || strcasecmp(node->op, name) == 0)
-            buffer_printf(&near, "%s\"%s\"", listed++ ? ", " : "\n  the nearest are ", node->name);
+            buffer_printf(&near, "%s\"%s\"", listed++ ? ", " : "", node->name);
     }
-    return status_new(WEIR_INVALID_ARGUMENT, "the model has no node or value named \"%s\"%s", name,
-                      buffer_text(&near));
+    weir_status status =
+        status_new(WEIR_INVALID_ARGUMENT, "the model has no node or value named \"%s\"", name);
+    return near.size ? status_context(status, "the nearest are %s", near.bytes) : status;
 }
 
 static void mark(bool *flags, weir_ids ids)

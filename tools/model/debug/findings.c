@@ -147,8 +147,10 @@ static const char *origin_in(const search *s, const char *message)
     for (size_t i = 0; place && i < g->nodes.count + g->checks.count; i++) {
         const char *origin = i < g->nodes.count ? g->nodes.items[i]->origin
                                                 : g->checks.items[i - g->nodes.count].origin;
-        size_t length = origin ? strlen(origin) : 0;
-        if (length > strlen(longest) && !strncmp(place + strlen("\n  in "), origin, length))
+        if (!origin || strlen(origin) <= strlen(longest))
+            continue;
+        const char *quoted = quote_bare(s->arena, origin);
+        if (!strncmp(place + strlen("\n  in "), quoted, strlen(quoted)))
             longest = origin;
     }
     return longest;
