@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from check_counts import ask_weir, count
+from check_counts import ask_weir, count, differences
 from command import WEIR, noise
 from inspection import by_name, inspect, save_text
 
@@ -41,7 +41,40 @@ def test_products_agree_with_formulas_on_onnx_runtimes_shapes(call):
     path = Path(save_text(text, weights=dict(zip("wb", weights, strict=False))))
     expected = count(onnx.load(path), {"x": x})
     assert expected.parameters == sum(w.size for w in weights) and expected.multiply_adds > 0
-    assert ask_weir(WEIR, path, {"x": x}) == expected
+    assert not differences(ask_weir(WEIR, path, {"x": x}), expected)
+
+
+def test_other_arithmetic_agrees_with_each_operators_definition():
+    calls = {
+        "Clip": "(x, low, high)",
+        "BatchNormalization": "(x, c, c, c, v)",
+        "LayerNormalization": "<axis = -1>(x, row, row)",
+        "Softmax": "<axis = 1>(x)",
+        **dict.fromkeys(["MaxPool", "AveragePool"], "<kernel_shape = [3, 2], strides = [2, 1]>(x)"),
+        **dict.fromkeys(["ReduceMax", "ReduceMin", "ReduceSum", "ReduceMean"], "(x, axes)"),
+        **dict.fromkeys(["Add", "Sub", "Mul", "Div", "Pow"], "(row, x)"),
+        **dict.fromkeys(["Max", "Min", "Sum"], "(x, z, row)"),
+        **dict.fromkeys(["Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Equal"], "(x, row)"),
+        **dict.fromkeys(["And", "Or", "Xor"], "(p, q)"),
+        "Not": "(p)",
+        "Where": "(p, x, z)",
+    }
+    unary = """Abs Cos Erf Exp Floor GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish IsNaN
+        LeakyRelu Log Neg Reciprocal Relu Sigmoid Sin Sqrt Tanh"""
+    calls |= dict.fromkeys(unary.split(), "(x)")
+    weights = {"low": np.float32(-1), "high": np.float32(2), "axes": np.array([0, 2])}
+    weights |= {"c": noise(3), "v": noise(3) ** 2, "row": noise(7)}
+    x = noise(2, 3, 5, 7)
+    feeds = {"x": x, "z": -x, "p": x > 0, "q": x < 1}
+    ports = [
+        f"{'float' if a.dtype == x.dtype else 'bool'}[n, 3, h, 7] {k}" for k, a in feeds.items()
+    ]
+    for op, call in calls.items():
+        text = f"m ({', '.join(ports)}) => (float[] y) {{ t = {op}{call}  y = Cast<to = 1>(t) }}"
+        path = Path(save_text(text, weights=weights))
+        expected = count(onnx.load(path), feeds)
+        assert expected.others["t"] > 0
+        assert not differences(ask_weir(WEIR, path, feeds), expected), op
 
 
 def test_other_arithmetic_counts_once_and_movement_not_at_all():

@@ -1,9 +1,11 @@
-"""Checks the parameters and multiply-adds of `weir inspect` against a count that shares no code
-with it: textbook formulas, on the shapes that ONNX Runtime finds in a real run.
+"""Checks the parameters and arithmetic of `weir inspect` against a count that shares no code with
+it: textbook formulas, on the shapes that ONNX Runtime finds in a real run.
 
 usage: check_counts.py WEIR FOLDER...
 
 Each folder holds model.onnx and test_data_set_0. Nodes inside branches and loops are not counted.
+Nor does it know that Weir leaves out constant products and repeats, or guesses at sizes from data.
+The last figure is how much of the other arithmetic lies in nodes that have a formula.
 """
 
 import json
@@ -18,7 +20,8 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-Shape = tuple[int, ...]
+from arithmetic_counts import FORMULAS, Shape, other_arithmetic
+
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 PRODUCTS = {"MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum", *GATES}
 
@@ -26,6 +29,7 @@ PRODUCTS = {"MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum", *GATES}
 class Counts(NamedTuple):
     parameters: int
     multiply_adds: int
+    others: dict[str, int]  # the rest of each node's arithmetic, by its first output
 
 
 def stored_tensors(graph: onnx.GraphProto) -> dict[str, TensorProto]:
@@ -47,10 +51,11 @@ def count_parameters(graph: onnx.GraphProto) -> int:
     )
 
 
-def find_shapes(model: onnx.ModelProto, feeds: Mapping[str, Any]) -> dict[str, Shape]:
-    """Of every operand and result of a product. It adds outputs to the model."""
-    products = [node for node in model.graph.node if node.op_type in PRODUCTS]
-    names = sorted({name for node in products for name in (*node.input[:3], node.output[0])} - {""})
+def find_shapes(
+    model: onnx.ModelProto, nodes: list[onnx.NodeProto], feeds: Mapping[str, Any]
+) -> dict[str, Shape]:
+    """Of every operand and result of the nodes. It adds outputs to the model."""
+    names = sorted({name for node in nodes for name in (*node.input, node.output[0])} - {""})
     for name in names:
         model.graph.node.append(helper.make_node("Shape", [name], [f"{name}#shape"]))
         model.graph.output.append(helper.make_empty_tensor_value_info(f"{name}#shape"))
@@ -77,11 +82,28 @@ def multiply_adds(node: onnx.NodeProto, shapes: Mapping[str, Shape]) -> int:
     return math.prod(y if node.op_type == "Conv" else x) * math.prod(w[1:])
 
 
+def nodes_on_data(graph: onnx.GraphProto, feeds: Mapping[str, Any]) -> list[onnx.NodeProto]:
+    """Those that read more of the inputs than their shapes, and that have a formula."""
+    data, found = set(feeds), []
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and not data.isdisjoint(node.input):
+            data.update(node.output)
+            found.append(node)
+    return [node for node in found if node.op_type in FORMULAS]
+
+
 def count(model: onnx.ModelProto, feeds: Mapping[str, Any]) -> Counts:
     parameters = count_parameters(model.graph)
-    shapes = find_shapes(model, feeds)
-    products = (node for node in model.graph.node if node.op_type in PRODUCTS)
-    return Counts(parameters, sum(multiply_adds(node, shapes) for node in products))
+    products = [node for node in model.graph.node if node.op_type in PRODUCTS]
+    others = nodes_on_data(model.graph, feeds)
+    stored = stored_tensors(model.graph).items()
+    scalars = {name: numpy_helper.to_array(t).item() for name, t in stored if not t.dims}
+    shapes = find_shapes(model, products + others, feeds)
+    return Counts(
+        parameters,
+        sum(multiply_adds(node, shapes) for node in products),
+        {node.output[0]: other_arithmetic(node, shapes, scalars) for node in others},
+    )
 
 
 def ask_weir(weir: str | Path, path: Path, feeds: Mapping[str, Any]) -> Counts:
@@ -94,7 +116,20 @@ def ask_weir(weir: str | Path, path: Path, feeds: Mapping[str, Any]) -> Counts:
     }
     flags = [f"--assume={name}={size}" for name, size in sizes.items()]
     document = json.loads(subprocess.check_output([weir, "inspect", path, "--format=json", *flags]))
-    return Counts(document["parameters"], document["multiply_adds"])
+    source = document["source"]
+    others = {
+        source["values"][node["outputs"][0]]["name"]: node["flops"] - 2 * node["multiply_adds"]
+        for node in source["nodes"]
+        if node["outputs"][0] is not None
+    }
+    return Counts(document["parameters"], document["multiply_adds"], others)
+
+
+def differences(got: Counts, expected: Counts) -> list[str]:
+    pairs = {name: (got.others[name], wanted) for name, wanted in expected.others.items()}
+    pairs["parameters"] = got.parameters, expected.parameters
+    pairs["multiply-adds"] = got.multiply_adds, expected.multiply_adds
+    return [f"{name} has {a}, not {b}" for name, (a, b) in pairs.items() if a != b]
 
 
 def main(weir: str, *folders: str) -> int:
@@ -108,9 +143,12 @@ def main(weir: str, *folders: str) -> int:
             for i, name in enumerate(names)
         }
         expected, got = count(model, feeds), ask_weir(weir, folder / "model.onnx", feeds)
-        failures += got != expected
-        verdict = "agree" if got == expected else f"DIFFER from {expected}"
-        print(f"{folder.name:<28}{got.parameters:>14,}{got.multiply_adds:>18,}  {verdict}")
+        wrong = differences(got, expected)
+        failures += bool(wrong)
+        others = sum(got.others.values())
+        share = sum(got.others[name] for name in expected.others) / (others or 1)
+        figures = f"{got.parameters:>14,}{got.multiply_adds:>18,}{others:>14,}{share:>8.1%}"
+        print(f"{folder.name:<28}{figures}  {'DIFFER' if wrong else 'agree'}", *wrong, sep="\n  ")
     return failures > 0
 
 

@@ -100,6 +100,24 @@ static bool is_arithmetic(const ir_node *node)
            node->op != IR_COPY && ir_op_family(node->op) != IR_STRUCTURE;
 }
 
+/* By id. What follows from the sizes alone, such as the divisor of a mean, is not the model's work.
+ */
+static const bool *find_counted(arena *a, const ir_graph *g)
+{
+    const bool *live = ir_find_live(a, g);
+    bool *is_size = ARENA_ARRAY(a, bool, g->nodes.count);
+    bool *counted = ARENA_ARRAY(a, bool, g->nodes.count);
+    for (size_t id = 0; id < g->nodes.count; id++) {
+        const ir_node *node = g->nodes.items[id];
+        is_size[id] = node->op == IR_DIMS || (node->rank == 0 && node->input_count > 0 &&
+                                              ir_op_family(node->op) != IR_STRUCTURE);
+        for (int i = 0; i < node->input_count; i++)
+            is_size[id] &= node->inputs[i]->constant || is_size[node->inputs[i]->id];
+        counted[id] = live[id] && !is_size[id] && is_arithmetic(node);
+    }
+    return counted;
+}
+
 /* Each branch counts, and so does one turn of a loop whose length data decides. */
 static factors operations_of(counter *c, const ir_node *node)
 {
@@ -135,10 +153,10 @@ static node_work work_of(counter *c, const ir_node *node)
 const node_work *count_work(weir_inspection *in, arena *a, const ir_graph *g)
 {
     counter c = start_counting(in, a, g);
-    const bool *live = ir_find_live(a, g);
+    const bool *counted = find_counted(a, g);
     node_work *work = ARENA_ARRAY(a, node_work, g->nodes.count);
     for (size_t id = 0; id < g->nodes.count; id++)
-        if (live[id] && is_arithmetic(g->nodes.items[id]))
+        if (counted[id])
             work[id] = work_of(&c, g->nodes.items[id]);
     return work;
 }
@@ -150,11 +168,11 @@ static const char *find_formula(weir_inspection *in, arena *scratch)
     const ir_graph *g = in->imported;
     counter c = start_counting(in, scratch, g);
     expr_pool *p = c.g.exprs;
-    const bool *live = ir_find_live(scratch, g);
+    const bool *counted = find_counted(scratch, g);
     const expr *total = expr_constant(p, 0);
     for (size_t id = 0; id < g->nodes.count; id++) {
         const ir_node *node = g->nodes.items[id];
-        if (!live[id] || !is_arithmetic(node))
+        if (!counted[id])
             continue;
         factors f = operations_of(&c, node);
         int each = ir_op_family(node->op) == IR_ANCHOR ? 2 : 1;
