@@ -38,7 +38,7 @@ class Use(NamedTuple):
 
 def _gemm(u: Use) -> int:
     is_scaled = u.attributes.get("alpha", 1) != 1
-    return u.given * (u.has(2) + is_scaled)
+    return u.given * (u.has(2) + bool(is_scaled))
 
 
 def _layer_norm(u: Use) -> int:
@@ -49,11 +49,11 @@ def _layer_norm(u: Use) -> int:
 
 def _softmax(u: Use) -> int:
     """The maximum, x - that, exp, the sum, and the product with its reciprocal."""
-    return 5 * u.given + u.given // u.output[u.attributes.get("axis", -1)]
+    return 5 * u.given + u.given // u.output[int(u.attributes.get("axis", -1))]
 
 
 def _window(u: Use) -> int:
-    return u.given * math.prod(u.attributes["kernel_shape"])
+    return u.given * math.prod(map(int, u.attributes["kernel_shape"]))
 
 
 _ONCE = """Abs Add And Cos Div Equal Erf Exp Floor Greater GreaterOrEqual Less LessOrEqual Log
