@@ -74,15 +74,34 @@ static bool is_parameter(const stored_tensor *s)
     return !s->uses && element_count(s) > 1 && !is_table_of_positions(s) && !is_mask(s);
 }
 
+/* Of many, both ends are listed, since the head that is fine-tuned is usually at one of them. */
+static const char *list_parameters(const import_training *t, arena *a, const bool *are_parameters)
+{
+    enum { AT_EACH_END = 4 };
+    size_t count = 0, place = 0;
+    for (size_t i = 0; i < t->tensors.count; i++)
+        count += are_parameters[i];
+    const char *list = "";
+    for (size_t i = 0; i < t->tensors.count; i++) {
+        if (!are_parameters[i])
+            continue;
+        if (place < AT_EACH_END || place + AT_EACH_END >= count)
+            list = arena_printf(a, "%s%s \"%s\"", list, place ? "," : "; it has",
+                                t->tensors.items[i]->name);
+        else if (place == AT_EACH_END)
+            list = arena_printf(a, "%s, ...", list);
+        place++;
+    }
+    return list;
+}
+
 static void choose_matches(import_training *t, ir_graph *g, const char *pattern,
                            const bool *are_parameters)
 {
     stored_tensor *named = find(t, pattern);
-    const char *example = NULL;
     bool has_match = named;
     for (size_t i = 0; i < t->tensors.count && !named; i++) {
         stored_tensor *s = t->tensors.items[i];
-        example = !example && are_parameters[i] ? s->name : example;
         if (are_parameters[i] && fnmatch(pattern, s->name, FNM_NOESCAPE) == 0) {
             s->role = STORED_WEIGHT;
             has_match = true;
@@ -90,7 +109,7 @@ static void choose_matches(import_training *t, ir_graph *g, const char *pattern,
     }
     if (!has_match)
         ir_fail(g, WEIR_INVALID_ARGUMENT, "no weight of the model matches \"%s\"%s", pattern,
-                example ? arena_printf(g->arena, "; the first is \"%s\"", example) : "");
+                list_parameters(t, g->arena, are_parameters));
     else if (named && !dtype_is_float(named->dtype))
         ir_fail(g, WEIR_INVALID_ARGUMENT, "cannot train \"%s\", which is %s", pattern,
                 weir_dtype_name(named->dtype));

@@ -53,8 +53,9 @@ def test_inputs_that_do_not_fit_are_no_diagnosis(inputs, phrase):
         weir.debug(TEXT, inputs)
 
 
-def test_a_profile_counts_the_work():
-    rows = weir.profile(weir.compile(TEXT), {"x": X}, runs=3)
+@pytest.mark.parametrize("make", [weir.compile, weir.InferenceSession])
+def test_a_profile_counts_the_work(make):
+    rows = weir.profile(make(TEXT), {"x": X}, runs=3)
     (product,) = (row for row in rows if row.kernel == "matmul")
     assert (product.origin, product.calls) == ("third", 3)
     assert product.flops >= 3 * 2 * 96 * 96 * 64 and product.nanoseconds > 0

@@ -247,10 +247,20 @@ def test_a_wrong_call_is_refused_at_once():
         float(trainer.step(x[:1], labels[:1], learning_rate=1))
 
 
+def test_a_pattern_that_matches_nothing_is_shown_both_ends_of_the_weights():
+    weights = {f"w{i}": noise(3, 3) for i in range(10)}
+    nodes = [node("MatMul", [f"h{i}", f"w{i}"], [f"h{i + 1}"]) for i in range(10)]
+    model = model_of(nodes, [port("h0", ["n", 3])], [port("h10", ["n", 3])], weights)
+    listed = '"w0", "w1", "w2", "w3", ..., "w6", "w7", "w8", "w9"'
+    with pytest.raises(weir.InvalidArgumentError) as refusal:
+        weir.Trainer(model, trainable="head.*")
+    assert f"; it has {listed}" in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("model", "options", "words"),
     [
-        (None, {"trainable": "conv*"}, 'matches "conv\\*"; the first is "fc1.weight"'),
+        (None, {"trainable": "conv*"}, 'matches "conv\\*"; it has "fc1.weight", .*, "fc2.bias"'),
         (None, {"trainable": []}, "trainable is empty"),
         (None, {"loss": "hinge"}, "one of"),
         (None, {"output": "z"}, 'no output named "z"'),

@@ -82,6 +82,13 @@ def trainer_of(op, attributes, weights, inputs=(), **options):
     return weir.Trainer("m-symbol.json", loss="output", **options)
 
 
+def test_parameters_are_not_exported_under_the_name_of_an_onnx_model():
+    trainer = trainer_of("relu", {}, {"w": np.ones((2, 3), np.float32)})
+    with pytest.raises(weir.InvalidArgumentError, match=r"exports a \.params file"):
+        trainer.export("tuned.onnx")
+    assert not Path("tuned.onnx").exists()
+
+
 def test_a_custom_operator_s_backward():
     @weir.operator("mxnet", "power", shape=lambda x, **_: x)
     def power(x, by):

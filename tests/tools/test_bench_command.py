@@ -79,6 +79,14 @@ def test_a_generated_size_may_be_the_sum_of_two_others():
     refused("bench model.onnx --dim total=1000", "generated inputs of p=64 n=64", "--inputs")
 
 
+@pytest.mark.parametrize("side", [32, 128, 224, 256, 512])
+def test_generated_sizes_include_those_of_images(side):
+    nodes = [node("Flatten", ["image"], "flat"), node("MatMul", ["flat", "w"], "y")]
+    ports = [port("image", [1, "side", "side"])], [port("y", [1])]
+    save_model(nodes, *ports, {"w": noise(side * side)})
+    assert bench("model.onnx")["inputs"][0]["shape"] == [1, side, side]
+
+
 def test_a_folder_brings_its_first_data_set():
     save_dense("m/model.onnx")
     save_data_set("m/test_data_set_0", [noise(3, 16)], [])

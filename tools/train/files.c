@@ -153,6 +153,11 @@ weir_status weir_trainer_export(weir_trainer *trainer, const char *path)
     if (trainer->stored.format == STORED_NOWHERE)
         return status_new(WEIR_UNSUPPORTED, "only an ONNX or MXNet model has a file for its "
                                             "weights: save them as a checkpoint instead");
+    const char *extension = strrchr(path, '.');
+    if (trainer->stored.format == STORED_IN_PARAMS && extension && !strcmp(extension, ".onnx"))
+        return status_new(WEIR_INVALID_ARGUMENT,
+                          "an MXNet model exports a .params file, not ONNX, so it cannot write %s",
+                          path);
     exporting e = {trainer, path, arena_new_root()};
     weir_status status = e.arena ? arena_guard(export, &e) : status_out_of_memory();
     arena_free(e.arena);

@@ -466,8 +466,10 @@ static weir_status check_complete(arena *a, arguments *args)
     if (!args->paths.count || (args->command == COMMAND_COMPILE && !args->output))
         return USAGE_ERROR("weir %s needs %s", name, commands[args->command].operands);
     if (args->paths.count > 1 && args->command != COMMAND_TEST)
-        return USAGE_ERROR("weir %s takes one model, so %s is one too many", name,
-                           quote_name(a, args->paths.items[1]));
+        return USAGE_ERROR("weir %s takes one model, so %s is one too many%s", name,
+                           quote_name(a, args->paths.items[1]),
+                           args->command == COMMAND_COMPILE ? "; the output follows -o"
+                                                            : "; tensors follow --inputs");
 
     for (size_t i = 0; i < args->input_pairs.count; i++)
         if (!strchr(args->input_pairs.items[i], '='))

@@ -8,13 +8,15 @@
 #include <string.h>
 
 /* A signature does not say which values are valid, so these are tried in turn. An integer 1 suits
- * masks, divisors and nearly every table; 0 suits any table. */
+ * masks, divisors and nearly every table; 0 suits any table. A network for images may need a large
+ * one, or end in a dense layer that fits one size alone. */
 typedef struct guess {
     int64_t open_size; /* for an axis that nothing fixes; a first axis, the batch, gets 1 */
     int64_t integer;
 } guess;
 
-static const guess guesses[] = {{64, 1}, {8, 1}, {1, 1}, {64, 0}, {8, 0}, {1, 0}};
+static const guess guesses[] = {{64, 1},  {8, 1},   {1, 1},   {64, 0},  {8, 0}, {1, 0},
+                                {224, 1}, {128, 1}, {256, 1}, {512, 1}, {32, 1}};
 
 /* One size may have to be the sum of two others, as a decoder's mask spans its past and its new
  * tokens. So each of the first few open sizes is also tried doubled. */

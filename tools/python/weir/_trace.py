@@ -10,6 +10,7 @@ from weir import _native
 from weir._errors import InvalidArgumentError
 from weir._model import warm_up
 from weir._program import Path, Program
+from weir._session import InferenceSession
 
 _KINDS = [
     "kernel",
@@ -37,10 +38,14 @@ class ProfileRow(NamedTuple):
     bytes: int
 
 
-def profile(program: Program, inputs: Mapping[str, Any], *, runs: int = 1) -> list[ProfileRow]:
+def profile(
+    program: Program | InferenceSession, inputs: Mapping[str, Any], *, runs: int = 1
+) -> list[ProfileRow]:
     """Runs the program once to warm up and then `runs` times, and gives a row for each step."""
     if runs < 1:
         raise InvalidArgumentError(f"a profile needs at least one run, not {runs}")
+    if isinstance(program, InferenceSession):
+        program = program._program
     program, inputs = warm_up(program, inputs)
     return [ProfileRow(*row) for row in program._profile(runs, inputs)]
 
