@@ -12,6 +12,7 @@ extern "C" {
 /* Settings for a compile. Threads may share one that none of them changes. */
 typedef struct weir_options weir_options;
 
+/* Each setting starts at its default. The caller frees *out_options. */
 WEIR_API weir_status weir_options_create(weir_options **out_options);
 WEIR_API void weir_options_free(weir_options *options);
 

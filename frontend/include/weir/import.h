@@ -32,6 +32,7 @@ WEIR_API const char *weir_graph_metadata(const weir_graph *graph, size_t index,
  * copied, a later setting replaces an earlier one, and an import fails on a name that it lacks. */
 typedef struct weir_import_options weir_import_options;
 
+/* They start empty, which leaves the model as it is. The caller frees *out_options. */
 WEIR_API weir_status weir_import_options_create(weir_import_options **out_options);
 WEIR_API void weir_import_options_free(weir_import_options *options);
 
@@ -115,6 +116,7 @@ WEIR_API const weir_declared *weir_interface_output(const weir_interface *interf
 WEIR_API const char *weir_interface_metadata(const weir_interface *interface, size_t index,
                                              const char **out_value);
 
+/* All that it gave goes with it. */
 WEIR_API void weir_interface_free(weir_interface *interface);
 
 #ifdef __cplusplus

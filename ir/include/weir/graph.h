@@ -112,6 +112,7 @@ typedef enum weir_binary_op {
     WEIR_EQ = 17,
 } weir_binary_op;
 
+/* Operands have one type, but for `condition`, which is bool. */
 WEIR_API weir_value weir_unary(weir_graph *graph, weir_unary_op op, weir_value x);
 WEIR_API weir_value weir_binary(weir_graph *graph, weir_binary_op op, weir_value a, weir_value b);
 WEIR_API weir_value weir_select(weir_graph *graph, weir_value condition, weir_value then,
@@ -134,6 +135,7 @@ WEIR_API weir_value weir_transpose(weir_graph *graph, weir_value x, const int *a
 WEIR_API weir_value weir_slice(weir_graph *graph, weir_value x, int axis, int64_t start,
                                int64_t stop, int64_t step);
 
+/* Joins one or more pieces of one type, whose sizes agree on every other axis. */
 WEIR_API weir_value weir_concat(weir_graph *graph, const weir_value *pieces, size_t piece_count,
                                 int axis);
 
@@ -180,6 +182,7 @@ WEIR_API weir_value weir_reduce(weir_graph *graph, weir_reduce_op op, weir_value
 /* The running result along `axis`, each element included. `op` may not be the mean. */
 WEIR_API weir_value weir_cumulate(weir_graph *graph, weir_reduce_op op, weir_value x, int axis);
 
+/* exp(x) over its sum along `axis`, for floats. Large values do not overflow. */
 WEIR_API weir_value weir_softmax(weir_graph *graph, weir_value x, int axis);
 
 /* Normalises over the axes from `axis` on. `scale` and `bias` broadcast to `x`, or are NULL. */

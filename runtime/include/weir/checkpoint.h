@@ -35,8 +35,10 @@ typedef struct weir_checkpoint weir_checkpoint;
  * "0", "1" and so on. The caller frees *out_checkpoint. */
 WEIR_API weir_status weir_checkpoint_load(const char *path, weir_checkpoint **out_checkpoint);
 
+/* Its names and metadata go with it. A tensor that was retained or restored lives on. */
 WEIR_API void weir_checkpoint_free(weir_checkpoint *checkpoint);
 
+/* How many tensors it has. */
 WEIR_API size_t weir_checkpoint_count(const weir_checkpoint *checkpoint);
 
 /* Borrowed from the checkpoint; NULL if `index` is out of range. */

@@ -103,6 +103,7 @@ struct weir_invocation_methods {
 
 #define WEIR_METHOD(call, name) ((*(const struct weir_invocation_methods *const *)(call))->name)
 
+/* Counts those that the node leaves out too. */
 static inline size_t weir_input_count(const weir_invocation *call)
 {
     return WEIR_METHOD(call, input_count)(call);
@@ -126,12 +127,13 @@ static inline const weir_array *weir_get_output(const weir_invocation *call, siz
     return WEIR_METHOD(call, output)(call, index);
 }
 
-/* Each of these two gives NULL if there is no such attribute. */
+/* NULL if there is no such attribute. */
 static inline const weir_array *weir_get_attribute(const weir_invocation *call, const char *name)
 {
     return WEIR_METHOD(call, attribute)(call, name);
 }
 
+/* The attributes in turn, and NULL past the last. */
 static inline const weir_attribute *weir_attribute_at(const weir_invocation *call, size_t index)
 {
     return WEIR_METHOD(call, attribute_at)(call, index);
@@ -145,11 +147,13 @@ static inline int64_t weir_get_integer(weir_invocation *call, const char *name, 
     return WEIR_METHOD(call, integer)(call, name, otherwise);
 }
 
+/* As weir_get_integer, for a real or an integer. */
 static inline double weir_get_real(weir_invocation *call, const char *name, double otherwise)
 {
     return WEIR_METHOD(call, real)(call, name, otherwise);
 }
 
+/* As weir_get_integer, for a string. */
 static inline const char *weir_get_text(weir_invocation *call, const char *name,
                                         const char *otherwise)
 {

@@ -40,11 +40,13 @@ typedef enum weir_code {
     WEIR_OPERATOR_FAILED = 10, /* a custom operator reported a failure, or broke its rules */
 } weir_code;
 
+/* WEIR_OK for NULL. */
 WEIR_API weir_code weir_status_code(weir_status status);
 
 /* The cause, then one indented line for each enclosing place. Valid until the status is freed. */
 WEIR_API const char *weir_status_message(weir_status status);
 
+/* Ends a status, and with it its message. */
 WEIR_API void weir_status_free(weir_status status);
 
 /* ---- Devices ------------------------------------------------------------------------------ */
@@ -136,9 +138,11 @@ WEIR_API weir_status weir_tensor_to_dlpack_stream(weir_tensor *tensor, void *str
 WEIR_API weir_status weir_tensor_copy_to(const weir_tensor *tensor, const char *device,
                                          weir_tensor **out_tensor);
 
+/* Each retain needs a release. The last release frees the tensor. */
 WEIR_API void weir_tensor_retain(weir_tensor *tensor);
 WEIR_API void weir_tensor_release(weir_tensor *tensor);
 
+/* None of these ever changes. The sizes live as long as the tensor. */
 WEIR_API weir_dtype weir_tensor_dtype(const weir_tensor *tensor);
 WEIR_API int weir_tensor_rank(const weir_tensor *tensor);
 WEIR_API const int64_t *weir_tensor_dims(const weir_tensor *tensor);
@@ -192,9 +196,11 @@ WEIR_API const void *weir_program_bytes(const weir_program *program, size_t *out
 /* Writes the program as a `.weir` file. A failure leaves `path` as it was. */
 WEIR_API weir_status weir_program_save(const weir_program *program, const char *path);
 
+/* Each retain needs a release. Runs have references of their own, and outputs outlive both. */
 WEIR_API void weir_program_retain(weir_program *program);
 WEIR_API void weir_program_release(weir_program *program);
 
+/* How many tensors a run takes, and gives. */
 WEIR_API size_t weir_program_input_count(const weir_program *program);
 WEIR_API size_t weir_program_output_count(const weir_program *program);
 
@@ -202,6 +208,7 @@ WEIR_API size_t weir_program_output_count(const weir_program *program);
 WEIR_API const weir_port *weir_program_input(const weir_program *program, size_t index);
 WEIR_API const weir_port *weir_program_output(const weir_program *program, size_t index);
 
+/* The name is the model's, may hold any bytes but NUL, and lives as long as the program. */
 WEIR_API const char *weir_port_name(const weir_port *port);
 WEIR_API weir_dtype weir_port_dtype(const weir_port *port);
 WEIR_API int weir_port_rank(const weir_port *port);
@@ -227,6 +234,7 @@ WEIR_API weir_status weir_pool_create(int thread_count, weir_pool **out_pool);
 /* Finishes the runs already submitted, then stops the workers. Submit no more to it. */
 WEIR_API void weir_pool_release(weir_pool *pool);
 
+/* The most threads that compute at a time. Asking about NULL starts no pool. */
 WEIR_API int weir_pool_thread_count(const weir_pool *pool);
 
 /* Waits until this thread may submit without being held back, or gives WEIR_TIMED_OUT after

@@ -34,6 +34,7 @@ WEIR_API void weir_profile_free(weir_profile *profile);
 WEIR_API weir_status weir_profile_call(weir_pool *pool, weir_profile *profile,
                                        weir_tensor *const *inputs, size_t input_count);
 
+/* The program decides it, so runs do not change it. */
 WEIR_API size_t weir_profile_row_count(const weir_profile *profile);
 
 /* NULL if `index` is out of range. It lives as long as the profile. */
@@ -84,12 +85,14 @@ WEIR_API weir_status weir_trace_start(size_t max_bytes, weir_trace **out_trace);
 /* Ends the recording, as each of the functions below also does. Runs in flight go on. */
 WEIR_API void weir_trace_stop(weir_trace *trace);
 
+/* Its spans go with it. */
 WEIR_API void weir_trace_free(weir_trace *trace);
 
 /* Writes JSON in the Trace Event Format, which Perfetto opens. A failure leaves `path` as it was.
  */
 WEIR_API weir_status weir_trace_save(weir_trace *trace, const char *path);
 
+/* How many spans were kept. */
 WEIR_API size_t weir_trace_span_count(weir_trace *trace);
 
 /* How many spans did not fit. */

@@ -188,8 +188,10 @@ WEIR_API weir_status weir_inspect_graph(const weir_graph *graph, const weir_opti
                                         const weir_dim *sizes, size_t size_count,
                                         weir_inspection **out_inspection);
 
+/* Its structures and code go with it, but not the texts that the caller frees. */
 WEIR_API void weir_inspection_free(weir_inspection *inspection);
 
+/* The root of the structures above. */
 WEIR_API const weir_inspected_model *weir_inspection_model(const weir_inspection *inspection);
 
 /* The stages that this model has for its target, in the compiler's order; NULL past the last. */

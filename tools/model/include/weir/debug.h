@@ -35,8 +35,10 @@ WEIR_API weir_status weir_model_debug(weir_pool *pool, weir_model *model, const 
                                       size_t reference_count, double scale_tol,
                                       weir_diagnosis **out_diagnosis);
 
+/* Its texts go with it. */
 WEIR_API void weir_diagnosis_free(weir_diagnosis *diagnosis);
 
+/* The first fault that was found, or WEIR_FAULT_NONE. */
 WEIR_API weir_fault weir_diagnosis_fault(const weir_diagnosis *diagnosis);
 
 /* The source node, as errors and profiles name it, and its tensor that is wrong. Either is empty if

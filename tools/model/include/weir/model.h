@@ -29,6 +29,7 @@ WEIR_API weir_status weir_model_open_memory(const void *bytes, size_t size,
                                             const weir_import_options *import_options,
                                             const weir_options *options, weir_model **out_model);
 
+/* No other call on the model may be in progress. Programs that it gave live on. */
 WEIR_API void weir_model_free(weir_model *model);
 
 /* The inputs that may be fed, and the outputs. It lives as long as the model. */

@@ -20,6 +20,7 @@ extern "C" {
 /* Threads may share one that none of them changes. Names are copied. */
 typedef struct weir_trainer_options weir_trainer_options;
 
+/* Each setting starts at its default. The caller frees *out_options. */
 WEIR_API weir_status weir_trainer_options_create(weir_trainer_options **out_options);
 WEIR_API void weir_trainer_options_free(weir_trainer_options *options);
 
