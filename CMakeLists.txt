@@ -108,6 +108,9 @@ if(WEIR_COMPILER)
   add_subdirectory(tools/python python)
 endif()
 
+add_executable(serve tools/examples/serve.c) # which a cross build makes too
+target_link_libraries(serve PRIVATE libweir_rt Threads::Threads)
+
 # ---- Installing and testing -----------------------------------------------------------------
 
 include(tools/cmake/install.cmake)

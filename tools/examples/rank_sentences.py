@@ -7,7 +7,6 @@ import argparse
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -16,7 +15,8 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-WEIR = os.environ.get("WEIR") or str(Path(__file__).resolve().parents[2] / "build" / "weir")
+BUILD = Path(__file__).resolve().parents[2] / "build"
+WEIR = Path(os.environ.get("WEIR") or BUILD / "weir").resolve()
 NO_MODEL = 3  # the exit status if the model cannot be fetched
 
 QUERY = "How do I make my program run faster?"
@@ -39,19 +39,19 @@ def fetch(name: str) -> str:
     return hub.hf_hub_download(REPOSITORY, name)
 
 
-def embed(model: str, tokenizer: Tokenizer, texts: list[str]) -> NDArray[np.float64]:
+def embed(folder: Path, tokenizer: Tokenizer, texts: list[str]) -> NDArray[np.float64]:
     """A unit vector for each text: the direction of the mean of its tokens' states."""
     tokenizer.enable_padding()
     rows = tokenizer.encode_batch(texts)
     ids = np.array([row.ids for row in rows], np.int64)
     mask = np.array([row.attention_mask for row in rows], np.int64)
-    with tempfile.TemporaryDirectory() as folder:
-        inputs, outputs = Path(folder, "in.npz"), Path(folder, "out.npz")
-        np.savez(inputs, input_ids=ids, attention_mask=mask, token_type_ids=np.zeros_like(ids))
-        print("\n$ weir run model.onnx --inputs in.npz --outputs out.npz", flush=True)
-        if subprocess.call([WEIR, "run", model, "--inputs", inputs, "--outputs", outputs]):
-            sys.exit(1)
-        states = np.load(outputs)["last_hidden_state"]
+    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+    np.savez(folder / "in.npz", allow_pickle=False, **inputs)
+    command = ["run", "model.onnx", "--inputs", "in.npz", "--outputs", "out.npz"]
+    print("\n$ weir", *command, flush=True)
+    if subprocess.call([WEIR, *command], cwd=folder):
+        sys.exit(1)
+    states = np.load(folder / "out.npz")["last_hidden_state"]
     sums = (states * mask[..., None]).sum(axis=1)
     return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))
 
@@ -68,7 +68,11 @@ def main() -> int:
         print(f"Cannot get {REPOSITORY} from the model hub: {reason}")
         return NO_MODEL
 
-    vectors = embed(model, Tokenizer.from_file(vocabulary), [options.query, *options.sentences])
+    folder = BUILD / "demo"  # which keeps the model and its inputs, to try other commands on
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.onnx").unlink(missing_ok=True)
+    (folder / "model.onnx").symlink_to(Path(model).absolute())
+    vectors = embed(folder, Tokenizer.from_file(vocabulary), [options.query, *options.sentences])
     print(f'\nSimilarity to "{options.query}":\n')
     similarities = vectors[1:] @ vectors[0]
     for similarity, sentence in sorted(zip(similarities, options.sentences, strict=True))[::-1]:
