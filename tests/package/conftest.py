@@ -1,5 +1,9 @@
 """Installs Weir once, moves the prefix, and runs each test in an empty folder of its own."""
 
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
 from command import WEIR
@@ -22,6 +26,19 @@ def prefix(tmp_path_factory):
 @pytest.fixture(scope="session")
 def lib(prefix):
     return next(prefix.rglob("libweir_rt.so")).parent
+
+
+@pytest.fixture
+def environment(prefix, lib, in_empty_folder):
+    """That of someone who has installed Weir, and its Python package."""
+    return {
+        **os.environ,
+        "PATH": f"{prefix}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PKG_CONFIG_PATH": f"{lib}/pkgconfig",
+        "LD_LIBRARY_PATH": str(lib),
+        "CMAKE_PREFIX_PATH": str(prefix),
+        "PYTHONPATH": str(WEIR.with_name("python")),
+    }
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """Plug-ins of custom operators, in the command, in Python and in programs without the compiler."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -98,23 +97,3 @@ print(weir.compile("model.onnx").run(x)[0].tolist())
 print(weir.jit(lambda x: weir.call_operator("example", "Scale", x, factor=2))(x).tolist())
 """)
     assert printed.splitlines() == [str(Y.tolist()), str((2 * X).tolist())]
-
-
-def test_the_guide_works(prefix, lib):
-    environment = {
-        **os.environ,
-        "PATH": f"{prefix}/bin:{os.environ['PATH']}",
-        "PKG_CONFIG_PATH": f"{lib}/pkgconfig",
-        "LD_LIBRARY_PATH": str(lib),
-    }
-    guide = (ROOT / "docs/operators.md").read_text()
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```$", guide, re.MULTILINE | re.DOTALL)
-    assert {"python", "sh"} <= dict(blocks).keys()
-    for language, block in blocks:
-        if language == "python":
-            python(block)
-        elif language == "sh":
-            printed = shell("sh", "-ec", block, env=environment).splitlines()
-            assert printed[-1:] == re.findall(r"# prints (.*)", block)
-        else:
-            Path(block.split()[1]).write_text(block)

@@ -3,7 +3,6 @@
 import concurrent.futures
 import json
 import os
-import re
 import struct
 import subprocess
 import threading
@@ -55,12 +54,6 @@ def stuck():
     blocker = compiled(COUNT, 2).submit(variable, FOR_EVER, out=variable)
     yield variable, blocker
     blocker.cancel()
-
-
-def test_the_guide_runs():
-    guide = (Path(__file__).parents[2] / "docs/checkpoints.md").read_text()
-    (snippet,) = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
-    exec(snippet, {})
 
 
 # ---- Formats ------------------------------------------------------------------------------------

@@ -2,7 +2,6 @@
 
 import importlib
 import queue
-import re
 import warnings
 from pathlib import Path
 
@@ -100,11 +99,3 @@ def test_a_model_proto_compiles_and_a_session_loads_the_result():
     session = weir.InferenceSession("model.weir")
     assert session.get_outputs()[0].shape == ["batch", 4]
     np.testing.assert_allclose(session.run(["y"], {"x": X})[0], X @ w, 1e-5, 1e-4)
-
-
-def test_the_guide_runs():
-    save_dense()
-    guide = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    snippets = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
-    assert len(snippets) >= 5
-    exec("\n".join(snippets), {})

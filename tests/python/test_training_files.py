@@ -142,15 +142,6 @@ def output_of(*command):
     return done
 
 
-def test_the_guide():
-    onnx.save(network(), "model.onnx")
-    guide = (ROOT / "docs/training.md").read_text()
-    names = {"x": batch(0, 64)[0], "labels": batch(0, 64)[1]}
-    for block in re.findall(r"^```python\n(.*?)^```$", guide, re.MULTILINE | re.DOTALL):
-        exec(block, names)
-    assert Path("trained.onnx").exists() and Path("step.txt").exists()
-
-
 def test_a_device_fine_tunes_with_the_runtime_alone():
     example = WEIR.with_name("fine_tune")
     libraries = re.findall(r"NEEDED +(libweir\w*)", output_of("objdump", "-p", example).stdout)

@@ -1,6 +1,5 @@
 """MXNet's files as the command meets them: old and odd forms, and bad ones."""
 
-import json
 import struct
 from pathlib import Path
 
@@ -8,33 +7,9 @@ import numpy as np
 import pytest
 
 from command import LFS_POINTER, assert_same, noise, refused, run, weir
+from mxnet_files import FILE, node, save_params, save_symbol, variables
 
 W, B, X = noise(2, 3, seed=1), noise(2, seed=2), noise(4, 3)
-FILE = "m-symbol.json"
-
-
-def save_params(arrays, path="m-0000.params", version=2):
-    parts = [struct.pack("<QQQ", 0x112, 0, len(arrays))]
-    for x in arrays.values():
-        head = [b"", struct.pack("<I", 0xF993FAC8), struct.pack("<Ii", 0xF993FAC9, 0)][version]
-        shape = struct.pack(f"<I{x.ndim}{'q' if version else 'I'}", x.ndim, *x.shape)
-        parts += [head, shape, struct.pack("<iii", 1, 0, 0), x.tobytes()]
-    parts.append(struct.pack("<Q", len(arrays)))
-    parts += [struct.pack("<Q", len(name)) + name.encode() for name in arrays]
-    Path(path).write_bytes(b"".join(parts))
-
-
-def node(op, name, *inputs, **attributes):
-    return {"op": op, "name": name, "attrs": attributes, "inputs": [[i, 0, 0] for i in inputs]}
-
-
-def variables(*names):
-    return [node("null", name) for name in names]
-
-
-def save_symbol(*nodes, **extra):
-    symbol = {"nodes": nodes, "heads": [[len(nodes) - 1, 0, 0]], **extra}
-    Path(FILE).write_text(json.dumps(symbol, indent=2))
 
 
 def save_dense(*more, **attributes):

@@ -34,6 +34,7 @@ if(WEIR_COMPILER)
   weir_install_pkg_config(weir "Compiles and runs tensor programs and ONNX models")
   set_target_properties(weir PROPERTIES EXPORT_NAME command)
   install(TARGETS weir EXPORT Weir)
+  install(FILES ${PROJECT_SOURCE_DIR}/docs/weir.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Weir)
