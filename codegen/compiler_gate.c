@@ -5,9 +5,9 @@
  * library cannot be stopped, so there the exit waits as a fork does, then lets no one back in. */
 #include "codegen/compiler_gate.h"
 
+#include "runtime/base/clock.h"
 #include "runtime/base/fork.h"
 #include "runtime/base/gate.h"
-#include "runtime/host.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Counts each thread's unfinished runs, and puts it to sleep when they are too many. */
 #include "runtime/backlog.h"
 
+#include "runtime/base/clock.h"
 #include "runtime/base/resident.h"
 #include "runtime/block.h"
-#include "runtime/host.h"
 #include "runtime/pool/pool.h"
 #include "runtime/trace/trace.h"
 

@@ -8,9 +8,9 @@
  * That is the error that a single thread would meet, whatever the schedule. */
 #include "runtime/execute.h"
 
+#include "runtime/base/clock.h"
 #include "runtime/brief.h"
 #include "runtime/cuda/hooks.h"
-#include "runtime/host.h"
 #include "runtime/launch.h"
 #include "runtime/operators/step.h"
 #include "runtime/sizes.h"

@@ -1,7 +1,7 @@
 /* Gathers a kernel's arguments, calls it, and explains its faults. */
 #include "runtime/launch.h"
 
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "runtime/sizes.h"
 
 #include <inttypes.h>

@@ -2,6 +2,7 @@
 #ifndef WEIR_CODEGEN_CPU_MACHINE_CODE_H
 #define WEIR_CODEGEN_CPU_MACHINE_CODE_H
 
+#include "codegen/code_options.h"
 #include "codegen/target.h"
 #include "ir/kernel.h"
 
@@ -21,13 +22,6 @@ typedef struct code_image {
     VEC(code_kernel) kernels; /* in the order given */
     VEC(code_import) imports;
 } code_image;
-
-typedef struct code_options {
-    int thread_count; /* at least 1; the image does not depend on it */
-    /* Called on the calling thread, unless NULL. */
-    void (*progress)(void *context, size_t done, size_t total);
-    void *context;
-} code_options;
 
 /* The image lives in `a`. */
 weir_status generate_machine_code(arena *a, const cpu_target *target, const kir_kernel *kernels,

@@ -2,8 +2,10 @@
 #ifndef WEIR_CODEGEN_CUDA_MODULES_H
 #define WEIR_CODEGEN_CUDA_MODULES_H
 
-#include "codegen/cpu/machine_code.h"
+#include "codegen/code_options.h"
 #include "codegen/cuda/nvrtc.h"
+#include "codegen/target.h"
+#include "ir/kernel.h"
 #include "passes/tables.h"
 
 /* Fills the kernels, entries, modules and code: a cubin for each architecture, and PTX for the

@@ -1,7 +1,7 @@
 /* One word counts the threads inside and those that keep the gate closed. */
 #include "runtime/base/gate.h"
 
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 
 static const int64_t CLOSER = (int64_t)1 << 32;
 

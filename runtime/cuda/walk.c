@@ -1,6 +1,6 @@
 /* Walks a run's plans in stages, each of which names the next, so that it can stop after any. */
+#include "runtime/base/clock.h"
 #include "runtime/cuda/internal.h"
-#include "runtime/host.h"
 #include "runtime/launch.h"
 #include "runtime/operators/step.h"
 #include "runtime/sizes.h"

@@ -1,6 +1,6 @@
 /* Checks the arguments of the calls that take variables, and makes their operations. */
+#include "runtime/base/clock.h"
 #include "runtime/engine/internal.h"
-#include "runtime/host.h"
 #include "runtime/loaded.h"
 
 static weir_status check_variables(weir_variable *const *variables, size_t count, const char *what)

@@ -2,7 +2,7 @@
  *
  * Whoever makes work available raises a news count afterwards, which releases. A thread acquires
  * the count before it searches, so if it finds nothing, there is nothing until the count moves. */
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "runtime/pool/internal.h"
 
 #include <sched.h>

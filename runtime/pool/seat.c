@@ -4,8 +4,8 @@
  * `task_news`, and then reads the seats' states. (B) A thread that vacates a seat updates its
  * state, and then reads one of those counts. So one of the two sees the other, and wakes a worker.
  */
+#include "runtime/base/clock.h"
 #include "runtime/base/float_mode.h"
-#include "runtime/host.h"
 #include "runtime/pool/internal.h"
 
 enum {

@@ -4,7 +4,7 @@
  * seats a strict queue would spend nearly all its time on that. Instead, the worker that finishes
  * such a call leaves its seat to callers for a moment, whatever is queued. Turns go in the queue's
  * order. */
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "runtime/pool/internal.h"
 
 enum {

@@ -3,7 +3,7 @@
  * A pool starts its watcher for its first operator. The watcher has no timer while none is running:
  * (A) a seat's holder lends it and then reads `is_watching`, and (B) the watcher clears that and
  * then reads the seats, so one of the two sees the other. */
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "runtime/pool/internal.h"
 
 #include <fcntl.h>

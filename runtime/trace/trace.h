@@ -3,8 +3,8 @@
 #ifndef WEIR_RUNTIME_TRACE_TRACE_H
 #define WEIR_RUNTIME_TRACE_TRACE_H
 
+#include "runtime/base/clock.h"
 #include "runtime/base/sync.h"
-#include "runtime/host.h"
 
 #include <weir/trace.h>
 

@@ -1,6 +1,6 @@
 /* Learning that a run has finished: completion callbacks, and waits with a limit. */
+#include "runtime/base/clock.h"
 #include "runtime/base/sync.h"
-#include "runtime/host.h"
 #include "tests/runtime/samples.h"
 #include "tests/runtime/threads.h"
 

@@ -1,7 +1,7 @@
 /* What a pool promises about its threads. A broken promise to make progress shows as a hang, which
  * an alarm turns into a failure. */
+#include "runtime/base/clock.h"
 #include "runtime/base/float_mode.h"
-#include "runtime/host.h"
 #include "runtime/pool/internal.h"
 #include "tests/runtime/samples.h"
 #include "tests/runtime/threads.h"

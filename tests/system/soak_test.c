@@ -2,7 +2,7 @@
  * process holds after each round.
  *
  * usage: system_soak_test [SECONDS]    (2, or 600 with WEIR_TEST_FULL) */
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "tests/runtime/folder.h"
 #include "tests/runtime/threads.h"
 #include "tests/system/load.h"

@@ -3,7 +3,7 @@
  *   call_overhead MODEL.weir
  *
  * The model has no branch or loop. Inputs are zeros, and sizes that may vary are 1. */
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "runtime/workspace.h"
 #include "tools/bench/common.h"
 

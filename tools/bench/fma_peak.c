@@ -1,7 +1,7 @@
 /* Measures one core's peak rate of f32 multiply-adds, with the widest vectors that it has.
  *
  * usage: fma_peak [SECONDS]. Prints the instruction set, then the GFLOP/s of each short trial. */
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "tools/inspect/report/fma_trial.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Measures what machine.h charges for, between two threads of this machine, and prints the medians
  * as a line for replay.c. */
+#include "runtime/base/clock.h"
 #include "runtime/base/parallel.h"
 #include "runtime/base/sync.h"
-#include "runtime/host.h"
 #include "runtime/program.h"
 #include "tools/bench/common.h"
 

@@ -5,7 +5,7 @@
  * Each FILE holds the bytes of one input. Tiles are timed in whole runs of the model on one thread,
  * so they meet the caches as they would there, and each time is the least of its rounds. */
 #include "runtime/base/arena.h"
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "runtime/launch.h"
 #include "tools/bench/common.h"
 

@@ -1,7 +1,7 @@
 /* Measures what scheduling costs, against a oneTBB flow graph of the same shape: for each step of a
  * compiled plan, and for each run that is enqueued by itself. Every step handles two integers at
  * most. */
-#include "runtime/host.h"
+#include "runtime/base/clock.h"
 #include "runtime/workspace.h"
 #include "tools/bench/common.h"
 #include "tools/bench/task_cost/flow_graph.h"

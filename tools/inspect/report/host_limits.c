@@ -1,8 +1,8 @@
 /* Times short trials of arithmetic and of reading, on several threads at once. */
 #include "tools/inspect/report/host_limits.h"
 
+#include "runtime/base/clock.h"
 #include "runtime/base/parallel.h"
-#include "runtime/host.h"
 #include "tools/inspect/report/fma_trial.h"
 #include "tools/inspect/report/median.h"
 

@@ -1,9 +1,9 @@
 /* Takes each step's median time over some runs, and the spans of one typical run. */
 #include "tools/inspect/report/profiling.h"
 
+#include "runtime/base/clock.h"
 #include "runtime/base/map.h"
 #include "runtime/base/quote.h"
-#include "runtime/host.h"
 #include "tools/inspect/report/host_limits.h"
 #include "tools/inspect/report/median.h"
 
