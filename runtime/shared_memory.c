@@ -98,11 +98,13 @@ weir_status weir_tensor_map_shared(int descriptor, weir_dtype dtype, int rank, c
     size_t size = 0;
     TRY(measure(dtype, rank, dims, &size));
     int seals = fcntl(descriptor, F_GET_SEALS);
-    struct stat facts;
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(descriptor, &facts) != 0)
+    if (seals < 0 || !(seals & F_SEAL_SHRINK))
         return status_new(WEIR_INVALID_ARGUMENT,
                           "descriptor %d is not a memfd that is sealed against shrinking",
                           descriptor);
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0)
+        return status_from_errno(errno, "cannot measure the shared memory");
     if ((size_t)facts.st_size < size)
         return status_new(WEIR_INVALID_ARGUMENT,
                           "the tensor takes %zu bytes, but the shared memory has %zu", size,

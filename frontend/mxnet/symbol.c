@@ -70,6 +70,8 @@ static json_object *parse_json(ir_graph *g, arena *a, const char *text, size_t s
     arena_defer(a, free_tree, tree);
     enum json_tokener_error error = json_tokener_get_error(tokener);
     size_t end = json_tokener_get_parse_end(tokener);
+    if (error == json_tokener_success && !tree) /* which is how json-c 0.16 tells of it */
+        arena_exhausted();
     if (error == json_tokener_continue)
         fail_at(g, text, size, "the file is cut short");
     else if (error != json_tokener_success)

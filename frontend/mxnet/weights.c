@@ -4,6 +4,7 @@
 #include "runtime/files/params.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <string.h>
 
 typedef struct weights {
@@ -46,17 +47,23 @@ static void close_folder(void *folder)
     closedir(folder);
 }
 
+static const struct dirent *next_entry(DIR *folder)
+{
+    errno = 0;
+    return readdir(folder); // NOLINT(concurrency-mt-unsafe): no other thread has this stream.
+}
+
 /* The checkpoint of the latest epoch; NULL if there is none. */
-static const char *find_params(arena *a, const char *prefix)
+static weir_status find_params(arena *a, const char *prefix, const char **out_path)
 {
     const char *slash = strrchr(prefix, '/'), *stem = slash ? slash + 1 : prefix;
     DIR *folder = opendir(arena_printf(a, "%.*s.", (int)(stem - prefix), prefix));
-    if (!folder)
+    if (!folder && errno == EACCES) /* a symbol may do without, or else says what is missing */
         return NULL;
-    arena_defer(a, close_folder, folder);
+    if (folder)
+        arena_defer(a, close_folder, folder);
     const char *best = NULL;
-    /* NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream. */
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    for (const struct dirent *entry; folder && (entry = next_entry(folder));) {
         if (strncmp(entry->d_name, stem, strlen(stem)) != 0)
             continue;
         const char *ending = entry->d_name + strlen(stem);
@@ -64,7 +71,10 @@ static const char *find_params(arena *a, const char *prefix)
         if (lead > 0 || (lead == 0 && best && strcmp(ending, best) < 0))
             best = arena_printf(a, "%s", ending);
     }
-    return best ? arena_printf(a, "%s%s", prefix, best) : NULL;
+    if (errno)
+        return status_from_errno(errno, "cannot look for %s*.params", prefix);
+    *out_path = best ? arena_printf(a, "%s%s", prefix, best) : NULL;
+    return NULL;
 }
 
 static weir_status read_weights(const mx_model *model, weights *w)
@@ -166,7 +176,7 @@ void mx_bind_variables(mx_model *model)
     ir_graph *g = job->graph;
     weights w = {.path = job->options->params};
     if (!w.path && job->path)
-        w.path = find_params(model->arena, prefix_of(model->arena, job->path));
+        g->error = find_params(model->arena, prefix_of(model->arena, job->path), &w.path);
     if (w.path)
         g->error = read_weights(model, &w);
 

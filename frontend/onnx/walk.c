@@ -289,6 +289,7 @@ static bool recover(importer *im, size_t earlier_needs)
 {
     ir_graph *g = im->graph;
     if (!ir_failed(g) || !im->job->record || im->open_subgraphs ||
+        weir_status_code(g->error) == WEIR_OUT_OF_MEMORY ||
         im->subgraph_node_count > MOST_IN_SUBGRAPHS || im->unrolled_node_count > MOST_UNROLLED)
         return false;
     if (!im->failure_is_known)

@@ -27,9 +27,14 @@ static int remove_entry(const char *path, __attribute__((unused)) const struct s
     return remove(path);
 }
 
+int folder_remove(const char *path)
+{
+    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
 int folder_leave(__attribute__((unused)) void **state)
 {
-    return chdir(previous) || nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS) ? -1 : 0;
+    return chdir(previous) || folder_remove(folder) ? -1 : 0;
 }
 
 int folder_count(void)

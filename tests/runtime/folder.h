@@ -15,6 +15,9 @@ int folder_leave(void **state);
 int folder_count(void);
 bool folder_has_unnamed_files(void);
 
+/* With all that is in it. Returns 0 on success. */
+int folder_remove(const char *path);
+
 /* Makes the folders on the path too. */
 void folder_write(const char *path, const void *bytes, size_t size);
 

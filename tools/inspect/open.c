@@ -6,6 +6,7 @@
 #include "runtime/program.h"
 #include "tools/inspect/inspection.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -38,7 +39,7 @@ static void free_status(void *status)
 
 static void free_interface(void *interface)
 {
-    weir_interface_free(interface);
+    weir_interface_free(*(weir_interface **)interface);
 }
 
 static void close_mapping(void *m)
@@ -194,16 +195,16 @@ static bool is_the_graphs_error(const import_record *record, weir_status failure
 static weir_status import_source(request *r)
 {
     weir_inspection *in = r->in;
-    weir_interface *interface = NULL;
+    weir_interface **interface = ARENA_NEW(in->arena, weir_interface *);
     r->job.record = &in->record;
     arena_defer(in->arena, free_graph, &in->record);
-    weir_status failure = import_model(r->job, NULL, &interface);
+    arena_defer(in->arena, free_interface, (void *)interface);
+    weir_status failure = import_model(r->job, NULL, interface);
     arena_defer(in->arena, free_status, failure);
-    arena_defer(in->arena, free_interface, interface);
     if (failure && !is_the_graphs_error(&in->record, failure))
         return status_copy(failure);
-    if (interface)
-        describe_interface(in, interface);
+    if (*interface)
+        describe_interface(in, *interface);
     if (failure)
         note_failure(in, failure);
     else
@@ -285,6 +286,8 @@ static weir_status plan_source(weir_inspection *in)
         return describe_plan(in, t);
     if (!c->g) /* the options name a size that no input has */
         return failure;
+    if (weir_status_code(failure) == WEIR_OUT_OF_MEMORY)
+        return failure;
     arena_defer(in->arena, free_status, failure);
     record_block(&in->record, NULL, weir_status_message(failure), false);
     return NULL;
@@ -323,7 +326,9 @@ static weir_status inspect_source(request *r)
 static weir_status map_if_regular(request *r)
 {
     struct stat info;
-    if (!r->job.path || stat(r->job.path, &info) != 0 || !S_ISREG(info.st_mode))
+    if (r->job.path && stat(r->job.path, &info) != 0)
+        return status_from_errno(errno, "cannot open %s", r->job.path);
+    if (!r->job.path || !S_ISREG(info.st_mode))
         return NULL;
     mapping *file = ARENA_NEW(r->in->arena, mapping);
     arena_defer(r->in->arena, close_mapping, file);

@@ -128,27 +128,35 @@ static weir_status write_tensors(arena *a, const char *stem, const weir_feed *fe
     }
 }
 
-static bool is_case(const char *model_path)
+static weir_status check_empty(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder && errno != ENOTDIR)
+        return status_from_errno(errno, "cannot list %s", path);
+    bool is_empty = folder != NULL;
+    errno = 0;
+    for (const struct dirent *entry; is_empty && (entry = readdir(folder));)
+        is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..");
+    int error = errno;
+    if (folder)
+        closedir(folder);
+    if (error)
+        return status_from_errno(error, "cannot list %s", path);
+    return is_empty ? NULL
+                    : status_new(WEIR_INVALID_ARGUMENT,
+                                 "%s is neither an empty folder nor an earlier case", path);
+}
+
+static weir_status check_replaceable(const char *folder, const char *model_path)
 {
     struct stat info;
     mapping file = {0};
     if (stat(model_path, &info) == 0 && S_ISREG(info.st_mode))
-        weir_status_free(mapping_open(model_path, &file));
-    bool is_marked =
+        TRY(mapping_open(model_path, &file));
+    bool is_case =
         file.size >= sizeof CASE_MARK && !memcmp(file.bytes, CASE_MARK, sizeof CASE_MARK - 1);
     mapping_close(&file);
-    return is_marked;
-}
-
-static bool is_empty_folder(const char *path)
-{
-    DIR *folder = opendir(path);
-    bool is_empty = folder != NULL;
-    for (const struct dirent *entry; is_empty && (entry = readdir(folder));)
-        is_empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..");
-    if (folder)
-        closedir(folder);
-    return is_empty;
+    return is_case ? NULL : check_empty(folder);
 }
 
 static weir_status make_folder(const char *path)
@@ -172,9 +180,7 @@ static weir_status write_case(void *context)
     const char *model = arena_printf(a, "%s/model.txt", w->folder);
     const char *data = arena_printf(a, "%s/test_data_set_0", w->folder);
     TRY(make_folder(w->folder));
-    if (!is_empty_folder(w->folder) && !is_case(model))
-        return status_new(WEIR_INVALID_ARGUMENT,
-                          "%s is neither an empty folder nor an earlier case", w->folder);
+    TRY(check_replaceable(w->folder, model));
     TRY(file_replace(model, d->model.bytes, d->model.size));
     TRY(make_folder(data));
     TRY(write_tensors(a, arena_printf(a, "%s/input", data), d->inputs.items, d->inputs.count));

@@ -64,8 +64,7 @@ static const weir_tensor *constant_value(arena *a, const ir_node *node)
     weir_status status = weir_tensor_create(node->dtype, node->rank, dims, tensor);
     if (!status)
         status = ir_evaluate_constant(a, node, weir_tensor_data(*tensor));
-    weir_status_free(status);
-    return status ? NULL : *tensor;
+    return has_evaluated(status) ? *tensor : NULL;
 }
 
 typedef VEC(const ir_name *) name_list;

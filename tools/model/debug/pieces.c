@@ -34,6 +34,15 @@ bool is_fatal(weir_status status)
     return code == WEIR_OUT_OF_MEMORY || code == WEIR_SYSTEM_ERROR;
 }
 
+bool has_evaluated(weir_status status)
+{
+    bool lacks_memory = is_fatal(status);
+    weir_status_free(status);
+    if (lacks_memory)
+        arena_exhausted();
+    return !status;
+}
+
 /* A size that is not yet known counts as 1. */
 static double bytes_of(const outline *o, const ir_node *node)
 {

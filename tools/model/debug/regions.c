@@ -13,8 +13,7 @@ static weir_tensor **decide(search *s, const unit *u, const product_list *produc
         s, u, &(cut_request){u, products->items, products->count, s->values, .size = size});
     weir_tensor **outputs;
     weir_status status = run_evaluator(s->arena, e.cut->graph, e.feeds, &outputs);
-    weir_status_free(status);
-    return status ? NULL : outputs;
+    return has_evaluated(status) ? outputs : NULL;
 }
 
 static piece **no_pieces(search *s, const ir_region *region)
@@ -33,8 +32,7 @@ static weir_status visit(arena *a, search *s, weir_fault sought, const ir_region
         cut_make(a, s->o, &(cut_request){units->items[0], .known = s->values, .checks = checks});
     weir_tensor **none;
     weir_status status = run_evaluator(a, c->graph, cut_feed(a, s->o, c, s->values), &none);
-    weir_status_free(status);
-    if (status)
+    if (!has_evaluated(status))
         return NULL;
 
     TRY(sweep_region(a, s, region, pieces, out_yields));

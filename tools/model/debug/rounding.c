@@ -5,7 +5,7 @@
 #include "ir/eval.h"
 #include "ir/nn.h"
 #include "ir/rewrite.h"
-#include "tools/model/debug/outline.h"
+#include "tools/model/debug/search.h"
 
 #include <math.h>
 
@@ -105,8 +105,7 @@ static const weir_tensor *evaluate_one(arena *a, const ir_graph *g, weir_tensor 
                                        size_t index)
 {
     weir_tensor **outputs = tensors_new(a, g->outputs.count);
-    weir_status_free(ir_evaluate(g, inputs, g->inputs.count, outputs));
-    return outputs[index];
+    return has_evaluated(ir_evaluate(g, inputs, g->inputs.count, outputs)) ? outputs[index] : NULL;
 }
 
 bool rounding_explains(const ir_graph *g, const weir_options *options, weir_tensor *const *inputs,

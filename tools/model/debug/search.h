@@ -103,6 +103,10 @@ static inline void exhibit_free(exhibit e)
 /* Whether a failure is the machine's, rather than something to find in the model. */
 bool is_fatal(weir_status status);
 
+/* Consumes the status of an evaluation that the search can do without. A lack of memory must not
+ * change what is found, so that jumps to the arena's guard. */
+bool has_evaluated(weir_status status);
+
 double search_tolerance(const search *s, const ir_graph *g, const weir_tensor *expected);
 
 /* Whether to let a departure of the exhibit's output `index` pass as rounding. */
