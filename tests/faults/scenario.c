@@ -133,14 +133,14 @@ static void play_all(const scenario *s, int64_t sample)
         play(s);
         before = count_holdings();
     }
-    int64_t runs = 0, calls = 0;
+    int64_t runs = 0, calls = 0, ways = sized(1, 2); /* once, from then on, or each in turn */
     for (size_t i = 0; i < board->site_count; i++) {
         const call_site *site = board->site = &board->sites[i];
         int64_t count = min_i64(site->count, sample);
         calls += site->count;
-        for (int64_t j = 0; j < 2 * count; j++, runs++) {
-            int64_t turn = j / 2 * (site->count - 1) / max_i64(count - 1, 1);
-            board->planned = (fault){site->address, turn, j % 2};
+        for (int64_t j = 0; j < ways * count; j++, runs++) {
+            int64_t turn = j / ways * (site->count - 1) / max_i64(count - 1, 1);
+            board->planned = (fault){site->address, turn, .is_lasting = runs % 2};
             if (s->is_first_use) {
                 REQUIRE(play_in_child(s));
             } else {
