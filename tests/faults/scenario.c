@@ -132,6 +132,8 @@ static void play_all(const scenario *s, int64_t sample)
         play(s); /* which sets up whatever stays, so that the next makes the calls that all will */
         play(s);
         before = count_holdings();
+        if (!s->joins_its_threads) /* the shared pool starts its workers and watcher at need */
+            before.threads += weir_pool_thread_count(NULL) + 1;
     }
     int64_t runs = 0, calls = 0, ways = sized(1, 2); /* once, from then on, or each in turn */
     for (size_t i = 0; i < board->site_count; i++) {

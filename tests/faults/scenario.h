@@ -13,6 +13,7 @@ typedef struct scenario {
     void (*play)(void);
     int64_t sample;    /* how many calls fail at each place in the code, unless all are asked for */
     bool is_first_use; /* each run has a new process, which has yet to set anything up */
+    bool joins_its_threads; /* it never uses the shared pool */
 } scenario;
 
 /* In a child process. The first call at each place is among the `sample`, and so is the last. */
