@@ -1,35 +1,13 @@
 /* Prints a graph as IR text. Nothing in the text depends on the ids of nodes or expressions, so
  * equal graphs print alike. */
-#include "ir/schedule.h"
-#include "ir/text.h"
 #include "ir/text/literal.h"
+#include "ir/text/printer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MOST_LISTED = 32,  /* elements of a constant; more go in base 64 */
-    LONGEST_SIZE = 72, /* characters of an expression; a longer one gets a name */
-};
-
-typedef struct printer {
-    arena *arena;
-    const ir_graph *g;
-    ir_schedule schedule;
-    ir_print_style style;
-    buffer *out;
-    buffer line; /* the statement being written, which definitions of sizes may yet precede */
-    int depth;
-    const char **values; /* the name of each node */
-    size_t value_count, size_count;
-    map sizes;                    /* the text of each expression */
-    VEC(const expr *) size_order; /* in which they got it */
-    const char *origin;
-    bool stated_origin;
-    ir_listed *listed;      /* by id; may be NULL */
-    const ir_node *subject; /* of the next line to end */
-} printer;
+enum { MOST_LISTED = 32 }; /* elements of a constant; more go in base 64 */
 
 static void put(printer *p, const char *text)
 {
@@ -50,141 +28,22 @@ static void end_line(printer *p)
     p->line.size = 0;
 }
 
-static const char *quoted(printer *p, const char *string)
-{
-    buffer text = {.arena = p->arena};
-    write_string(&text, string);
-    return text.bytes;
-}
-
-static const char *name_text(printer *p, const char *name)
-{
-    lexer l = lexer_start(name, strlen(name));
-    token t = lexer_next(&l);
-    bool is_word = t.kind == TOKEN_WORD && token_is(t, name);
-    return is_word && !token_is(t, "if") && !token_is(t, "loop") ? name : quoted(p, name);
-}
-
 static void state_origin(printer *p, const char *origin)
 {
     bool same = origin && p->origin ? !strcmp(origin, p->origin) : origin == p->origin;
     if (p->style == IR_PRINT_BRIEF || (same && p->stated_origin))
         return;
-    buffer_printf(p->out, "%*sorigin %s\n", 4 * p->depth, "", origin ? quoted(p, origin) : "none");
+    buffer_printf(p->out, "%*sorigin %s\n", 4 * p->depth, "",
+                  origin ? printer_quoted(p, origin) : "none");
     p->origin = origin;
     p->stated_origin = true;
-}
-
-/* ---- Sizes -------------------------------------------------------------------------------- */
-
-static const char *remember_size(printer *p, const expr *e, const char *text)
-{
-    map_put_pointer(p->arena, &p->sizes, e, text);
-    VEC_PUSH(p->arena, &p->size_order, e);
-    return text;
-}
-
-static const char *new_size_name(printer *p)
-{
-    return arena_printf(p->arena, "$%zu", p->size_count++);
-}
-
-static const char *define_size(printer *p, const expr *e, const char *definition)
-{
-    const char *name = new_size_name(p);
-    buffer_printf(p->out, "%*ssize %s = %s\n", 4 * p->depth, "", name, definition);
-    return remember_size(p, e, name);
-}
-
-static const char *size_text(printer *p, const expr *e);
-
-static const char *factor_text(printer *p, const expr *e)
-{
-    const char *text = size_text(p, e);
-    bool binds_loosely = e->kind == EXPR_SUM || e->kind == EXPR_PRODUCT || e->kind == EXPR_DIV;
-    return binds_loosely ? arena_printf(p->arena, "(%s)", text) : text;
-}
-
-typedef struct term {
-    const char *text;
-    int64_t coefficient;
-} term;
-
-static int compare_terms(const void *first, const void *second)
-{
-    const term *a = first, *b = second;
-    int by_sign = (a->coefficient < 0) - (b->coefficient < 0);
-    return by_sign ? by_sign : strcmp(a->text, b->text);
-}
-
-/* The operands, sorted by their text if their order means nothing. */
-static term *operand_terms(printer *p, const expr *e)
-{
-    term *terms = ARENA_ARRAY(p->arena, term, (size_t)e->count);
-    for (int i = 0; i < e->count; i++) {
-        const expr *operand = e->operands[i];
-        terms[i].coefficient = e->kind == EXPR_SUM ? e->coefficients[i] : 1;
-        bool is_factor = e->kind == EXPR_PRODUCT || e->kind == EXPR_DIV ||
-                         (e->kind == EXPR_SUM && operand->kind == EXPR_DIV);
-        terms[i].text = is_factor ? factor_text(p, operand) : size_text(p, operand);
-    }
-    if (e->kind != EXPR_DIV && e->kind != EXPR_MOD && e->kind != EXPR_IF_ZERO &&
-        e->kind != EXPR_IF_NEGATIVE)
-        qsort(terms, (size_t)e->count, sizeof *terms, compare_terms);
-    return terms;
-}
-
-static void write_term(buffer *out, term t)
-{
-    if (out->size) {
-        bool subtracts = t.coefficient < 0 && t.coefficient != INT64_MIN;
-        buffer_printf(out, subtracts ? " - " : " + ");
-        t.coefficient = subtracts ? -t.coefficient : t.coefficient;
-    }
-    if (t.text && (t.coefficient == 1 || t.coefficient == -1))
-        buffer_printf(out, "%s%s", t.coefficient < 0 ? "-" : "", t.text);
-    else
-        buffer_printf(out, "%" PRId64 "%s%s", t.coefficient, t.text ? "*" : "",
-                      t.text ? t.text : "");
-}
-
-/* Recurses no deeper than EXPR_MAX_DEPTH. */
-static const char *size_text(printer *p, const expr *e)
-{
-    static const char *const functions[] = {
-        [EXPR_MOD] = "mod",         [EXPR_MIN] = "min",
-        [EXPR_MAX] = "max",         [EXPR_BROADCAST] = "broadcast",
-        [EXPR_IF_ZERO] = "if_zero", [EXPR_IF_NEGATIVE] = "if_negative"};
-    const char *known = map_get_pointer(&p->sizes, e);
-    if (known)
-        return known;
-    if (e->kind == EXPR_SYMBOL)
-        return remember_size(p, e, name_text(p, e->name));
-
-    buffer text = {.arena = p->arena};
-    const term *terms = operand_terms(p, e);
-    if (e->kind == EXPR_CONSTANT || e->kind == EXPR_SUM) {
-        for (int i = 0; i < e->count; i++)
-            write_term(&text, terms[i]);
-        if (e->value || !e->count)
-            write_term(&text, (term){.coefficient = e->value});
-    } else if (functions[e->kind]) {
-        buffer_printf(&text, "%s(", functions[e->kind]);
-        for (int i = 0; i < e->count; i++)
-            buffer_printf(&text, "%s%s", terms[i].text, i + 1 < e->count ? ", " : ")");
-    } else {
-        const char *sign = e->kind == EXPR_DIV ? " / " : "*";
-        for (int i = 0; i < e->count; i++)
-            buffer_printf(&text, "%s%s", i ? sign : "", terms[i].text);
-    }
-    return (text.size > LONGEST_SIZE ? define_size : remember_size)(p, e, text.bytes);
 }
 
 static void put_sizes(printer *p, const expr *const *sizes, int count)
 {
     put(p, "[");
     for (int i = 0; i < count; i++)
-        buffer_printf(&p->line, "%s%s", i ? ", " : "", size_text(p, sizes[i]));
+        buffer_printf(&p->line, "%s%s", i ? ", " : "", printer_size(p, sizes[i]));
     put(p, "]");
 }
 
@@ -307,12 +166,12 @@ static void put_attributes(printer *p, const ir_node *node)
     int rank = node->rank;
     switch (node->op) {
     case IR_IOTA:
-        put(p, size_text(p, node->dims[0]));
+        put(p, printer_size(p, node->dims[0]));
         break;
     case IR_DIMS:
         put_type(p, node);
         for (size_t i = 0; i < fixed_element_count(node); i++)
-            buffer_printf(&p->line, ", %s", size_text(p, node->values[i]));
+            buffer_printf(&p->line, ", %s", printer_size(p, node->values[i]));
         break;
     case IR_CAST:
     case IR_BITCAST:
@@ -360,7 +219,7 @@ static void put_attributes(printer *p, const ir_node *node)
         if (node->op == IR_CONV)
             put_conv_options(p, node);
         if (node->product.panel)
-            buffer_printf(&p->line, ", packed = %s", size_text(p, node->dims[rank - 1]));
+            buffer_printf(&p->line, ", packed = %s", printer_size(p, node->dims[rank - 1]));
         if (node->product.widens)
             buffer_printf(&p->line, ", widens");
         if (node->product.codes.bits)
@@ -393,7 +252,7 @@ static void put_texts(printer *p, const weir_array *value)
     const char *first = value->data, *end = first + ir_attribute_bytes(value);
     put(p, value->rank ? "[" : "");
     for (const char *text = first; text < end; text += strlen(text) + 1)
-        buffer_printf(&p->line, "%s%s", text > first ? ", " : "", quoted(p, text));
+        buffer_printf(&p->line, "%s%s", text > first ? ", " : "", printer_quoted(p, text));
     put(p, value->rank ? "]" : "");
 }
 
@@ -416,7 +275,8 @@ static void print_call(printer *p, const ir_node *node)
     for (int i = 0; i < count; i++)
         buffer_printf(&p->line, "%s%s", name_value(p, ir_result(p->g, node, i)),
                       i + 1 < count ? ", " : " = ");
-    buffer_printf(&p->line, "call(%s, %s, [", quoted(p, callee->domain), quoted(p, callee->name));
+    buffer_printf(&p->line, "call(%s, %s, [", printer_quoted(p, callee->domain),
+                  printer_quoted(p, callee->name));
     put_values(p, node->inputs, node->input_count);
     for (int i = 0; i < count; i++) {
         put(p, i ? ", " : "], [");
@@ -425,7 +285,7 @@ static void print_call(printer *p, const ir_node *node)
     put(p, "]");
     for (size_t i = 0; i < callee->attribute_count; i++) {
         const weir_attribute *a = &callee->attributes[i];
-        buffer_printf(&p->line, ", %s = ", name_text(p, a->name));
+        buffer_printf(&p->line, ", %s = ", printer_name(p, a->name));
         (a->value.dtype == WEIR_TEXT ? put_texts : put_literal)(p, &a->value);
     }
     put(p, ")");
@@ -454,8 +314,8 @@ static void name_dims(printer *p, const ir_node *control, const ir_node *node)
 {
     for (int axis = 0; axis < node->rank; axis++)
         if (defines(p, control, node->dims[axis]) && !map_get_pointer(&p->sizes, node->dims[axis]))
-            define_size(p, node->dims[axis],
-                        arena_printf(p->arena, "dim(%s, %d)", p->values[node->id], axis));
+            printer_define_size(p, node->dims[axis],
+                                arena_printf(p->arena, "dim(%s, %d)", p->values[node->id], axis));
 }
 
 /* From after the opening brace. Names that it gives to sizes end with it. */
@@ -486,9 +346,10 @@ static void print_if(printer *p, const ir_node *node, int count)
 
 static void print_loop(printer *p, const ir_node *node, int count)
 {
-    const char *trip_count = size_text(p, node->control.trip_count);
+    const char *trip_count = printer_size(p, node->control.trip_count);
     size_t outer_sizes = p->size_order.count;
-    const char *counter = remember_size(p, node->control.regions[0]->iteration, new_size_name(p));
+    const char *counter =
+        printer_remember_size(p, node->control.regions[0]->iteration, printer_new_size_name(p));
     buffer_printf(&p->line, "loop %s < %s", counter, trip_count);
     for (int i = 0; i < node->control.carried_count; i++) {
         const ir_node *carried = node->inputs[i];
@@ -518,8 +379,8 @@ static void print_control(printer *p, const ir_node *node)
     p->origin = node->origin;
 
     if (node->op == IR_LOOP && defines(p, node, node->control.iterations_run))
-        define_size(p, node->control.iterations_run,
-                    arena_printf(p->arena, "iterations(%s)", names[0]));
+        printer_define_size(p, node->control.iterations_run,
+                            arena_printf(p->arena, "iterations(%s)", names[0]));
     for (size_t i = 0; i < results->count; i++) {
         p->values[results->items[i]->id] = names[results->items[i]->index];
         name_dims(p, node, results->items[i]);
@@ -529,10 +390,10 @@ static void print_control(printer *p, const ir_node *node)
 static void print_bind(printer *p, const ir_node *node)
 {
     note_line(p);
-    define_size(p, node->symbol,
-                arena_printf(p->arena, "bind(%s, %" PRId64 ", %" PRId64 ")",
-                             p->values[node->inputs[0]->id], node->symbol->low,
-                             node->symbol->high));
+    printer_define_size(p, node->symbol,
+                        arena_printf(p->arena, "bind(%s, %" PRId64 ", %" PRId64 ")",
+                                     p->values[node->inputs[0]->id], node->symbol->low,
+                                     node->symbol->high));
 }
 
 static void print_checks(printer *p, const ir_check_list *checks)
@@ -540,10 +401,10 @@ static void print_checks(printer *p, const ir_check_list *checks)
     for (size_t i = 0; i < checks->count; i++) {
         const ir_check *check = checks->items[i];
         state_origin(p, check->origin);
-        buffer_printf(&p->line, "check %s", size_text(p, check->a));
+        buffer_printf(&p->line, "check %s", printer_size(p, check->a));
         buffer_printf(&p->line, " %s %s %s",
-                      check->relation == IR_EQUAL ? "==" : "<=", size_text(p, check->b),
-                      quoted(p, check->message));
+                      check->relation == IR_EQUAL ? "==" : "<=", printer_size(p, check->b),
+                      printer_quoted(p, check->message));
         end_line(p);
     }
 }
@@ -578,7 +439,7 @@ static void print_inputs(printer *p)
     map by_name = {0};
     for (size_t i = 0; i < p->g->inputs.count; i++) {
         const ir_node *input = p->g->inputs.items[i];
-        const char *name = name_text(p, input->name);
+        const char *name = printer_name(p, input->name);
         const ir_node *namesake = map_get(&by_name, name, strlen(name));
         if (namesake) {
             buffer_printf(&p->line, "%s = %s", name_value(p, namesake), name);
@@ -620,7 +481,7 @@ static void print_graph(buffer *out, const ir_graph *g, ir_print_style style, ir
     /* The closing parenthesis shows that the text is whole. */
     buffer_printf(out, "output (");
     for (size_t i = 0; i < g->outputs.count; i++)
-        buffer_printf(out, "%s%s = %s", i ? ", " : "", name_text(&p, g->outputs.items[i].name),
+        buffer_printf(out, "%s%s = %s", i ? ", " : "", printer_name(&p, g->outputs.items[i].name),
                       p.values[g->outputs.items[i].value->id]);
     buffer_printf(out, ")\n");
     for (size_t id = 0; listed && id < g->nodes.count; id++)

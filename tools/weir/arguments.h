@@ -13,7 +13,8 @@ typedef enum {
     COMMAND_INSPECT,
     COMMAND_DIFF,
     COMMAND_DEBUG,
-    COMMAND_CACHE
+    COMMAND_CACHE,
+    COMMAND_COUNT
 } command;
 
 typedef VEC(const char *) text_list;
@@ -53,10 +54,5 @@ int64_t arguments_dim(const arguments *args, const char *name);
 
 /* The same, or else the one that --assume gave. */
 int64_t arguments_size(const arguments *args, const char *name);
-
-/* Such as "run"; "" for COMMAND_NONE. */
-const char *command_name(command c);
-
-void print_help(command c);
 
 #endif

@@ -1,6 +1,7 @@
 /* The `weir` command: picks a command, and turns its outcome into an exit status. */
 #include "tools/weir/commands.h"
 #include "tools/weir/console.h"
+#include "tools/weir/usage.h"
 
 #include <signal.h>
 #include <weir/operator.h>
@@ -54,7 +55,7 @@ static weir_status invoke(void *context)
     weir_status status = arguments_parse(a, call->argc, call->argv, &args);
     if (status) {
         print_status(a, stderr, "error: ", "", status);
-        fprintf(stderr, "For usage, run 'weir %s%s--help'.\n", command_name(args.command),
+        fprintf(stderr, "For usage, run 'weir %s%s--help'.\n", commands[args.command].name,
                 args.command ? " " : "");
         call->exit_status = EXIT_USAGE;
     } else {
