@@ -73,7 +73,7 @@ weir_status compile_passes(compilation *c)
     pass_show(c->watcher, "sizes", c->g);
     const cpu_target *cpu = c->target.cpu;
     layout_options layout = cpu ? cpu_layout(cpu) : (layout_options){.is_for_gpu = true};
-    c->g = optimize_watched(c->g, &layout, c->watcher);
+    c->g = optimize(c->g, &layout, c->watcher);
     TRY(check_pass(c->g, "optimizing"));
     isolate(c->g);
     pass_show(c->watcher, "isolate", c->g);
@@ -148,7 +148,7 @@ static weir_status compile_variants(void *context)
 weir_status compile_check_graph(const ir_graph *graph)
 {
     if (!graph)
-        return status_new(WEIR_INVALID_ARGUMENT, "`graph` is NULL");
+        return missing_argument("graph");
     if (ir_failed(graph))
         return status_copy(graph->error);
     if (graph->region)
@@ -174,7 +174,7 @@ weir_status weir_compile_to_file(const weir_graph *graph, const weir_options *op
                                  const char *path)
 {
     if (!path)
-        return status_new(WEIR_INVALID_ARGUMENT, "`path` is NULL");
+        return missing_argument("path");
     TRY(embed_check_destination(path));
     mapping bytes;
     TRY(compile_to_bytes(graph, options, &bytes));

@@ -91,7 +91,7 @@ weir_status weir_compile(const weir_graph *graph, const weir_options *options,
                          weir_program **out_program)
 {
     if (!out_program)
-        return status_new(WEIR_INVALID_ARGUMENT, "`out_program` is NULL");
+        return missing_argument("out_program");
     bool was_cached;
     return compile_to_program(graph, options, out_program, &was_cached);
 }

@@ -9,15 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static weir_status missing(const char *argument)
-{
-    return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", argument);
-}
-
 weir_status weir_options_create(weir_options **out_options)
 {
     if (!out_options)
-        return missing("out_options");
+        return missing_argument("out_options");
     *out_options = calloc(1, sizeof(weir_options));
     return *out_options ? NULL : status_out_of_memory();
 }
@@ -62,7 +57,7 @@ weir_status options_copy(const weir_options *source, weir_options **out_options)
 weir_status weir_options_set_dim(weir_options *options, const char *name, int64_t size)
 {
     if (!options || !name)
-        return missing(options ? "name" : "options");
+        return missing_argument(options ? "name" : "options");
     if (size < 0 || size > FORMAT_MAX_SIZE)
         return status_new(WEIR_INVALID_ARGUMENT,
                           "cannot fix \"%s\" at %" PRId64 ": a size is from 0 to 2^48", name, size);
@@ -84,21 +79,21 @@ weir_status weir_options_set_dim(weir_options *options, const char *name, int64_
 weir_status weir_options_set_target(weir_options *options, const char *target)
 {
     if (!options || !target)
-        return missing(options ? "target" : "options");
+        return missing_argument(options ? "target" : "options");
     return target_list_parse(target, &options->targets);
 }
 
 weir_status weir_options_set_device(weir_options *options, const char *device)
 {
     if (!options || !device)
-        return missing(options ? "device" : "options");
+        return missing_argument(options ? "device" : "options");
     return device_parse(device, &options->device);
 }
 
 weir_status weir_options_set_precision(weir_options *options, const char *precision)
 {
     if (!options || !precision)
-        return missing(options ? "precision" : "options");
+        return missing_argument(options ? "precision" : "options");
     bool is_tf32 = strcmp(precision, "tf32") == 0, is_bf16 = strcmp(precision, "bf16") == 0;
     if (!is_tf32 && !is_bf16 && strcmp(precision, "f32") != 0)
         return status_new(WEIR_INVALID_ARGUMENT,
@@ -111,7 +106,7 @@ weir_status weir_options_set_precision(weir_options *options, const char *precis
 weir_status weir_options_set_name(weir_options *options, const char *name)
 {
     if (!options || !name)
-        return missing(options ? "name" : "options");
+        return missing_argument(options ? "name" : "options");
     TRY(header_check_name(name));
     memcpy(options->name, name, strlen(name) + 1);
     return NULL;
@@ -120,7 +115,7 @@ weir_status weir_options_set_name(weir_options *options, const char *name)
 weir_status weir_options_set_thread_count(weir_options *options, int thread_count)
 {
     if (!options)
-        return missing("options");
+        return missing_argument("options");
     if (thread_count < 0)
         return status_new(WEIR_INVALID_ARGUMENT, "cannot compile with %d threads", thread_count);
     options->thread_count = thread_count;
@@ -130,7 +125,7 @@ weir_status weir_options_set_thread_count(weir_options *options, int thread_coun
 weir_status weir_options_set_cache(weir_options *options, const char *folder)
 {
     if (!options)
-        return missing("options");
+        return missing_argument("options");
     if (folder && !folder[0])
         return status_new(WEIR_INVALID_ARGUMENT, "the name of the cache's folder is empty");
     char *copy = folder ? strdup(folder) : NULL;

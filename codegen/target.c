@@ -2,6 +2,7 @@
 #include "codegen/target.h"
 
 #include "codegen/cpu/llvm.h"
+#include "runtime/base/text.h"
 #include "runtime/devices.h"
 #include "runtime/program.h"
 
@@ -16,13 +17,15 @@ enum { V3 = FORMAT_FEATURE_X86_64_V3, V4 = V3 | FORMAT_FEATURE_X86_64_V4 };
 
 /* Best first. The cache is that of a typical CPU of the level. Targets whose tiles are equally
  * wide pack weights alike, and so share them in a file. With a sixth row, NEON's tile spills. */
-static const cpu_target targets[MAX_TARGETS] = {
+static const cpu_target targets[] = {
     /* name, tune, arch, features, vector bytes and registers, tile rows and vectors, L2, extras */
     {"x86-64-v4", "generic", FORMAT_ARCH_X86_64, V4, 64, 32, 6, 4, 1024 * KIB, 0, false},
     {"x86-64-v3", "generic", FORMAT_ARCH_X86_64, V3, 32, 16, 6, 2, 512 * KIB, 0, false},
     {"x86-64", "generic", FORMAT_ARCH_X86_64, 0, 16, 16, 2, 4, 256 * KIB, 0, false},
     {"aarch64", "generic", FORMAT_ARCH_AARCH64, 0, 16, 32, 5, 4, 1024 * KIB, 0, false},
 };
+
+_Static_assert(COUNT_OF(targets) <= MAX_TARGETS, "a target_list must have room for them all");
 
 /* Virtual machines report no cache, or an absurd one. */
 static int64_t plausible_or(int64_t reported, int64_t typical)
@@ -34,7 +37,7 @@ static size_t native_row(void)
 {
     uint64_t features = host_features();
     size_t row = 0;
-    while (row + 1 < MAX_TARGETS &&
+    while (row + 1 < COUNT_OF(targets) &&
            (targets[row].arch != host_arch() || targets[row].features & ~features))
         row++;
     return row;
@@ -59,30 +62,27 @@ uint64_t target_dot_extension(const cpu_target *target, weir_dtype factors)
     return target->extensions & (is_wide ? FORMAT_FEATURE_AVX512_VNNI : FORMAT_FEATURE_AVX_VNNI);
 }
 
-static bool is_word(const char *text, size_t length, const char *word)
-{
-    return strlen(word) == length && memcmp(text, word, length) == 0;
-}
-
 /* Puts the named target in its row of `chosen`. */
 static weir_status choose(const char *name, size_t length, cpu_target chosen[MAX_TARGETS])
 {
-    if (is_word(name, length, "native")) {
+    if (text_equals(name, length, "native")) {
         chosen[native_row()] = target_native();
         return NULL;
     }
-    for (size_t row = 0; row < MAX_TARGETS; row++) {
-        if (is_word(name, length, targets[row].name)) {
+    for (size_t row = 0; row < COUNT_OF(targets); row++) {
+        if (text_equals(name, length, targets[row].name)) {
             if (!chosen[row].name)
                 chosen[row] = targets[row];
             return NULL;
         }
     }
+    char known[MAX_TARGETS * (sizeof((format_variant){0}).name + 2)], *end = known;
+    for (size_t row = 0; row < COUNT_OF(targets); row++)
+        end = stpcpy(stpcpy(end, targets[row].name), ", ");
     return status_new(WEIR_INVALID_ARGUMENT,
-                      "unknown target \"%.*s\": use native, x86-64, x86-64-v3, x86-64-v4, "
-                      "aarch64, cuda, or a GPU's architecture such as sm_90, or several with "
-                      "commas between them",
-                      (int)min_i64((int64_t)length, 100), name);
+                      "unknown target \"%.*s\": use native, %scuda, or a GPU's architecture such "
+                      "as sm_90, or several with commas between them",
+                      (int)min_i64((int64_t)length, 100), name, known);
 }
 
 static weir_status add_architecture(cuda_target *target, uint32_t architecture)
@@ -115,7 +115,7 @@ static uint32_t read_architecture(const char *name, size_t length)
 
 static target_list list_chosen(target_list list, const cpu_target chosen[MAX_TARGETS])
 {
-    for (size_t row = 0; row < MAX_TARGETS; row++)
+    for (size_t row = 0; row < COUNT_OF(targets); row++)
         if (chosen[row].name)
             list.items[list.count++] = chosen[row];
     return list;
@@ -136,7 +136,7 @@ weir_status target_list_parse(const char *names, target_list *out_list)
     do {
         size_t length = strcspn(names, ",");
         uint32_t architecture = read_architecture(names, length);
-        if (is_word(names, length, "cuda"))
+        if (text_equals(names, length, "cuda"))
             gpus.has_present_gpus = true;
         else
             TRY(architecture ? add_architecture(&gpus.cuda, architecture)

@@ -21,7 +21,7 @@ typedef struct cpu_target {
 /* The extension that KIR_DOT takes for these factors, or 0 if the target has none for them. */
 uint64_t target_dot_extension(const cpu_target *target, weir_dtype factors);
 
-enum { MAX_TARGETS = 4, MAX_ARCHITECTURES = 16, OLDEST_ARCHITECTURE = 80 };
+enum { MAX_TARGETS = 8, MAX_ARCHITECTURES = 16, OLDEST_ARCHITECTURE = 80 };
 
 /* All its architectures share one variant, and its kernels' text. */
 typedef struct cuda_target {

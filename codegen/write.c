@@ -3,6 +3,7 @@
 
 #include "codegen/weights.h"
 #include "runtime/program.h"
+#include "runtime/releases.h"
 
 #include <string.h>
 
@@ -86,11 +87,6 @@ static void write_tables(const layout *l, char *bytes)
                 memcpy(bytes + l->directory[i][id].offset, rows->bytes, rows->size);
         }
     }
-}
-
-static void close_mapping(void *m)
-{
-    mapping_close(m);
 }
 
 weir_status write_executable(arena *a, const weir_graph *source, const compiled_variant *variants,

@@ -3,13 +3,9 @@
 
 #include "runtime/files/params.h"
 #include "runtime/format.h"
+#include "runtime/releases.h"
 
 #include <string.h>
-
-static void close_mapping(void *file)
-{
-    mapping_close(file);
-}
 
 weir_status file_map_into(ir_graph *g, const char *path, const mapping **out_file)
 {

@@ -5,6 +5,7 @@
 #include "ir/rewrite.h"
 
 #include "ir/build.h"
+#include "ir/schedule.h"
 
 #include <assert.h>
 
@@ -390,21 +391,6 @@ static void copy_region(copier *c, const ir_region *region)
 
 /* ---- The order of the copy ---------------------------------------------------------------- */
 
-typedef struct {
-    const ir_graph *source;
-    const ir_region *region;
-    const ir_node *latest; /* of the nodes in `region` that define a symbol */
-} definition_search;
-
-static void note_definition(void *context, const expr *symbol)
-{
-    definition_search *search = context;
-    const ir_node *node = ir_symbol_definition(search->source, symbol);
-    if (node && node->region == search->region &&
-        (!search->latest || node->id > search->latest->id))
-        search->latest = node;
-}
-
 /* Each check goes as early as its symbols allow, so that its message is the one that is kept, or
  * shown, rather than that of a constructor further on. */
 static void order_steps(copier *c, const bool *wanted, size_t node_count, const ir_check *checks,
@@ -414,13 +400,9 @@ static void order_steps(copier *c, const bool *wanted, size_t node_count, const 
     step_list *followers = ARENA_ARRAY(c->scratch, step_list, node_count);
     for (size_t i = 0; i < check_count; i++) {
         const ir_check *check = &checks[i];
-        definition_search search = {source, check->region, NULL};
-        if (source->interner->symbols.count) {
-            expr_visit_symbols(c->scratch, check->a, note_definition, &search);
-            expr_visit_symbols(c->scratch, check->b, note_definition, &search);
-        }
-        step_list *list = search.latest ? &followers[search.latest->id - c->first_node]
-                                        : steps_of(c, check->region);
+        const ir_node *latest = ir_last_definition(c->scratch, source, check);
+        step_list *list =
+            latest ? &followers[latest->id - c->first_node] : steps_of(c, check->region);
         VEC_PUSH(c->scratch, list, (step){.check = check});
     }
     for (size_t place = 0; place < node_count; place++) {

@@ -18,6 +18,16 @@ static void note_definition(void *context, const expr *symbol)
         search->latest = node;
 }
 
+const ir_node *ir_last_definition(arena *a, const ir_graph *g, const ir_check *check)
+{
+    definition_search search = {.g = g, .region = check->region};
+    if (g->interner->symbols.count) {
+        expr_visit_symbols(a, check->a, note_definition, &search);
+        expr_visit_symbols(a, check->b, note_definition, &search);
+    }
+    return search.latest;
+}
+
 ir_schedule ir_schedule_graph(arena *a, const ir_graph *g)
 {
     ir_schedule s = {.regions = ARENA_ARRAY(a, ir_region_schedule, g->regions.count + 1),
@@ -34,11 +44,9 @@ ir_schedule ir_schedule_graph(arena *a, const ir_graph *g)
         const ir_check *check = &g->checks.items[i];
         if (build_is_checked_outside(g, check))
             continue;
-        definition_search search = {.g = g, .region = check->region};
-        expr_visit_symbols(a, check->a, note_definition, &search);
-        expr_visit_symbols(a, check->b, note_definition, &search);
-        ir_check_list *list = search.latest ? &s.nodes[search.latest->id].checks
-                                            : &ir_schedule_of(&s, check->region)->checks;
+        const ir_node *latest = ir_last_definition(a, g, check);
+        ir_check_list *list =
+            latest ? &s.nodes[latest->id].checks : &ir_schedule_of(&s, check->region)->checks;
         VEC_PUSH(a, list, check);
     }
     return s;

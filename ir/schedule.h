@@ -23,6 +23,9 @@ typedef struct ir_schedule {
     ir_node_schedule *nodes;     /* by id */
 } ir_schedule;
 
+/* The last node of the check's region that defines one of its symbols, or NULL if none does. */
+const ir_node *ir_last_definition(arena *a, const ir_graph *g, const ir_check *check);
+
 ir_schedule ir_schedule_graph(arena *a, const ir_graph *g);
 
 static inline ir_region_schedule *ir_schedule_of(const ir_schedule *s, const ir_region *region)

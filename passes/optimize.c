@@ -23,7 +23,7 @@ static ir_graph *advance(ir_graph *source, ir_graph *result, const char *name,
     return result;
 }
 
-ir_graph *optimize_watched(ir_graph *g, const layout_options *layout, const pass_watcher *watcher)
+ir_graph *optimize(ir_graph *g, const layout_options *layout, const pass_watcher *watcher)
 {
     if (!ir_failed(g))
         g = advance(g, pass_simplify(g), "simplify", watcher);
@@ -42,9 +42,4 @@ ir_graph *optimize_watched(ir_graph *g, const layout_options *layout, const pass
     if (!ir_failed(g))
         g = advance(g, pass_compute_shared_constants(g), "constants", watcher);
     return g;
-}
-
-ir_graph *optimize(ir_graph *g, const layout_options *layout)
-{
-    return optimize_watched(g, layout, NULL);
 }

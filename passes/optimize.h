@@ -14,9 +14,6 @@ typedef struct layout_options {
     bool rounds_to_bf16; /* the factors of f32 products with constant weights */
 } layout_options;
 
-/* Simplifies, chooses layouts and packs weights. Frees `g`; an error sticks to the result. */
-ir_graph *optimize(ir_graph *g, const layout_options *layout);
-
 /* Is shown the graph after each pass that succeeds. The graph lasts only for the call. */
 typedef struct pass_watcher {
     void (*see)(void *context, const char *pass, const ir_graph *g);
@@ -30,6 +27,7 @@ static inline void pass_show(const pass_watcher *watcher, const char *pass, cons
         watcher->see(watcher->context, pass, g);
 }
 
-ir_graph *optimize_watched(ir_graph *g, const layout_options *layout, const pass_watcher *watcher);
+/* Simplifies, chooses layouts and packs weights. Frees `g`; an error sticks to the result. */
+ir_graph *optimize(ir_graph *g, const layout_options *layout, const pass_watcher *watcher);
 
 #endif

@@ -127,7 +127,7 @@ static const char *conversion(const cuda_printer *p, int from, int to, const cha
     return TEXT(p, "(%s)%s", cuda_type(to), x);
 }
 
-const char *cuda_load(const cuda_printer *p, int dtype, const char *address, bool read_only)
+static const char *cuda_load(const cuda_printer *p, int dtype, const char *address, bool read_only)
 {
     return TEXT(p, read_only ? "READ(%s, %s)" : "*(const %s *)(%s)", cuda_type(dtype), address);
 }

@@ -26,8 +26,6 @@ const char *cuda_operand(const cuda_printer *p, kir_value value, int lane);
 const char *cuda_to_bits(const cuda_printer *p, int dtype, const char *x);
 const char *cuda_from_bits(const cuda_printer *p, int dtype, const char *bits);
 
-const char *cuda_load(const cuda_printer *p, int dtype, const char *address, bool read_only);
-
 /* Of an instruction whose lanes are independent. */
 const char *cuda_expression(const cuda_printer *p, const kir_instruction *in, int lane);
 

@@ -1,7 +1,9 @@
 /* Finds a symbol's `.params` file, and tells the variables that it holds from the inputs. */
 #include "frontend/file_kind.h"
 #include "frontend/mxnet/node.h"
+#include "runtime/base/text.h"
 #include "runtime/files/params.h"
+#include "runtime/releases.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -12,12 +14,6 @@ typedef struct weights {
     array_list arrays;
     map by_name;
 } weights;
-
-static bool ends_with(const char *text, const char *end)
-{
-    size_t length = strlen(text), end_length = strlen(end);
-    return length >= end_length && strcmp(text + length - end_length, end) == 0;
-}
 
 /* "model" for "model-symbol.json" or "model.json". */
 static const char *prefix_of(arena *a, const char *path)
@@ -40,11 +36,6 @@ static int64_t recency(const char *ending)
     for (size_t i = 1; i <= digits; i++)
         epoch = epoch * 10 + (ending[i] - '0');
     return digits ? epoch + 1 : 0;
-}
-
-static void close_folder(void *folder)
-{
-    closedir(folder);
 }
 
 static const struct dirent *next_entry(DIR *folder)

@@ -5,6 +5,7 @@
 #include "frontend/onnx/sequence.h"
 #include "frontend/onnx/sparse.h"
 #include "frontend/onnx/survey.h"
+#include "runtime/releases.h"
 
 #include <string.h>
 
@@ -483,11 +484,6 @@ void onnx_retract(onnx_node *node, const onnx_attempt *attempt)
     g->checks.count = kept;
     node->job->needed_sizes.count = attempt->needed_size_count;
     node->job->needed_values.count = attempt->needed_value_count;
-}
-
-static void free_status(void *status)
-{
-    weir_status_free(status);
 }
 
 weir_status onnx_suspend_error(onnx_node *node)

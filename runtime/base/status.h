@@ -17,6 +17,12 @@ __attribute__((returns_nonnull)) weir_status status_new_v(weir_code code, const 
                                                           va_list arguments) PRINTF_LIKE(2, 0);
 __attribute__((returns_nonnull)) weir_status status_out_of_memory(void);
 
+/* For an argument of a public function that must not be NULL. */
+static inline weir_status missing_argument(const char *name)
+{
+    return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", name);
+}
+
 /* "<message>: <what the errno value means>". */
 __attribute__((returns_nonnull)) weir_status status_from_errno(int error, const char *format, ...)
     PRINTF_LIKE(2, 3);

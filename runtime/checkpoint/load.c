@@ -6,6 +6,7 @@
 #include "runtime/base/quote.h"
 #include "runtime/files/params.h"
 #include "runtime/files/safetensors.h"
+#include "runtime/releases.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -51,11 +52,6 @@ static void copy_from_file(const named_array *array, char *to)
         if (size >= (size_t)getpagesize())
             madvise((char *)from + done - head, head + size, MADV_DONTNEED);
     }
-}
-
-static void release_tensor(void *tensor)
-{
-    weir_tensor_release(tensor);
 }
 
 static weir_status read_tensor(const loading *l, const named_array *array, weir_tensor **out_tensor)

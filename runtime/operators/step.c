@@ -3,6 +3,7 @@
 
 #include "runtime/operators/builtin.h"
 #include "runtime/operators/custom.h"
+#include "runtime/releases.h"
 #include "runtime/sizes.h"
 #include "runtime/workspace.h"
 
@@ -54,16 +55,6 @@ int64_t call_step_estimate(const workspace *w, uint32_t row)
 }
 
 /* ---- Inputs that outlive the call ---------------------------------------------------------- */
-
-static void release_tensor(void *tensor)
-{
-    weir_tensor_release(tensor);
-}
-
-static void release_program(void *program)
-{
-    weir_program_release(program);
-}
 
 /* Takes a reference to whatever owns the memory. An arena's is reused at once, so it has none. */
 static weir_status share_input(const weir_invocation *call, size_t index, weir_tensor **out_tensor)

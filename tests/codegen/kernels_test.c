@@ -38,7 +38,7 @@ static weir_status count(void *context)
     cpu_target targets[MAX_HOST_TARGETS];
     host_targets(targets);
     layout_options layout = cpu_layout(targets);
-    ir_graph *g = optimize(ir_clone(c->arena, c->source, NULL), &layout);
+    ir_graph *g = optimize(ir_clone(c->arena, c->source, NULL), &layout, NULL);
     isolate(g);
     TRY(status_copy(g->error));
     c->longest_constant = longest_constant(c->arena, g);

@@ -158,7 +158,7 @@ static void expect_exact(trial *t, const ir_node *y, const char *best, const cha
 
     /* The pass alone, which needs no such CPU. */
     layout_options layout = {32, 2, false, true, true, t->allows_bf16};
-    ir_graph *narrowed = optimize(ir_clone(t->e->arena, t->g, NULL), &layout);
+    ir_graph *narrowed = optimize(ir_clone(t->e->arena, t->g, NULL), &layout, NULL);
     ASSERT_OK(ir_verify(narrowed));
     ASSERT_OK(ir_evaluate(narrowed, t->inputs, t->input_count, &got));
     expect_same(t, got, expected, targets);

@@ -60,7 +60,7 @@ static weir_status run_passes(void *context)
     ir_graph *g = ir_clone(t->arena, t->graph, NULL);
     TRY(ir_verify(g));
     layout_options layout = cpu_layout(&target);
-    g = optimize(g, &layout);
+    g = optimize(g, &layout, NULL);
     TRY(status_copy(g->error));
     isolate(g);
     TRY(ir_verify(g));

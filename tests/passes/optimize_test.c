@@ -23,7 +23,7 @@ TEST(random_graphs_keep_their_values)
 
         /* The second round takes weights that are already packed, as IR text may hold them. */
         for (uint64_t round = 0; round < 2; round++) {
-            g = optimize(g, &layouts[(seed + round) % COUNT_OF(layouts)]);
+            g = optimize(g, &layouts[(seed + round) % COUNT_OF(layouts)], NULL);
             ASSERT_OK(status_copy(g->error));
             ASSERT_OK(ir_verify(g));
             ASSERT_OK(random_case_check(c, g));
@@ -37,7 +37,7 @@ TEST(random_graphs_keep_their_values)
 static const char *describe_kernels(ir_graph *source)
 {
     arena *a = source->shared;
-    ir_graph *g = optimize(ir_clone(a, source, NULL), &layouts[1]);
+    ir_graph *g = optimize(ir_clone(a, source, NULL), &layouts[1], NULL);
     ASSERT_OK(status_copy(g->error));
     fusion fused = fuse(a, g, model_data_bytes(g));
     buffer text = {.arena = a};

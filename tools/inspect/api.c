@@ -47,11 +47,6 @@ weir_status check_stage(const weir_inspection *in, const char *stage)
                       why_absent(in, stage), stage, names);
 }
 
-weir_status missing_argument(const char *argument)
-{
-    return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", argument);
-}
-
 /* ---- Graphs and code ---------------------------------------------------------------------- */
 
 typedef struct query {

@@ -170,8 +170,6 @@ weir_status code_at_stage(weir_inspection *in, int32_t kernel, const char *stage
 
 /* ---- api.c -------------------------------------------------------------------------------- */
 
-weir_status missing_argument(const char *argument);
-
 /* Fails, saying why, unless the model has that stage. */
 weir_status check_stage(const weir_inspection *in, const char *stage);
 bool is_graph_stage(const weir_inspection *in, const char *stage);

@@ -5,6 +5,7 @@
 #include "runtime/base/quote.h"
 #include "runtime/program.h"
 #include "tools/inspect/inspection.h"
+#include "tools/model/releases.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,29 +23,14 @@ typedef struct request {
     size_t size_count;
 } request;
 
-static void free_graph(void *record)
+static void free_recorded_graph(void *record)
 {
     weir_graph_free(((import_record *)record)->graph);
 }
 
-static void free_options(void *options)
-{
-    weir_options_free(options);
-}
-
-static void free_status(void *status)
-{
-    weir_status_free(status);
-}
-
-static void free_interface(void *interface)
+static void free_interface_at(void *interface)
 {
     weir_interface_free(*(weir_interface **)interface);
-}
-
-static void close_mapping(void *m)
-{
-    mapping_close(m);
 }
 
 /* ---- Sizes -------------------------------------------------------------------------------- */
@@ -197,8 +183,8 @@ static weir_status import_source(request *r)
     weir_inspection *in = r->in;
     weir_interface **interface = ARENA_NEW(in->arena, weir_interface *);
     r->job.record = &in->record;
-    arena_defer(in->arena, free_graph, &in->record);
-    arena_defer(in->arena, free_interface, (void *)interface);
+    arena_defer(in->arena, free_recorded_graph, &in->record);
+    arena_defer(in->arena, free_interface_at, (void *)interface);
     weir_status failure = import_model(r->job, NULL, interface);
     arena_defer(in->arena, free_status, failure);
     if (failure && !is_the_graphs_error(&in->record, failure))

@@ -123,7 +123,7 @@ weir_status weir_model_open(const char *path, const weir_import_options *import_
     if (out_model)
         *out_model = NULL;
     if (!path || !out_model)
-        return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", path ? "out_model" : "path");
+        return missing_argument(path ? "out_model" : "path");
     return open_model(path, (mapping){0}, import_options, options, out_model);
 }
 
@@ -134,7 +134,7 @@ weir_status weir_model_open_memory(const void *bytes, size_t size,
     if (out_model)
         *out_model = NULL;
     if ((size && !bytes) || !out_model)
-        return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", out_model ? "bytes" : "out_model");
+        return missing_argument(out_model ? "bytes" : "out_model");
     return open_model(NULL, (mapping){(void *)bytes, size}, import_options, options, out_model);
 }
 

@@ -65,7 +65,7 @@ weir_status weir_model_select(weir_model *model, const weir_feed *feeds, size_t 
                               bool is_retry, weir_program **out_program)
 {
     if (!out_program)
-        return status_new(WEIR_INVALID_ARGUMENT, "`out_program` is NULL");
+        return missing_argument("out_program");
     bool was_cached;
     return model_select(model, feeds, feed_count, is_retry, out_program, &was_cached);
 }

@@ -2,16 +2,12 @@
 #include "tools/model/source.h"
 
 #include "frontend/job.h"
+#include "runtime/releases.h"
 
 #include <limits.h>
 #include <unistd.h>
 
 enum { LARGEST_COPY = 1 << 20 };
-
-static void close_mapping(void *contents)
-{
-    mapping_close(contents);
-}
 
 weir_status model_source_open(arena *a, const char *path, model_source *out_source)
 {

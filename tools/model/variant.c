@@ -22,7 +22,7 @@ weir_status variant_begin(weir_model *model, const weir_feed *feeds, size_t feed
     v->model = model;
     v->inputs = v->room;
     if (!model || (feed_count && !feeds))
-        return BAD_FEED("`%s` is NULL", model ? "feeds" : "model");
+        return missing_argument(model ? "feeds" : "model");
     if (model->input_count <= COUNT_OF(v->room))
         memset(v->room, 0, model->input_count * sizeof(variant_input));
     else if (!(v->inputs = calloc(model->input_count, sizeof(variant_input))))

@@ -1,6 +1,7 @@
 /* A trainer's checkpoints, and the way of its weights back into the model's files. */
 #include "frontend/onnx/stored.h"
 #include "runtime/base/quote.h"
+#include "runtime/releases.h"
 #include "runtime/tensor.h"
 #include "tools/train/trainer.h"
 
@@ -62,21 +63,6 @@ typedef struct exporting {
     const char *path;
     arena *arena;
 } exporting;
-
-static void release_tensor(void *tensor)
-{
-    weir_tensor_release(tensor);
-}
-
-static void release_run(void *run)
-{
-    weir_run_release(run);
-}
-
-static void release_variable(void *variable)
-{
-    weir_variable_release(variable);
-}
 
 /* A weight's value as the file has it, on the CPU. The arena keeps it. */
 static weir_status as_stored(arena *a, const stored_tensor *s, const weir_tensor *value,

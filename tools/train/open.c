@@ -3,6 +3,7 @@
 #include "codegen/options.h"
 #include "frontend/job.h"
 #include "ir/rewrite.h"
+#include "tools/model/releases.h"
 #include "tools/train/trainer.h"
 
 #include <stdlib.h>
@@ -17,16 +18,6 @@ typedef struct opening {
     const weir_trainer_options *options;
     const weir_options *compile_options;
 } opening;
-
-static void free_graph(void *graph)
-{
-    weir_graph_free(graph);
-}
-
-static void free_options(void *options)
-{
-    weir_options_free(options);
-}
 
 static weir_status import(const opening *o, import_training *training, ir_graph **out_graph)
 {
@@ -166,7 +157,7 @@ static weir_status make(opening o, mapping contents, const char *missing,
     if (out_trainer)
         *out_trainer = NULL;
     if (missing || !out_trainer)
-        return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", missing ? missing : "out_trainer");
+        return missing_argument(missing ? missing : "out_trainer");
     o.options = o.options ? o.options : &default_trainer_options;
     o.compile_options = options_or_defaults(o.compile_options);
     if (!(o.trainer = calloc(1, sizeof *o.trainer)))

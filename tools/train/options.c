@@ -10,7 +10,7 @@ const weir_trainer_options default_trainer_options = {.class_axis = -1, .is_trai
 
 static weir_status require(const void *argument, const char *name)
 {
-    return argument ? NULL : status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", name);
+    return argument ? NULL : missing_argument(name);
 }
 
 static weir_status require_below(const char *name, double value, double limit)

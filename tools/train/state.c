@@ -1,5 +1,6 @@
 /* A trainer's variables, and the ports that its graphs bind to them or leave to a call. */
 #include "runtime/base/quote.h"
+#include "runtime/releases.h"
 #include "runtime/tensor.h"
 #include "tools/train/trainer.h"
 
@@ -30,11 +31,6 @@ static void declare(weir_trainer *t, weir_trainer_list list, const char *name, c
 }
 
 /* ---- Variables ---------------------------------------------------------------------------- */
-
-static void release_variable(void *variable)
-{
-    weir_variable_release(variable);
-}
 
 /* `first` is on the CPU, and is consumed. */
 static weir_status make_variable(int device, weir_tensor *first, weir_variable **out_variable)

@@ -3,16 +3,12 @@
 
 #include "frontend/onnx/tensor.h"
 #include "runtime/checkpoint/load.h"
+#include "runtime/releases.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/text.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static void release_tensor(void *tensor)
-{
-    weir_tensor_release(tensor);
-}
 
 void keep_tensor(arena *a, weir_tensor *tensor)
 {

@@ -1,6 +1,8 @@
 /* `weir bench`: times a model. */
 #include "tools/weir/bench.h"
 
+#include "runtime/base/median.h"
+#include "runtime/releases.h"
 #include "tools/weir/commands.h"
 #include "tools/weir/console.h"
 #include "tools/weir/inputs.h"
@@ -76,12 +78,6 @@ static int64_t peak_bytes(void)
     return kibibytes * 1024;
 }
 
-static int compare_samples(const void *x, const void *y)
-{
-    float first = *(const float *)x, second = *(const float *)y;
-    return (first > second) - (first < second);
-}
-
 /* The smallest sample that `percent` of them do not exceed. */
 static double percentile(const sample_list *sorted, int percent)
 {
@@ -118,11 +114,6 @@ static int slowest_first(const void *x, const void *y)
     return (first < second) - (first > second);
 }
 
-static void free_profile(void *profile)
-{
-    weir_profile_free(profile);
-}
-
 /* Separate from the timed runs, which the clock reads would slow. */
 static weir_status measure_kernels(arena *a, const arguments *args, measurements *result)
 {
@@ -144,11 +135,6 @@ static weir_status measure_kernels(arena *a, const arguments *args, measurements
     qsort(rows, result->kernel_count, sizeof *rows, slowest_first);
     result->kernels = rows;
     return NULL;
-}
-
-static void free_trace(void *trace)
-{
-    weir_trace_free(trace);
 }
 
 /* Likewise separate, and few enough that a viewer opens the file at once. */

@@ -5,6 +5,7 @@
 #include "codegen/embed/embed.h"
 #include "runtime/program.h"
 #include "tools/model/model.h"
+#include "tools/model/releases.h"
 #include "tools/weir/console.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/settings.h"
@@ -22,16 +23,6 @@ static void close_model(void *context)
     model *m = context;
     weir_program_release(m->program);
     weir_model_free(m->source);
-}
-
-static void free_graph(void *graph)
-{
-    weir_graph_free(graph);
-}
-
-static void free_options(void *options)
-{
-    weir_options_free(options);
 }
 
 const char *model_file(arena *a, const char *path)

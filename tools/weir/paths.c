@@ -1,6 +1,7 @@
 /* Questions about files and folders. */
 #include "tools/weir/paths.h"
 
+#include "runtime/releases.h"
 #include "tools/weir/text.h"
 
 #include <dirent.h>
@@ -45,11 +46,6 @@ bool path_is_regular(const char *path)
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
-static void close_folder(void *folder)
-{
-    closedir(folder);
-}
-
 static int compare_names(const void *x, const void *y)
 {
     return strverscmp(*(const char *const *)x, *(const char *const *)y);
@@ -70,11 +66,6 @@ weir_status list_folder(arena *a, const char *folder, text_list *out_names)
     if (out_names->count)
         qsort(out_names->items, out_names->count, sizeof(char *), compare_names);
     return NULL;
-}
-
-static void close_mapping(void *m)
-{
-    mapping_close(m);
 }
 
 weir_status map_file(arena *a, const char *path, mapping *out_mapping)

@@ -1,21 +1,12 @@
 /* Matches each flag to one of the inputs that the model declares. */
 #include "tools/weir/settings.h"
 
+#include "tools/model/releases.h"
 #include "tools/weir/literal.h"
 #include "tools/weir/paths.h"
 #include "tools/weir/text.h"
 
 #include <string.h>
-
-static void free_options(void *options)
-{
-    weir_import_options_free(options);
-}
-
-static void free_interface(void *interface)
-{
-    weir_interface_free(interface);
-}
 
 const char *settings_first_flag(const arguments *args)
 {
@@ -131,7 +122,7 @@ weir_status settings_make(arena *a, const arguments *args, const char *file,
                           weir_import_options **out_options)
 {
     TRY(weir_import_options_create(out_options));
-    arena_defer(a, free_options, *out_options);
+    arena_defer(a, free_import_options, *out_options);
     if (args->params)
         TRY(weir_import_options_set_params(*out_options, args->params));
     for (size_t i = 0; i < args->taps.count; i++)

@@ -1,4 +1,4 @@
-/* Compares words, and turns numbers into text. */
+/* Turns numbers into text. */
 #include "tools/weir/text.h"
 
 #include "runtime/base/dtype.h"
@@ -6,28 +6,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
-
-bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-bool ends_with(const char *text, const char *suffix)
-{
-    size_t length = strlen(text), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
-}
-
-bool text_equals(const char *bytes, size_t length, const char *word)
-{
-    return word && strlen(word) == length && memcmp(bytes, word, length) == 0;
-}
-
-const char *counted(arena *a, size_t count, const char *noun)
-{
-    return arena_printf(a, "%zu %s%s", count, noun, count == 1 ? "" : "s");
-}
 
 const char *element_text(arena *a, const weir_tensor *tensor, size_t index, int digits)
 {

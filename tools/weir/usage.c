@@ -26,8 +26,8 @@ const command_usage commands[COMMAND_COUNT] = {
         {"inspect", "MODEL", "Show a model, and what the compiler makes of it",
          "Prints a summary, or what blocks the model. The stages, in order, are:\n"
          "  source, imported                    the model's own nodes, and their primitives\n"
-         "  sizes, simplify, ..., isolate       the graph after each pass; a wrong name lists "
-         "them\n"
+         "  sizes, simplify, shrink, transposes, narrow, split, sorts, pack, constants, isolate\n"
+         "                                      the graph after each pass\n"
          "  fusion, tasks, memory               the plan\n"
          "  kernel, llvm, assembly, cuda, ptx   the code",
          NULL},

@@ -56,7 +56,7 @@ static void print_as_text(buffer *out, const comparison *c)
     for (size_t next = 0; next < c->differences.count;)
         next = print_section(out, c, next);
     buffer_printf(out, "\n%s.\n",
-                  c->differences.count ? plural_text(c->arena, c->differences.count, "difference")
+                  c->differences.count ? counted(c->arena, c->differences.count, "difference")
                                        : "No difference");
 }
 

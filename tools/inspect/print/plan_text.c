@@ -95,7 +95,7 @@ void print_tasks(const view *v)
     }
     table_print(v->out, &t);
     buffer_printf(v->out, "\n* The critical path: %zu of %s, with %s of the work.\n",
-                  critical_count, plural_text(a, m->step_count, "step"),
+                  critical_count, counted(a, m->step_count, "step"),
                   share_text(a, 1, m->parallelism));
     print_assumptions(v);
 }
@@ -128,9 +128,9 @@ void print_memory(const view *v)
     }
     table_print(v->out, &t);
     buffer_printf(v->out, "\nThe arena takes %s for %s, which would take %s apart.\n",
-                  bytes_text(a, m->arena_bytes), plural_text(a, arena_count, "buffer"),
+                  bytes_text(a, m->arena_bytes), counted(a, arena_count, "buffer"),
                   bytes_text(a, unshared));
     buffer_printf(v->out, "The weights take %s in %s.\n", bytes_text(a, m->weight_bytes),
-                  plural_text(a, constant_count, "buffer"));
+                  counted(a, constant_count, "buffer"));
     print_assumptions(v);
 }

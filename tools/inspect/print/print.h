@@ -3,6 +3,7 @@
 #define WEIR_TOOLS_INSPECT_PRINT_PRINT_H
 
 #include "runtime/base/quote.h"
+#include "runtime/base/text.h"
 #include "tools/inspect/inspection.h"
 
 /* By id. NULL shows everything. */
@@ -61,9 +62,6 @@ const char *bytes_text(arena *a, int64_t bytes);
 
 /* Such as "12.5%"; empty if the part is 0. */
 const char *share_text(arena *a, double part, double whole);
-
-/* Such as "1 step" or "3 steps". */
-const char *plural_text(arena *a, size_t count, const char *noun);
 
 /* Such as "3, 5-9"; past a few, the rest are counted. */
 const char *ids_text(arena *a, weir_ids ids);

@@ -94,7 +94,7 @@ static void print_work(const view *v)
                bytes_text(a, m->weight_bytes), bytes_text(a, m->arena_bytes),
                bytes_text(a, m->scratch_bytes));
     print_line(v, "kernels", "%zu for %s, in %s; parallelism %s", m->kernel_count,
-               quote_bare(a, m->target), plural_text(a, m->step_count, "step"),
+               quote_bare(a, m->target), counted(a, m->step_count, "step"),
                decimal_text(a, m->parallelism, 2));
 }
 

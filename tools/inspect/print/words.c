@@ -52,11 +52,6 @@ const char *share_text(arena *a, double part, double whole)
                                  : "";
 }
 
-const char *plural_text(arena *a, size_t count, const char *noun)
-{
-    return arena_printf(a, "%zu %s%s", count, noun, count == 1 ? "" : "s");
-}
-
 const char *ids_text(arena *a, weir_ids ids)
 {
     enum { MOST_RANGES = 6 };

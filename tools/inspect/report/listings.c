@@ -2,6 +2,7 @@
 #include "tools/inspect/report/listings.h"
 
 #include "runtime/base/quote.h"
+#include "runtime/releases.h"
 #include "tools/inspect/inspection.h"
 
 #include <stdlib.h>
@@ -31,11 +32,6 @@ static ranked_kernel *rank_kernels(arena *a, const weir_inspected_model *model)
             ranked[model->steps[i]->kernel].work += step_cost(model->steps[i]);
     qsort(ranked, model->kernel_count, sizeof *ranked, compare_work);
     return ranked;
-}
-
-static void free_status(void *status)
-{
-    weir_status_free(status);
 }
 
 /* A stage that this machine cannot make, as PTX without NVRTC, gives the reason in its place. */

@@ -3,9 +3,10 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/map.h"
+#include "runtime/base/median.h"
 #include "runtime/base/quote.h"
+#include "runtime/releases.h"
 #include "tools/inspect/report/host_limits.h"
-#include "tools/inspect/report/median.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -59,11 +60,6 @@ static weir_status check_steps(const weir_inspected_model *model, const weir_pro
                       "same model with the same options");
 }
 
-static void free_profile(void *profile)
-{
-    weir_profile_free(profile);
-}
-
 static weir_status call_once(arena *a, const profiled_call *call)
 {
     size_t count = weir_program_output_count(call->program);
@@ -115,11 +111,6 @@ typedef struct traced_run {
     weir_trace *trace;
     int64_t start, duration;
 } traced_run;
-
-static void free_trace(void *trace)
-{
-    weir_trace_free(trace);
-}
 
 static weir_status trace_once(arena *a, const profiled_call *call, traced_run *out_run)
 {

@@ -190,8 +190,7 @@ static weir_status write_case(void *context)
 weir_status weir_diagnosis_cut(const weir_diagnosis *diagnosis, const char *folder)
 {
     if (!diagnosis || !folder)
-        return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL",
-                          diagnosis ? "folder" : "diagnosis");
+        return missing_argument(diagnosis ? "folder" : "diagnosis");
     if (!diagnosis->model.size)
         return status_new(WEIR_INVALID_ARGUMENT, "there is nothing to cut out: %s",
                           diagnosis->fault ? "no part of the model shows the fault by itself"

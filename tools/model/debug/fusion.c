@@ -1,6 +1,7 @@
 /* Finds a fault that needs several units to be compiled together. Run apart they have each been
  * checked, so that run is the truth, and two bisections narrow the units from either end. */
 #include "runtime/base/quote.h"
+#include "runtime/releases.h"
 #include "tools/model/debug/search.h"
 
 #include <assert.h>
@@ -50,11 +51,6 @@ typedef struct attempt {
     size_t index; /* of the product that does */
     gap gap;
 } attempt;
-
-static void free_status(void *status)
-{
-    weir_status_free(status);
-}
 
 static void compare(const search *s, const ir_graph *g, attempt *t)
 {

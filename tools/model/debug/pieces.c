@@ -1,13 +1,9 @@
 /* Compiles and runs parts of a model, holding only the values that are still needed. */
 #include "ir/eval.h"
+#include "runtime/releases.h"
 #include "tools/model/debug/search.h"
 
 enum { PIECE_BYTES = 128 << 20, PIECE_UNITS = 256 };
-
-static void release_program(void *program)
-{
-    weir_program_release(program);
-}
 
 weir_status run_compiled(arena *a, const search *s, const ir_graph *g, const weir_options *options,
                          weir_program **program, weir_tensor *const *feeds,

@@ -3,6 +3,7 @@
 #include "runtime/base/quote.h"
 #include "runtime/tensor.h"
 #include "tools/model/debug/diagnosis.h"
+#include "tools/model/releases.h"
 #include "tools/model/variant.h"
 
 #include <math.h>
@@ -35,11 +36,6 @@ static weir_status bring_to_cpu(arena *a, const char *kind, const weir_feed **fe
     }
     *feeds = copies;
     return NULL;
-}
-
-static void free_graph(void *graph)
-{
-    weir_graph_free(graph);
 }
 
 /* Imports the variant that the feeds call for, as weir_model_select would. */
@@ -255,7 +251,7 @@ weir_status model_debug(weir_pool *pool, weir_model *model, const weir_feed *fee
     if (out_diagnosis)
         *out_diagnosis = NULL;
     if (!model || !out_diagnosis)
-        return status_new(WEIR_INVALID_ARGUMENT, "`%s` is NULL", model ? "out_diagnosis" : "model");
+        return missing_argument(model ? "out_diagnosis" : "model");
     if (isnan(tolerance))
         return status_new(WEIR_INVALID_ARGUMENT, "`scale_tol` is NaN");
     request r = {{arena_new_root(), .pool = pool, .compile = compile,

@@ -66,7 +66,8 @@ static void inspection_dealloc(inspection_object *self)
     free_object(&self->base);
 }
 
-PyObject *take_text(weir_status status, char *text)
+/* Frees the text, which came from malloc unless the status is a failure. */
+static PyObject *take_text(weir_status status, char *text)
 {
     PyObject *result = succeeded(status) ? text_of(text) : NULL;
     free(text);

@@ -36,9 +36,6 @@ typedef struct inspection_object {
     PyObject *source; /* the bytes or the graph that it reads */
 } inspection_object;
 
-/* Frees the text, which came from malloc unless the status is a failure. */
-PyObject *take_text(weir_status status, char *text);
-
 bool add_inspections(PyObject *module);
 
 #endif
