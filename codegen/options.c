@@ -1,6 +1,7 @@
 /* Checks and keeps the settings for a compile. */
 #include "codegen/options.h"
 
+#include "codegen/room.h"
 #include "runtime/devices.h"
 #include "runtime/format.h"
 #include "runtime/program.h"
@@ -172,7 +173,7 @@ weir_status options_targets(const weir_options *options, target_list *out_target
 
 int options_thread_count(const weir_options *options)
 {
-    return options->thread_count ? options->thread_count : host_thread_count();
+    return room_thread_count(options->thread_count ? options->thread_count : host_thread_count());
 }
 
 void options_report(const weir_options *options, const char *stage, size_t done, size_t total)

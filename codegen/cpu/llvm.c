@@ -3,6 +3,7 @@
 
 #include "codegen/compiler_gate.h"
 #include "codegen/cpu/llvm_print.h"
+#include "codegen/room.h"
 #include "runtime/base/sync.h"
 #include "runtime/program.h"
 
@@ -147,6 +148,7 @@ static weir_status make_compiler(const cpu_target *target, llvm_compiler **out_c
 weir_status llvm_compiler_new(const cpu_target *target, llvm_compiler **out_compiler)
 {
     *out_compiler = NULL;
+    TRY(room_check());
     TRY(check_names(target));
     TRY(enter_initialised());
     weir_status status = make_compiler(target, out_compiler);
@@ -235,6 +237,7 @@ weir_status llvm_compile(llvm_compiler *compiler, const kir_kernel *kernel, llvm
                          llvm_output *out_output)
 {
     *out_output = (llvm_output){0};
+    TRY(room_check());
     TRY(compiler_enter());
 
     /* A context for each kernel, so that its code cannot depend on what was compiled before. */

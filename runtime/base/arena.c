@@ -2,11 +2,11 @@
 #include "runtime/base/arena.h"
 
 #include "runtime/base/float_mode.h"
+#include "runtime/base/plain_format.h"
 
 #include <assert.h>
 #include <setjmp.h>
 #include <stdalign.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -167,14 +167,11 @@ void *arena_grow(arena *a, void *items, size_t *capacity, size_t size)
 
 char *arena_printf_v(arena *a, const char *format, va_list arguments)
 {
-    va_list measured;
-    va_copy(measured, arguments);
-    int length = vsnprintf(NULL, 0, format, measured);
-    va_end(measured);
+    int length = plain_format(NULL, 0, format, arguments);
     if (length < 0)
         arena_exhausted();
     char *string = arena_alloc(a, (size_t)length + 1, 1);
-    vsnprintf(string, (size_t)length + 1, format, arguments);
+    plain_format(string, (size_t)length + 1, format, arguments);
     return string;
 }
 

@@ -1,7 +1,8 @@
 /* A growable run of bytes or text. */
 #include "runtime/base/buffer.h"
 
-#include <stdio.h>
+#include "runtime/base/plain_format.h"
+
 #include <string.h>
 
 char *buffer_extend(buffer *b, size_t size)
@@ -31,13 +32,13 @@ void buffer_printf(buffer *b, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = plain_format(NULL, 0, format, arguments);
     va_end(arguments);
     if (length < 0)
         arena_exhausted();
 
     char *start = buffer_extend(b, (size_t)length);
     va_start(arguments, format);
-    vsnprintf(start, (size_t)length + 1, format, arguments);
+    plain_format(start, (size_t)length + 1, format, arguments);
     va_end(arguments);
 }

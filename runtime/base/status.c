@@ -1,10 +1,10 @@
 /* Errors: a code and a message in one allocation. */
 #include "runtime/base/status.h"
 
+#include "runtime/base/plain_format.h"
 #include "runtime/base/quote.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,23 +37,18 @@ static weir_status join(weir_code code, const char *first, const char *separator
 static int place_of(const char *newline, const char *format, va_list arguments)
 {
     char *head = strndup(format, (size_t)(newline - format));
-    va_list copy;
-    va_copy(copy, arguments);
-    int length = head ? vsnprintf(NULL, 0, head, copy) : -1;
-    va_end(copy);
+    int length = head ? plain_format(NULL, 0, head, arguments) : -1;
     free(head);
     return length;
 }
 
 PRINTF_LIKE(1, 0) static char *format_or_null(const char *format, va_list arguments)
 {
-    char *raw;
-    va_list copy;
-    va_copy(copy, arguments);
-    int length = vasprintf(&raw, format, copy);
-    va_end(copy);
-    if (length < 0)
+    int length = plain_format(NULL, 0, format, arguments);
+    char *raw = length < 0 ? NULL : malloc((size_t)length + 1);
+    if (!raw)
         return NULL;
+    plain_format(raw, (size_t)length + 1, format, arguments);
 
     char *text = malloc((size_t)length * QUOTE_GROWTH + 1), *end = text;
     const char *line = raw;

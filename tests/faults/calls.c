@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <locale.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -101,7 +100,7 @@ FALLIBLE(aligned_alloc, ENOMEM, void *, NULL, (a, b), size_t a, size_t b)
 FALLIBLE(strdup, ENOMEM, char *, NULL, (a), const char *a)
 FALLIBLE(vasprintf, ENOMEM, int, -1, (a, b, c), char **a, const char *b, va_list c)
 FALLIBLE(getline, ENOMEM, ssize_t, -1, (a, b, c), char **a, size_t *b, FILE *c)
-FALLIBLE(newlocale, ENOMEM, locale_t, NULL, (a, b, c), int a, const char *b, locale_t c)
+FALLIBLE(strndup, ENOMEM, char *, NULL, (a, b), const char *a, size_t b)
 FALLIBLE(fdopendir, ENOMEM, DIR *, NULL, (a), int a)
 FALLIBLE(mprotect, ENOMEM, int, -1, (a, b, c), void *a, size_t b, int c)
 FALLIBLE(madvise, ENOMEM, int, -1, (a, b, c), void *a, size_t b, int c)
