@@ -50,7 +50,7 @@ uint64_t host_extensions(void)
 {
     uint64_t levels = host_features(), found = 0;
     cpuid_leaf first = read_leaf(7, 0), second = first.eax ? read_leaf(7, 1) : (cpuid_leaf){0};
-    if (levels && second.eax & bit_AVXVNNI)
+    if (levels & FORMAT_FEATURE_X86_64_V3 && second.eax & bit_AVXVNNI)
         found |= FORMAT_FEATURE_AVX_VNNI;
     if (levels & FORMAT_FEATURE_X86_64_V4 && first.ecx & bit_AVX512VNNI)
         found |= FORMAT_FEATURE_AVX512_VNNI;
@@ -118,7 +118,7 @@ static const char *best_target(uint64_t features)
         return "aarch64";
     if (features & FORMAT_FEATURE_X86_64_V4)
         return "x86-64-v4";
-    return features ? "x86-64-v3" : "x86-64";
+    return features & FORMAT_FEATURE_X86_64_V3 ? "x86-64-v3" : "x86-64";
 }
 
 weir_status host_choose_variant(const format_variant *variants, size_t count, size_t *out_index)

@@ -198,11 +198,11 @@ LLVMValueRef llvm_print_dot(const printer *p, const kir_instruction *in)
 
     assert(factors == WEIR_I16 && p->target->arch == FORMAT_ARCH_X86_64);
     uint64_t features = p->target->features;
-    const char *name = bits == 128               ? "llvm.x86.sse2.pmadd.wd"
-                       : bits == 256 && features ? "llvm.x86.avx2.pmadd.wd"
-                       : bits == 512 && features & FORMAT_FEATURE_X86_64_V4
-                           ? "llvm.x86.avx512.pmaddw.d.512"
-                           : NULL;
+    const char *name =
+        bits == 128                                          ? "llvm.x86.sse2.pmadd.wd"
+        : bits == 256 && features & FORMAT_FEATURE_X86_64_V3 ? "llvm.x86.avx2.pmadd.wd"
+        : bits == 512 && features & FORMAT_FEATURE_X86_64_V4 ? "llvm.x86.avx512.pmaddw.d.512"
+                                                             : NULL;
     LLVMValueRef pairs =
         name ? call_x86(p, name, (LLVMValueRef[]){x, y}, 2)
              : LLVMBuildAdd(p->builder, multiply_halves(p, in, 0), multiply_halves(p, in, 16), "");

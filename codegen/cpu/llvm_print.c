@@ -427,7 +427,8 @@ bool llvm_print(LLVMModuleRef module, const cpu_target *target, const kir_kernel
     printer p = {
         .context = LLVMGetModuleContext(module),
         .module = module,
-        .has_rounding = target->arch != FORMAT_ARCH_X86_64 || target->features,
+        .has_rounding =
+            target->arch != FORMAT_ARCH_X86_64 || target->features & FORMAT_FEATURE_X86_64_V3,
         .target = target,
         .code = kernel->code.items,
         .values = (LLVMValueRef *)calloc(kernel->code.count, sizeof(LLVMValueRef)),

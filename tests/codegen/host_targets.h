@@ -4,7 +4,7 @@
 
 #include "codegen/compile.h"
 
-enum { MAX_HOST_TARGETS = 3 };
+enum { MAX_HOST_TARGETS = MAX_TARGETS };
 
 cpu_target named_target(const char *name);
 

@@ -95,7 +95,7 @@ def test_every_path_and_c_name_exists():
     declared = set(re.findall(r"\w+", "".join(header.read_text() for header in headers())))
     declared |= {"weir_rt", "weir_device"}  # a package and a file
     tops = "codegen|docs|frontend|ir|passes|runtime|tests|tools"
-    for page in PAGES:
+    for page in *PAGES, ROOT / "CONTRIBUTING.md":
         spans = " ".join(re.findall(r"`[^`]*`", prose_of(page)))
         assert set(re.findall(r"\bweir_\w*[a-z]\b", spans)) - declared == set(), page
         paths = re.findall(rf"[` ]((?:{tops})/[\w./-]*)(?=[` ])", spans)
