@@ -119,7 +119,7 @@ def test_every_exported_function_has_its_contract(lib):
 def test_the_man_page_is_current_and_installed(prefix):
     page = (prefix / "share/man/man1/weir.1").read_text()
     assert page == man_page(WEIR), REWRITE
-    source = (ROOT / "tools/weir/arguments.c").read_text()
+    source = (ROOT / "tools/weir/usage.c").read_text()
     flags = set(re.findall(r'^    \{"(--[\w-]+)"', source, re.MULTILINE))
     assert flags == set(re.findall(r"\\fB(?:-\w, )?(--[\w-]+)", page.replace(r"\-", "-")))
 
