@@ -345,8 +345,11 @@ static void parse_metadata(arena *a, const pb_field *f, onnx_model *model)
 onnx_model *onnx_parse_model(arena *a, pb_cursor message)
 {
     onnx_model *model = ARENA_NEW(a, onnx_model);
+    uint64_t ir_version = 0;
     for (pb_field f; pb_next(&message, &f);) {
-        if (f.number == 7) {
+        if (f.number == 1 && f.wire == PB_VARINT) {
+            ir_version = f.bits;
+        } else if (f.number == 7) {
             if (!model->graph)
                 model->graph = ARENA_NEW(a, onnx_graph);
             parse_graph(a, pb_message(&f), model->graph);
@@ -361,5 +364,7 @@ onnx_model *onnx_parse_model(arena *a, pb_cursor message)
             parse_metadata(a, &f, model);
         }
     }
+    if ((ir_version == 1 || ir_version == 2) && !model->opset) /* these predate opsets */
+        VEC_PUSH(a, &model->opsets, (onnx_opset){"", model->opset = 1});
     return model;
 }

@@ -207,6 +207,16 @@ TEST(functions_cannot_recur_or_explode)
     expect_refusal(model_of_calls(500, false, -1), WEIR_UNSUPPORTED, "nest more than");
 }
 
+TEST(only_the_first_two_ir_versions_imply_an_opset)
+{
+    message graph = bytes_field(
+        7, JOIN(graph_input("x", WEIR_F32, "n"), node("Neg", "x", "y"), graph_output("y")));
+    weir_graph *g;
+    ASSERT_OK(import_bytes(JOIN(integer_field(1, 2), graph), &g));
+    expect_result(g, -1, -2);
+    expect_refusal(JOIN(integer_field(1, 3), graph), WEIR_BAD_FILE, "which ONNX opset");
+}
+
 TEST(sizes_without_names_are_distinct)
 {
     weir_graph *g;
@@ -358,6 +368,7 @@ int main(void)
         TEST_IN_FOLDER(all_unsupported_operators_are_listed_at_once),
         TEST_IN_FOLDER(a_long_chain_loads_in_reverse_order),
         TEST_IN_FOLDER(functions_cannot_recur_or_explode),
+        TEST_IN_FOLDER(only_the_first_two_ir_versions_imply_an_opset),
         TEST_IN_FOLDER(sizes_without_names_are_distinct),
         TEST_IN_FOLDER(shape_arithmetic_leaves_only_a_reshape),
         TEST_IN_FOLDER(external_data_stays_inside_its_file_and_folder),
