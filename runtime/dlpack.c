@@ -169,7 +169,7 @@ weir_status weir_tensor_to_dlpack_stream(weir_tensor *tensor, void *stream,
         stride *= tensor->byte_count ? tensor->dims[axis] : 1;
     }
     weir_tensor_retain(tensor);
-    e->managed = (DLManagedTensor){.dl_tensor = {.data = tensor->data,
+    e->managed = (DLManagedTensor){.dl_tensor = {.data = tensor->byte_count ? tensor->data : NULL,
                                                  .device = device,
                                                  .ndim = tensor->rank,
                                                  .dtype = describe_dtype(tensor->dtype),

@@ -106,6 +106,17 @@ TEST(every_type_goes_out_and_comes_back)
     }
 }
 
+TEST(an_empty_tensor_goes_out_with_no_address)
+{
+    weir_tensor *tensor;
+    DLManagedTensor *managed;
+    ASSERT_OK(weir_tensor_create(WEIR_F32, 2, (int64_t[]){3, 0}, &tensor));
+    ASSERT_OK(weir_tensor_to_dlpack(tensor, &managed));
+    assert_null(managed->dl_tensor.data);
+    managed->deleter(managed);
+    weir_tensor_release(tensor);
+}
+
 TEST(a_failed_adoption_leaves_the_memory_with_the_caller)
 {
     int releases = 0;
@@ -121,6 +132,7 @@ int main(void)
         cmocka_unit_test(a_source_is_taken_over_or_refused_with_the_reason),
         cmocka_unit_test(a_source_may_lack_strides_shape_data_and_deleter),
         cmocka_unit_test(every_type_goes_out_and_comes_back),
+        cmocka_unit_test(an_empty_tensor_goes_out_with_no_address),
         cmocka_unit_test(a_failed_adoption_leaves_the_memory_with_the_caller),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
