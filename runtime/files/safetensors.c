@@ -5,6 +5,7 @@
 #include "runtime/base/quote.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -277,10 +278,10 @@ static weir_status set_type(arena *a, const entry *e, named_array *array)
 
 typedef struct {
     const char *bytes;
-    size_t size, unclaimed;
+    size_t size;
 } data_section;
 
-static weir_status set_data(arena *a, const entry *e, data_section *data, named_array *array)
+static weir_status set_data(arena *a, const entry *e, const data_section *data, named_array *array)
 {
     int64_t begin = e->offsets.items[0], end = e->offsets.items[1];
     if (e->offsets.count != 2 || begin < 0 || begin > end)
@@ -298,14 +299,11 @@ static weir_status set_data(arena *a, const entry *e, data_section *data, named_
                         size < needed ? "truncated" : "too long", type, shape, needed,
                         needed == 1 ? "" : "s", size);
     }
-    /* So a small file cannot ask for much memory. */
-    if (__builtin_sub_overflow(data->unclaimed, size, &data->unclaimed))
-        return BAD_FILE("the data overlaps another array's");
     array->data = data->bytes + begin;
     return NULL;
 }
 
-static weir_status take_array(arena *a, cursor *c, const char *name, data_section *data,
+static weir_status take_array(arena *a, cursor *c, const char *name, const data_section *data,
                               array_list *arrays)
 {
     entry e = take_entry(c);
@@ -320,6 +318,29 @@ static weir_status take_array(arena *a, cursor *c, const char *name, data_sectio
     if (status)
         return status_context(status, "in array %s", quote_name(a, name));
     VEC_PUSH(a, arrays, array);
+    return NULL;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    const char *x = ((const named_array *)a)->data, *y = ((const named_array *)b)->data;
+    return (x > y) - (x < y);
+}
+
+/* So a small file cannot ask for much memory. The format forbids gaps too, but they do no harm. */
+static weir_status check_apart(arena *a, const array_list *arrays)
+{
+    named_array *sorted = ARENA_COPY(a, named_array, arrays->items, arrays->count);
+    qsort(sorted, arrays->count, sizeof *sorted, compare_places);
+    const named_array *last = NULL;
+    for (const named_array *next = sorted; next < sorted + arrays->count; next++) {
+        if (!next->byte_count)
+            continue;
+        if (last && (const char *)next->data < (const char *)last->data + last->byte_count)
+            return BAD_FILE("the data of %s overlaps that of %s", quote_name(a, next->name),
+                            quote_name(a, last->name));
+        last = next;
+    }
     return NULL;
 }
 
@@ -343,7 +364,7 @@ weir_status safetensors_list(arena *a, const void *bytes, size_t size, array_lis
     size_t length = header_size(bytes), rest = size - SAFETENSORS_SIZE_BYTES;
     if (length > rest)
         return BAD_FILE("the .safetensors header is truncated");
-    data_section data = {header + length, rest - length, rest - length};
+    data_section data = {header + length, rest - length};
 
     char *text = memcpy(arena_alloc(a, length + 1, 1), header, length);
     cursor c = {.at = text};
@@ -358,5 +379,5 @@ weir_status safetensors_list(arena *a, const void *bytes, size_t size, array_lis
     if (peek(&c) || c.is_broken)
         return BAD_FILE("the .safetensors header is not valid JSON at byte %td",
                         SAFETENSORS_SIZE_BYTES + (c.at - text));
-    return NULL;
+    return check_apart(a, out_arrays);
 }

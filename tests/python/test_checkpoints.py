@@ -139,8 +139,11 @@ def test_headers_of_other_writers():
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ('{"x": @, "x": @}', 'two arrays are named "x"'),
-        ('{"x": @, "y": @, "z": @}', "overlaps"),
+        (
+            '{"x": @, "x": {"dtype": "U8", "shape": [0], "data_offsets": [0, 0]}}',
+            'two arrays are named "x"',
+        ),
+        ('{"x": @, "y": @}', "overlaps"),
         ('{"x": @,}', "not valid JSON at byte 68"),
         ('{"x": @} x', "not valid JSON"),
         ('{"\\u0000": @}', "not valid JSON"),
