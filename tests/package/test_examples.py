@@ -1,4 +1,4 @@
-"""The demo and the server of tools/examples. The manual's own commands run the others."""
+"""What the manual's own commands leave untried in tools/demo and tools/examples."""
 
 import contextlib
 import os
@@ -71,6 +71,19 @@ def test_the_server_ships_to_aarch64():
     search = "-Iarm/include", "-Larm/lib"
     shell("aarch64-linux-gnu-gcc", "-static", SERVE, *search, "-lweir_rt", "-lm", "-o", "serve")
     check_server("aarch64", "qemu-aarch64", "./serve")
+
+
+# ---- Moving from ONNX Runtime -------------------------------------------------------------------
+
+
+def test_engines_that_differ_are_told_apart(environment):
+    """Each has random numbers of its own."""
+    nodes = [node("Neg", ["x"], "same"), node("RandomNormalLike", ["x"], "drawn")]
+    save_model(nodes, [port("x", [8])], [port("same", [8]), port("drawn", [8])])
+    np.savez("in.npz", x=noise(8))
+    command = sys.executable, ROOT / "tools/examples/from_onnxruntime.py", "model.onnx", "in.npz"
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "'same' agrees\n'drawn' differs" in done.stdout
 
 
 # ---- The demo -----------------------------------------------------------------------------------
