@@ -121,8 +121,11 @@ TEST(sizes_targets_and_tuning_count)
     ir_graph *g = test_parse_graph("input x: f32[n, m] output x");
     weir_options *options;
     ASSERT_OK(weir_options_create(&options));
-    cache_key keys[9], *next = keys;
+    cache_key keys[11], *next = keys;
     *next++ = key_of(g, options);
+    ASSERT_OK(weir_options_set_dim(options, "m", 0));
+    *next++ = key_of(g, options);
+    options_clear_dims(options);
     for (int i = 0; i < 3; i++) {
         ASSERT_OK(weir_options_set_dim(options, i < 2 ? "n" : "m", i));
         *next++ = key_of(g, options);
@@ -136,6 +139,8 @@ TEST(sizes_targets_and_tuning_count)
     options->targets.items[0].l2_bytes++;
     *next++ = key_of(g, options);
     options->targets.items[1].l2_bytes++;
+    *next++ = key_of(g, options);
+    ASSERT_OK(weir_options_set_precision(options, "bf16"));
     *next++ = key_of(g, options);
     assert_distinct(keys, COUNT_OF(keys));
     weir_options_free(options);

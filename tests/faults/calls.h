@@ -23,7 +23,7 @@ void calls_watch(fault planned);
 /* Stops counting and failing, and tells whether the fault had struck. */
 bool calls_relent(void);
 
-/* Those that were met since calls_watch. Returns how many. */
+/* Those that were met since calls_watch, in the order of their first calls. Returns how many. */
 enum { MOST_CALL_SITES = 512 };
 size_t calls_list_sites(call_site out_sites[MOST_CALL_SITES]);
 

@@ -217,6 +217,18 @@ TEST(only_the_first_two_ir_versions_imply_an_opset)
     expect_refusal(JOIN(integer_field(1, 3), graph), WEIR_BAD_FILE, "which ONNX opset");
 }
 
+TEST(the_default_domain_may_be_spelled_out)
+{
+    message domain = text_field(7, "ai.onnx");
+    message graph = JOIN(graph_input("x", WEIR_F32, "n"), graph_node("Neg", "x", "a", domain),
+                         node("Add", "a a", "y"), graph_output("y"));
+    message opset = JOIN(text_field(1, "ai.onnx"), integer_field(2, 18));
+    weir_graph *g;
+    ASSERT_OK(
+        import_bytes(JOIN(integer_field(1, 9), bytes_field(7, graph), bytes_field(8, opset)), &g));
+    expect_result(g, -2, -4);
+}
+
 TEST(sizes_without_names_are_distinct)
 {
     weir_graph *g;
@@ -369,6 +381,7 @@ int main(void)
         TEST_IN_FOLDER(a_long_chain_loads_in_reverse_order),
         TEST_IN_FOLDER(functions_cannot_recur_or_explode),
         TEST_IN_FOLDER(only_the_first_two_ir_versions_imply_an_opset),
+        TEST_IN_FOLDER(the_default_domain_may_be_spelled_out),
         TEST_IN_FOLDER(sizes_without_names_are_distinct),
         TEST_IN_FOLDER(shape_arithmetic_leaves_only_a_reshape),
         TEST_IN_FOLDER(external_data_stays_inside_its_file_and_folder),

@@ -172,6 +172,7 @@ TEST(constants_fold_when_small_or_uniform)
     assert_true(ir_is_splat(ir_scalar(g, WEIR_F32, -0.0), 0));
     assert_false(ir_is_splat(ir_integer(g, WEIR_I64, (INT64_C(1) << 60) + 1), 0x1p60));
     assert_null(ir_splat_value(few));
+    assert_null(ir_splat_value(concat(ir_full_like(g, x, 0), ir_full_like(g, x, -0.0))));
     ASSERT_OK(ir_verify(g));
 }
 

@@ -2,6 +2,7 @@
 #include "passes/constants.h"
 #include "passes/optimize.h"
 
+#include "ir/eval.h"
 #include "ir/rewrite.h"
 #include "passes/fuse.h"
 #include "passes/winograd.h"
@@ -31,6 +32,30 @@ TEST(random_graphs_keep_their_values)
         arena_free(a);
         random_graph_free(r);
     }
+}
+
+/* Zeros of either sign, and ones, on either side: only some of these are identities. */
+TEST(constants_that_resemble_identities_keep_every_bit)
+{
+    static const char *const ops[] = {"add", "sub", "mul", "div", "pow"};
+    static const char *const constants[] = {"0", "-0.0", "1", "-1"};
+    float values[] = {0, -0.0f, 2, -4};
+    weir_tensor *x, *expected, *got;
+    ASSERT_OK(weir_tensor_wrap(WEIR_F32, 1, (int64_t[]){COUNT_OF(values)}, values, &x));
+    for (size_t i = 0; i < 2 * COUNT_OF(ops) * COUNT_OF(constants); i++) {
+        const char *op = ops[i / 2 / COUNT_OF(constants)], *pair = i % 2 ? "x, c" : "c, x";
+        const char *c = constants[i / 2 % COUNT_OF(constants)];
+        ir_graph *g = test_parse_graph(
+            "input x: f32[n] c = broadcast(f32[1](%s), [n]) output y = %s(%s)", c, op, pair);
+        ASSERT_OK(ir_evaluate(g, &x, 1, &expected));
+        ASSERT_OK(ir_evaluate(optimize(ir_clone(g->shared, g, NULL), layouts, NULL), &x, 1, &got));
+        if (memcmp(weir_tensor_data(got), weir_tensor_data(expected), sizeof values) != 0)
+            fail_msg("%s(%s) has changed, for c = %s", op, pair, c);
+        weir_tensor_release(expected);
+        weir_tensor_release(got);
+        weir_graph_free(g);
+    }
+    weir_tensor_release(x);
 }
 
 /* Each group as the ops that it computes at run time, but for reshapes, broadcasts and literals. */
@@ -148,6 +173,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_keep_their_values),
+        cmocka_unit_test(constants_that_resemble_identities_keep_every_bit),
         cmocka_unit_test(patterns_become_the_fewest_kernels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -127,6 +127,11 @@ def with_header(header, data=b"\1\2"):
     return "a"
 
 
+def test_any_byte_but_0_is_true():
+    header = '{"x": {"dtype": "BOOL", "shape": [3], "data_offsets": [0, 3]}}'
+    assert weir.load_checkpoint(with_header(header, b"\0\2\xff"))["x"].tobytes() == b"\0\1\1"
+
+
 def test_headers_of_other_writers():
     name = 'é😀/"\b'
     entry = {"more": [{"a": None}, -1e3], "data_offsets": [1, 2], "shape": [], "dtype": "U8"}

@@ -12,6 +12,7 @@ import onnx
 import pytest
 import safetensors.numpy
 from onnx import numpy_helper
+from onnx.helper import make_tensor
 
 from command import (
     LFS_POINTER,
@@ -230,3 +231,17 @@ def test_a_named_pb_is_matched_by_its_name(identity):
     onnx.save_tensor(numpy_helper.from_array(X, "z"), "z.pb")
     refused(["run", identity, "--inputs", "z.pb"], 'no input "z"')
     assert_same(run(identity, "--input", "x=z.pb")["y"], X)
+
+
+def test_onnx_tensors_may_keep_each_type_in_its_own_field():
+    arrays = {f"x{i}": sample(dtype, (5,)) for i, dtype in enumerate(TYPES)}
+    ports = [port(name, array.shape, array.dtype) for name, array in arrays.items()]
+    nodes = [
+        node("Constant", [], p.name, value=make_tensor("", p.type.tensor_type.elem_type, [5], x))
+        for p, x in zip(ports, arrays.values(), strict=True)
+    ]
+    assert not any(each.attribute[0].t.raw_data for each in nodes)
+    save_model(nodes, [], ports)
+    outputs = run("model.onnx")
+    for name, array in arrays.items():
+        assert_same(outputs[name], array)
