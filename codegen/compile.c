@@ -68,8 +68,12 @@ weir_status compile_passes(compilation *c)
     options_report(c->options, "optimizing", 0, 1);
     map sizes = {0};
     TRY(find_fixed_sizes(c, &sizes));
-    c->g = ir_clone(c->arena, c->source, &sizes);
-    TRY(check_pass(c->g, "fixing sizes"));
+    ir_graph *fixed = ir_clone(c->arena, c->source, &sizes);
+    TRY(check_pass(c->g = fixed, "fixing sizes"));
+    c->g = pass_raise_sizes(fixed, &c->premises);
+    if (c->g != fixed)
+        ir_graph_free(fixed);
+    TRY(check_pass(c->g, "raising sizes"));
     pass_show(c->watcher, "sizes", c->g);
     const cpu_target *cpu = c->target.cpu;
     layout_options layout = cpu ? cpu_layout(cpu) : (layout_options){.is_for_gpu = true};
@@ -88,7 +92,8 @@ weir_status compile_plan(compilation *c, scheduled_graph *out_scheduled, tables 
     TRY(schedule_graph(c->arena, c->g, model_data_bytes(c->source), c->target, c->options,
                        out_scheduled));
     *out_tables = tables_new(c->arena);
-    return plan(*out_tables, c->g, out_scheduled->tasks.items, out_scheduled->tasks.count);
+    return plan(*out_tables, c->g, &c->premises, out_scheduled->tasks.items,
+                out_scheduled->tasks.count);
 }
 
 static void report_kernels(void *context, size_t done, size_t total)

@@ -4,6 +4,7 @@
 
 #include "codegen/kernels.h"
 #include "passes/optimize.h"
+#include "passes/premises.h"
 #include "passes/tables.h"
 
 /* For one target. */
@@ -14,6 +15,7 @@ typedef struct compilation {
     any_target target;
     const pass_watcher *watcher; /* may be NULL */
     ir_graph *g;
+    premises premises; /* of `g` */
 } compilation;
 
 /* Sets `g` to what the passes make of the source, which it only reads. */

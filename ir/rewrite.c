@@ -427,15 +427,16 @@ static const uint32_t *count_uses(arena *a, const ir_graph *g, const bool *live)
     return uses;
 }
 
-static void fix_sizes(copier *c, const map *sizes)
+static void replace_input_sizes(copier *c, const map *sizes, const map *symbols)
 {
     const ir_graph *source = c->public.source;
     for (size_t i = 0; i < source->inputs.count; i++) {
         const ir_node *input = source->inputs.items[i];
         for (int axis = 0; axis < input->rank; axis++) {
-            const int64_t *size = map_get_pointer(sizes, input->dims[axis]);
-            if (size)
-                replace(c, input->dims[axis], ir_size(c->public.g, *size));
+            const int64_t *size = sizes ? map_get_pointer(sizes, input->dims[axis]) : NULL;
+            const expr *symbol = symbols ? map_get_pointer(symbols, input->dims[axis]) : NULL;
+            if (size || symbol)
+                replace(c, input->dims[axis], size ? ir_size(c->public.g, *size) : symbol);
         }
     }
 }
@@ -451,7 +452,7 @@ static void prepare(copier *c, arena *scratch)
     order_steps(c, live, source->nodes.count, source->checks.items, source->checks.count);
 }
 
-static ir_graph *copy_graph(copier *c, const map *sizes)
+static ir_graph *copy_graph(copier *c, const map *sizes, const map *symbols)
 {
     const ir_graph *source = c->public.source;
     ir_graph *g = c->public.g;
@@ -465,8 +466,7 @@ static ir_graph *copy_graph(copier *c, const map *sizes)
     }
     g->interner->symbol_count = c->keeps_symbols ? source->interner->symbol_count : 0;
     prepare(c, arena_new(g->arena));
-    if (sizes)
-        fix_sizes(c, sizes);
+    replace_input_sizes(c, sizes, symbols);
 
     copy_region(c, NULL);
     g->origin = NULL;
@@ -482,13 +482,19 @@ ir_graph *ir_rewrite(const ir_graph *source, ir_visitor *visit, void *context)
 {
     ir_graph *g = build_graph(source->shared, source->exprs);
     copier c = {.public = {source, g, NULL, context}, .visit = visit, .keeps_symbols = true};
-    return copy_graph(&c, NULL);
+    return copy_graph(&c, NULL, NULL);
 }
 
 ir_graph *ir_clone(arena *shared, const ir_graph *source, const map *sizes)
 {
     copier c = {.public = {.source = source, .g = ir_graph_new(shared, source->exprs)}};
-    return copy_graph(&c, sizes);
+    return copy_graph(&c, sizes, NULL);
+}
+
+ir_graph *ir_clone_renaming(arena *shared, const ir_graph *source, const map *symbols)
+{
+    copier c = {.public = {.source = source, .g = ir_graph_new(shared, source->exprs)}};
+    return copy_graph(&c, NULL, symbols);
 }
 
 void ir_replay(ir_graph *g, const ir_region *region, ir_replay_plan plan, const ir_node **values,

@@ -28,6 +28,9 @@ ir_graph *ir_rewrite(const ir_graph *source, ir_visitor *visit, void *context);
  * A `bind`, `if` or empty `loop` whose outcome is known folds away; the rest get new symbols. */
 ir_graph *ir_clone(arena *shared, const ir_graph *source, const map *sizes);
 
+/* The same, where `symbols` maps input symbols to the new symbols that stand for them. */
+ir_graph *ir_clone_renaming(arena *shared, const ir_graph *source, const map *symbols);
+
 /* How a region is built again. */
 typedef struct ir_replay_plan {
     const map *stand_ins;  /* by address: for each carried value, and for any from outside */

@@ -13,6 +13,7 @@ typedef VEC(format_move) move_list;
 typedef struct planner {
     arena *arena;
     const ir_graph *g;
+    const premises *premises; /* until the first plan has taken their checks */
     tables *t;
     staged_graph staged;
     register_file registers;
@@ -382,6 +383,9 @@ static void check_bounds(planner *p, const expr *symbol)
 static format_range add_checks(planner *p, const check_list *checks, const symbol_list *learned)
 {
     uint32_t first = TABLES_COUNT(p->t, FORMAT_CHECKS, format_check);
+    for (size_t i = 0; p->premises && i < p->premises->checks.count; i++)
+        add_check(p, &p->premises->checks.items[i]);
+    p->premises = NULL;
     for (size_t i = 0; i < learned->count; i++)
         check_bounds(p, learned->items[i]);
     for (size_t i = 0; i < checks->count; i++)
@@ -496,15 +500,19 @@ static weir_status find_failure(const planner *p)
     return NULL;
 }
 
-weir_status plan(tables *t, const ir_graph *g, const task *tasks, size_t task_count)
+weir_status plan(tables *t, const ir_graph *g, const premises *given, const task *tasks,
+                 size_t task_count)
 {
     arena *a = arena_new(t->arena);
-    planner p = {.arena = a, .g = g, .t = t, .registers.arena = a};
+    planner p = {.arena = a, .g = g, .premises = given, .t = t, .registers.arena = a};
     p.staged = divide_into_stages(a, g, tasks, task_count);
 
     uint32_t first = open_plan(&p, false);
     for (size_t i = 0; i < g->inputs.count; i++)
         add_input(&p, g->inputs.items[i]);
+    for (size_t i = 0; i < given->sizes.count; i++)
+        registers_alias(&p.registers, given->sizes.items[i].given,
+                        registers_symbol(&p.registers, given->sizes.items[i].raised));
     buffer_extend(&t->rows[FORMAT_OUTPUTS], g->outputs.count * sizeof(format_port));
     fill_plans(&p, NULL, first);
     add_bytecode(&p);

@@ -98,6 +98,47 @@ TEST(fixed_sizes_that_break_a_check_fail_the_compile)
                  "4 is more than 3");
 }
 
+TEST(a_check_that_simplifies_sizes_is_still_made)
+{
+    example *e = *state;
+    expr_pool *p = e->g->exprs;
+    const ir_node *x = example_input(e, "f32[n]"), *other = example_input(e, "f32[m]");
+    const expr *n = x->dims[0], *zero = ir_size(e->g, 0), *one = ir_size(e->g, 1);
+    ir_require(e->g, IR_EQUAL, n, other->dims[0], "{a} is not {b}");
+    ir_require(e->g, IR_AT_MOST, one, n, "it is empty");
+    ir_require(e->g, IR_AT_MOST, ir_size(e->g, 2), expr_ceil_div(p, n, ir_size(e->g, 2)),
+               "half is only {b}");
+    const expr *rest = expr_max(p, expr_offset(p, n, -3), zero);
+    ir_add_output(e->g, "y", ir_slice(e->g, x, &zero, &rest, (int64_t[]){1}));
+
+    example_gives(e, "f32[3] 1 2 3; f32[3] 0 0 0", "f32[0]");
+    example_gives(e, "f32[5] 1 2 3 4 5; f32[5] 0 0 0 0 0", "f32[2] 1 2");
+    assert_string_equal(weir_port_dim_name(weir_program_output(e->program, 0), 0), "n - 3");
+    example_fails(e, "f32[2] 1 2; f32[2] 0 0", WEIR_INVALID_ARGUMENT, "half is only 1");
+    example_fails(e, "f32[0]; f32[0]", WEIR_INVALID_ARGUMENT, "it is empty");
+    example_fails(e, "f32[0]; f32[1] 0", WEIR_INVALID_ARGUMENT, "0 is not 1");
+}
+
+TEST(a_check_in_a_branch_says_nothing_of_other_runs)
+{
+    example *e = *state;
+    const ir_node *x = example_input(e, "f32[n]"), *condition = example_input(e, "bool[]");
+    const expr *zero = ir_size(e->g, 0), *one = ir_size(e->g, 1);
+    const expr *some = expr_min(e->g->exprs, x->dims[0], one);
+    const ir_region *first = ir_begin_branch(e->g);
+    ir_require(e->g, IR_AT_MOST, one, x->dims[0], "it is empty");
+    const ir_node *negated = ir_unary(e->g, IR_NEG, x), *y;
+    ir_end_branch(e->g);
+    const ir_region *second = ir_begin_branch(e->g);
+    ir_end_branch(e->g);
+    ir_if(e->g, condition, first, &negated, second, &x, 1, &y);
+    ir_add_output(e->g, "y", ir_slice(e->g, y, &zero, &some, (int64_t[]){1}));
+
+    example_gives(e, "f32[2] 1 2; bool[] 1", "f32[1] -1");
+    example_gives(e, "f32[0]; bool[] 0", "f32[0]");
+    example_fails(e, "f32[0]; bool[] 1", WEIR_INVALID_ARGUMENT, "it is empty");
+}
+
 TEST(bad_options_and_graphs_are_refused)
 {
     example *e = *state;
@@ -310,6 +351,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         EXAMPLE_TEST(sizes_can_be_fixed_by_name),
         EXAMPLE_TEST(fixed_sizes_that_break_a_check_fail_the_compile),
+        EXAMPLE_TEST(a_check_that_simplifies_sizes_is_still_made),
+        EXAMPLE_TEST(a_check_in_a_branch_says_nothing_of_other_runs),
         EXAMPLE_TEST(bad_options_and_graphs_are_refused),
         EXAMPLE_TEST(each_stage_reports_its_end_on_the_calling_thread),
         EXAMPLE_TEST(a_file_loads_and_survives_a_failed_compile),

@@ -70,7 +70,7 @@ static weir_status run_passes(void *context)
     scheduled_graph s;
     TRY(schedule_graph(t->arena, g, model_bytes, (any_target){.cpu = &target},
                        options_or_defaults(NULL), &s));
-    return plan(tables_new(t->arena), g, s.tasks.items, s.tasks.count);
+    return plan(tables_new(t->arena), g, &(premises){0}, s.tasks.items, s.tasks.count);
 }
 
 static weir_status print_twice(void *context)

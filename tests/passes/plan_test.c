@@ -74,7 +74,7 @@ static void make_plan(model *m, const ir_node *output)
     ir_add_output(m->g, "y", output);
     ASSERT_OK(m->g->error);
     m->t = tables_new(m->arena);
-    ASSERT_OK(plan(m->t, m->g, m->tasks.items, m->tasks.count));
+    ASSERT_OK(plan(m->t, m->g, &(premises){0}, m->tasks.items, m->tasks.count));
 }
 
 static const format_plan *plan_at(const model *m, uint32_t index)
@@ -440,7 +440,7 @@ TEST(a_size_that_nothing_sets_is_refused)
 {
     model m = new_model();
     ir_add_output(m.g, "y", layer(&m, ir_named_dim(m.g, "orphan"), NULL, NULL));
-    ASSERT_FAILS(plan(tables_new(m.arena), m.g, m.tasks.items, m.tasks.count),
+    ASSERT_FAILS(plan(tables_new(m.arena), m.g, &(premises){0}, m.tasks.items, m.tasks.count),
                  WEIR_INVALID_ARGUMENT, "\"orphan\"");
     arena_free(m.arena);
 }
