@@ -15,6 +15,10 @@ typedef struct lane_state {
     int count;
     const expr *lane; /* the symbol for the lane's number */
     kir_value mask;   /* KIR_NO_VALUE if every lane is on */
+    struct {
+        kir_value mask;
+        int count;
+    } tail; /* if this is the mask, just the first `count` lanes are on */
 } lane_state;
 
 /* A member that one pass over a row keeps in scratch for the passes after it. */

@@ -60,8 +60,8 @@ const expr *lower_enter_lanes(lowering *l, const expr *extent, kir_value vector,
     const expr *width = ir_size(l->g, lanes);
     const expr *first =
         expr_scale(p, lower_symbol(l, vector, expr_ceil_div(p, extent, width)), lanes);
-    l->lanes = (lane_state){lanes, lower_symbol(l, kir_lane(k, kir_vector(WEIR_I64, lanes)), width),
-                            KIR_NO_VALUE};
+    l->lanes = (lane_state){
+        .count = lanes, .lane = lower_symbol(l, kir_lane(k, kir_vector(WEIR_I64, lanes)), width)};
     if (partial) {
         /* In 32 bits, so that the mask of an f32 vector takes one register. */
         kir_value left = kir_with(k, IR_MIN, lower_index(l, expr_sub(p, extent, first)), lanes);

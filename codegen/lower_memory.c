@@ -124,6 +124,16 @@ static void store_lane_by_lane(lowering *l, const access *a, kir_value x)
     }
 }
 
+static void store_in_pieces(lowering *l, const access *a, kir_value x, int count)
+{
+    kir_builder *k = &l->k;
+    for (int first = 0, lanes = 0; first < count; first += lanes) {
+        lanes = 1 << (31 - __builtin_clz((unsigned)(count - first)));
+        kir_value address = kir_offset(k, a->first_lane, first * (int64_t)dtype_size(a->dtype));
+        kir_store(k, address, kir_extract(k, x, first, lanes), KIR_NO_VALUE);
+    }
+}
+
 void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset, kir_value x)
 {
     access a = analyse(l, dtype, memory, offset);
@@ -132,7 +142,10 @@ void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *of
         store_lane_by_lane(l, &a, x);
         return;
     }
-    (a.is_aligned ? kir_store_aligned : kir_store)(&l->k, a.first_lane, x, l->lanes.mask);
+    if (l->lanes.mask && l->lanes.mask == l->lanes.tail.mask)
+        store_in_pieces(l, &a, x, l->lanes.tail.count);
+    else
+        (a.is_aligned ? kir_store_aligned : kir_store)(&l->k, a.first_lane, x, l->lanes.mask);
     if (l->store_ahead)
         kir_prefetch(&l->k, kir_offset(&l->k, a.first_lane, l->store_ahead), 2);
 }

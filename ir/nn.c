@@ -134,12 +134,16 @@ const ir_node *nn_log_softmax(ir_graph *g, const ir_node *x, int axis)
     return ir_cast(g, with_rows(g, IR_SUB, shifted, ir_unary(g, IR_LOG, sum), axes), x->dtype);
 }
 
+static const ir_node *inverse_root(ir_graph *g, const ir_node *x, double epsilon)
+{
+    const ir_node *root = ir_unary(g, IR_SQRT, nn_with_scalar(g, IR_ADD, x, epsilon));
+    return nn_scalar_with(g, IR_DIV, 1, root);
+}
+
 static const ir_node *inverse_root_mean_square(ir_graph *g, const ir_node *x, uint32_t axes,
                                                double epsilon)
 {
-    const ir_node *mean_square = nn_mean(g, ir_binary(g, IR_MUL, x, x), axes);
-    const ir_node *root = ir_unary(g, IR_SQRT, nn_with_scalar(g, IR_ADD, mean_square, epsilon));
-    return nn_scalar_with(g, IR_DIV, 1, root);
+    return inverse_root(g, nn_mean(g, ir_binary(g, IR_MUL, x, x), axes), epsilon);
 }
 
 const ir_node *nn_standardize(ir_graph *g, const ir_node *x, uint32_t axes, double epsilon,
@@ -154,6 +158,41 @@ const ir_node *nn_standardize(ir_graph *g, const ir_node *x, uint32_t axes, doub
     if (out_inverse_deviation)
         *out_inverse_deviation = inverse;
     return with_rows(g, IR_MUL, centred, inverse, axes);
+}
+
+/* As [batch, channels]. Each channel is summed first, which suits any order of the axes in memory:
+ * a reshape that merged channels with pixels would undo a convolution's. */
+static const ir_node *mean_of_groups(ir_graph *g, const ir_node *x, int64_t groups)
+{
+    expr_pool *p = g->exprs;
+    const expr *split[] = {ir_size(g, groups), expr_div(p, x->dims[1], ir_size(g, groups))};
+    const expr *count = expr_mul(p, split[1], expr_product(p, x->dims + 2, x->rank - 2));
+    const ir_node *sums = ir_reduce(g, x, IR_ADD, nn_axis_range(2, x->rank));
+    const ir_node *grouped = nn_reshape_axes(g, sums, 1, 1, split, 2);
+    grouped = nn_broadcast_reduced(g, ir_reduce(g, grouped, IR_ADD, 1u << 2), 1u << 2, grouped);
+    return nn_binary(g, IR_DIV, ir_reshape(g, grouped, 2, x->dims),
+                     nn_size_value(g, x->dtype, count));
+}
+
+const ir_node *nn_standardize_groups(ir_graph *g, const ir_node *x, int64_t groups, double epsilon)
+{
+    uint32_t pixels = nn_axis_range(2, x->rank);
+    const ir_node *wide = nn_widen(g, x);
+    const ir_node *centred = with_rows(g, IR_SUB, wide, mean_of_groups(g, wide, groups), pixels);
+    if (ir_failed(g))
+        return centred;
+    const ir_node *variance = mean_of_groups(g, ir_binary(g, IR_MUL, centred, centred), groups);
+    return with_rows(g, IR_MUL, centred, inverse_root(g, variance, epsilon), pixels);
+}
+
+const ir_node *nn_broadcast_groups(ir_graph *g, const ir_node *values, int64_t groups,
+                                   const ir_node *like)
+{
+    if (ir_failed(g))
+        return values;
+    const expr *count = ir_size(g, groups), *each = expr_div(g->exprs, like->dims[1], count);
+    const ir_node *grouped = ir_broadcast(g, values, 1, &count);
+    return nn_broadcast_along(g, nn_repeat(g, grouped, 0, each, true), 1, like);
 }
 
 const ir_node *nn_affine(ir_graph *g, const ir_node *x, const ir_node *scale, const ir_node *bias)

@@ -119,6 +119,13 @@ const ir_node *nn_log_softmax(ir_graph *g, const ir_node *x, int axis);
 const ir_node *nn_standardize(ir_graph *g, const ir_node *x, uint32_t axes, double epsilon,
                               const ir_node **out_mean, const ir_node **out_inverse_deviation);
 
+/* The same over each of `groups` runs of channels, which are axis 1, with all later axes. */
+const ir_node *nn_standardize_groups(ir_graph *g, const ir_node *x, int64_t groups, double epsilon);
+
+/* A vector with a value for each such group, repeated to the dims of `like`. */
+const ir_node *nn_broadcast_groups(ir_graph *g, const ir_node *values, int64_t groups,
+                                   const ir_node *like);
+
 /* x * scale + bias, where each broadcasts to `x`, is cast to its type, and may be NULL. */
 const ir_node *nn_affine(ir_graph *g, const ir_node *x, const ir_node *scale, const ir_node *bias);
 

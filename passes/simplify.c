@@ -182,6 +182,28 @@ static const ir_node *find_by_reducing(ir_rewriter *r, const ir_node *node,
     return nn_binary(g, choose, place, worst); /* for an empty axis */
 }
 
+/* reduce(window(window(x))) => reduce(window(reduce(window(x)))), for a pool whose windows overlap
+ * so much that taking one axis at a time halves the work. */
+static const ir_node *pool_by_axis(ir_rewriter *r, const ir_node *node,
+                                   const ir_node *const *inputs)
+{
+    const ir_node *outer = ir_producer(inputs[0], IR_WINDOW);
+    const ir_node *inner = outer ? ir_producer(outer->inputs[0], IR_WINDOW) : NULL;
+    if (!inner || outer->window.axis >= inner->rank - 1 || dtype_is_half(node->dtype) ||
+        node->reduce.axes != nn_axis_range(inner->rank - 1, outer->rank))
+        return NULL;
+    int64_t first = inner->dims[inner->rank - 1]->value, second = outer->dims[inner->rank]->value;
+    if ((double)first * (double)second <
+        2 * ((double)first * (double)outer->window.stride + (double)second))
+        return NULL;
+    ir_graph *g = r->g;
+    uint32_t last = 1u << (inner->rank - 1);
+    const ir_node *lines = ir_reduce(g, inner, node->reduce.combine, last);
+    lines = ir_window(g, lines, outer->window.axis, second, outer->window.stride,
+                      outer->window.dilation);
+    return ir_reduce(g, lines, node->reduce.combine, last);
+}
+
 /* f(broadcast(a), broadcast(b)) => broadcast(f(a, b)), along the axes where all are repeated. */
 static const ir_node *compute_before_broadcast(ir_rewriter *r, const ir_node *node,
                                                const ir_node *const *inputs)
@@ -217,7 +239,7 @@ static const struct {
     {IR_OR, drop_identity},           {IR_XOR, drop_identity},        {IR_POW, expand_power},
     {IR_DIV, multiply_by_reciprocal}, {IR_ERF, scale_argument},       {IR_TANH, scale_argument},
     {IR_MATMUL, hoist_scales},        {IR_CONV, split_into_phases},   {IR_SLICE, slice_one_piece},
-    {IR_ARGREDUCE, find_by_reducing}, {IR_SURROGATE, drop_surrogate},
+    {IR_ARGREDUCE, find_by_reducing}, {IR_SURROGATE, drop_surrogate}, {IR_REDUCE, pool_by_axis},
 };
 
 static const ir_node *simplify_node(ir_rewriter *r, const ir_node *node,

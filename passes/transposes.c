@@ -170,6 +170,8 @@ static const ir_node *sink_below_reshape(ir_rewriter *r, const ir_node *node,
         int end = done + (done < node->rank && expr_is(size, 1) && expr_is(dims[done], 1));
         while (end <= node->rank && expr_product(g->exprs, dims + done, end - done) != size)
             end++;
+        if (last == transpose->rank - 1 && end > node->rank && done < node->rank)
+            end = node->rank; /* what is left of each is equal, by the reshape's own check */
         if (end > node->rank)
             continue;
         latest = &runs[transpose->perm[first]];
@@ -178,7 +180,6 @@ static const ir_node *sink_below_reshape(ir_rewriter *r, const ir_node *node,
         first = last + 1;
     }
     if (!latest || !expr_is(expr_product(g->exprs, dims + done, node->rank - done), 1) ||
-        ir_element_count(g, transpose) != expr_product(g->exprs, dims, node->rank) ||
         expr_is(ir_element_count(g, transpose), 0))
         return NULL;
     latest->end = node->rank;
@@ -219,6 +220,17 @@ static const ir_node *merge_channels_last(ir_rewriter *r, const ir_node *node,
         return NULL;
     const ir_node *x = ir_transpose(g, transpose->inputs[0], inner);
     return ir_transpose(g, ir_reshape(g, x, node->rank, dims), outer);
+}
+
+/* broadcast(transpose(x, p)) => transpose(broadcast(x), p). A broadcast usually takes its users'
+ * order, but one that is then reshaped repeats elements, as in an upsampled image. */
+static const ir_node *pull_through_repeat(ir_graph *g, const ir_node *x)
+{
+    const ir_node *inner = x->op == IR_BROADCAST ? ir_producer(x->inputs[0], IR_TRANSPOSE) : NULL;
+    if (!inner || x->constant)
+        return NULL;
+    axis_order order = order_of(inner->perm, inner->rank);
+    return ir_producer(ir_transpose(g, permute(g, x, order.outer), order.inner), IR_TRANSPOSE);
 }
 
 /* Adds a pad's zeros to those of a convolution, if they all lie along its spatial axes. */
@@ -275,6 +287,7 @@ static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
     case IR_TRANSPOSE:
         return permute(r->g, inputs[0], node->perm);
     case IR_RESHAPE: {
+        transpose = transpose ? transpose : pull_through_repeat(r->g, inputs[0]);
         const ir_node *sunk = transpose ? sink_below_reshape(r, node, transpose) : NULL;
         return transpose && !sunk ? merge_channels_last(r, node, transpose) : sunk;
     }

@@ -116,7 +116,13 @@ static void run_vector(cpu_kernel *c, const expr *extent, kir_value vector, int 
                        index_body *body, void *context)
 {
     lane_state outer = c->l.lanes;
-    body(c, lower_enter_lanes(&c->l, extent, vector, lanes, partial), context);
+    const expr *index = lower_enter_lanes(&c->l, extent, vector, lanes, partial);
+    /* Without AVX-512, a masked store takes dozens of cycles, so plain ones do instead. */
+    if (partial && expr_is_constant(extent) && c->target->vector_bytes < 64) {
+        c->l.lanes.tail.mask = c->l.lanes.mask;
+        c->l.lanes.tail.count = (int)(extent->value % lanes);
+    }
+    body(c, index, context);
     c->l.lanes = outer;
 }
 

@@ -66,12 +66,53 @@ TEST(a_channel_shuffle_keeps_its_order)
     CHECK_ON_CPU(cases, "f32", 0);
 }
 
+#define PLANES "input x: $T[n, h, v, 3], z: $T[a, b] t = transpose(x, [0, 3, 1, 2]) "
+
+TEST(a_transpose_sinks_below_repeats_and_unproved_reshapes)
+{
+    static const kernel_case cases[] = {
+        {"each pixel twice",
+         PLANES "r = broadcast(reshape(t, [n, 3, h, 1, v]), [n, 3, h, 2, v]) "
+                "output y = neg(reshape(r, [n, 3, 2 * h, v]))",
+         "n=2 h=3 v=4 a=1 b=1", NULL},
+        {"all the channels twice",
+         PLANES "r = broadcast(reshape(t, [n, 1, 3, h, v]), [n, 2, 3, h, v]) "
+                "output y = neg(reshape(r, [n, 6, h, v]))",
+         "n=2 h=3 v=4 a=1 b=1", NULL},
+        {"an image of another shape", PLANES "output y = neg(reshape(t, [n, 3, a, b]))",
+         "n=2 h=3 v=4 a=6 b=2", NULL},
+        {"channels that mix with the pixels", PLANES "output y = neg(reshape(t, [n, a, b]))",
+         "n=2 h=3 v=4 a=4 b=9", NULL},
+    };
+    CHECK_ON_CPU(cases, "f32", 0);
+}
+
+#define POOL(first, second, combine)                                                               \
+    "input x: $T[n, h, v, 9] output y = reduce(window(window(x, " first "), " second "), " combine \
+    ")"
+
+TEST(a_pool_may_take_one_axis_at_a_time)
+{
+    static const kernel_case cases[] = {
+        {"a maximum", POOL("1, 5, 1, 1", "2, 5, 1, 1", "max, [4, 5]"), "n=2 h=7 v=9", NULL},
+        {"a sum with strides and gaps", POOL("2, 9, 2, 1", "1, 7, 2, 2", "add, [4, 5]"),
+         "n=1 h=17 v=12", NULL},
+        {"two windows of one axis", POOL("1, 5, 1, 1", "1, 5, 1, 1", "add, [4, 5]"), "n=1 h=12 v=2",
+         NULL},
+        {"a window of the window", POOL("1, 9, 1, 1", "4, 5, 1, 1", "add, [4, 5]"), "n=1 h=12 v=2",
+         NULL},
+    };
+    CHECK_ON_CPU(cases, "f32", 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_thin_slice_keeps_its_values),
         cmocka_unit_test(only_zeros_around_an_image_join_a_convolution),
         cmocka_unit_test(a_channel_shuffle_keeps_its_order),
+        cmocka_unit_test(a_transpose_sinks_below_repeats_and_unproved_reshapes),
+        cmocka_unit_test(a_pool_may_take_one_axis_at_a_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -427,3 +427,20 @@ def test_quantised_products_saturate(check):
 def test_refusals_name_their_cause(check, call, words):
     text = f"g (float[2, 3] x, int64[1] i) => (float[] y) {{ y = {call} }}"
     check(text, [noise(2, 3), ints(0)], opset=20, expect=lambda x, _: [x], fails_with=words)
+
+
+@pytest.mark.parametrize(
+    ("grouped", "count"), [("0, 2, -1", 2), ("0, 1, -1", 1), ("0, 4, -1", 4), ("-1, 3, 8", 3)]
+)
+def test_a_group_norm_as_pytorch_writes_it(check, grouped, count):
+    """The last two cut across channels or images, and so are plain instance norms."""
+    check(
+        f"""g (float[n, 6, h, w] x, float[{count}] scale, float[{count}] bias) => (y) {{
+            grouped = Constant<value_ints = [{grouped}]>()
+            rows = Reshape(x, grouped)
+            normal = InstanceNormalization(rows, scale, bias)
+            shape = Shape(x)
+            y = Reshape(normal, shape)
+        }}""",
+        [noise(2, 6, 4, 3) + 5, noise(count), noise(count, 1).ravel()],
+    )

@@ -150,6 +150,20 @@ TEST(patterns_become_the_fewest_kernels)
          "input x: f32[n, h, w, 2, 8] s = reshape(transpose(x, [0, 4, 3, 1, 2]), [n, 16, h, w])"
          "output y = transpose(neg(s), [0, 2, 3, 1])",
          "map: transpose neg"},
+        {"an upsampled image keeps its channels last",
+         "input x: f32[n, h, w, 8] t = reshape(transpose(x, [0, 3, 1, 2]), [n, 8, h, w, 1])"
+         "u = reshape(broadcast(t, [n, 8, h, w, 2]), [n, 8, h, 2 * w])"
+         "output y = transpose(neg(u), [0, 2, 3, 1])",
+         "map: neg"},
+        {"so does one whose sizes are equal only by a check",
+         "input x: f32[n, h, w, 8], z: f32[n, a, b, 8]"
+         "t = add(reshape(transpose(x, [0, 3, 1, 2]), [n, 8, a, b]), transpose(z, [0, 3, 1, 2]))"
+         "output y = transpose(t, [0, 2, 3, 1])",
+         "map: add"},
+        {"a wide pool takes one axis at a time",
+         "input x: f32[1, h, w, 8]"
+         "output y = reduce(window(window(x, 1, 5, 1, 1), 2, 5, 1, 1), max, [4, 5])",
+         "map: window reduce; map: window reduce"},
         {"one token's slice comes before the work for it",
          "input x: f32[b, s, 8] p = reshape(matmul(reshape(x, [b * s, 8]), " WEIGHTS(
              64,

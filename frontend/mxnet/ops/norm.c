@@ -71,16 +71,18 @@ static const ir_node *instance_norm(mx_node *node, const ir_node *x)
 static const ir_node *group_norm(mx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
-    const expr *groups = ir_size(g, mx_attr_count(node, "num_groups", 1));
+    int64_t groups = mx_attr_count(node, "num_groups", 1);
     if (!mx_has_rank(node, x, "the input", 3, WEIR_MAX_RANK) ||
         !mx_has_rank(node, node->inputs[1], "gamma", 1, 1))
         return x;
-    const expr *split[] = {groups, expr_div(g->exprs, x->dims[1], groups)};
-    const ir_node *y = nn_reshape_axes(g, x, 1, 1, split, 2);
-    y = standardized(node, y, nn_axis_range(2, y->rank), 1e-5);
-    if (node->inputs[1]->dims[0] == groups)
-        return ir_reshape(g, affine_along(node, y, 1), x->rank, x->dims);
-    return affine_along(node, ir_reshape(g, y, x->rank, x->dims), 1);
+    mx_attr_ignore(node, "output_mean_var");
+    const ir_node *y = nn_standardize_groups(g, x, groups, mx_attr_float(node, "eps", 1e-5));
+    const expr *count = node->inputs[1]->dims[0];
+    if (!expr_is(count, groups))
+        return affine_along(node, y, 1);
+    const ir_node *scale = nn_broadcast_groups(g, vector_input(node, 1, count, y), groups, y);
+    return nn_affine(g, y, scale,
+                     nn_broadcast_groups(g, vector_input(node, 2, count, y), groups, y));
 }
 
 static const ir_node *l2_norm(mx_node *node, const ir_node *x)

@@ -94,28 +94,54 @@ static const ir_node *channel_affine(onnx_node *node, const ir_node *x)
     return nn_affine(g, x, scale, bias);
 }
 
+/* The same, with a scale and a bias for each of `groups` runs of channels. */
+static const ir_node *group_affine(onnx_node *node, const ir_node *x, int64_t groups)
+{
+    ir_graph *g = node->graph;
+    const ir_node *scale = ir_cast(g, onnx_input(node, 1), x->dtype);
+    const ir_node *bias = ir_cast(g, onnx_input(node, 2), x->dtype);
+    return nn_affine(g, x, nn_broadcast_groups(g, scale, groups, x),
+                     nn_broadcast_groups(g, bias, groups, x));
+}
+
+/* PyTorch writes a group norm as an instance norm of [batch, groups, the rest]. */
+static const ir_node *ungrouped(const ir_node *x)
+{
+    const ir_node *image = x->op == IR_RESHAPE ? x->inputs[0] : NULL;
+    bool is_grouped = image && image->rank > 2 && image->dims[0] == x->dims[0] &&
+                      expr_is_constant(image->dims[1]) && expr_is_constant(x->dims[1]) &&
+                      x->dims[1]->value > 0 && image->dims[1]->value > x->dims[1]->value &&
+                      image->dims[1]->value % x->dims[1]->value == 0;
+    return is_grouped ? image : NULL;
+}
+
 static const ir_node *instance_norm(onnx_node *node, const ir_node *x)
 {
+    ir_graph *g = node->graph;
     if (!onnx_has_rank(node, x, "the input", 2, WEIR_MAX_RANK))
         return x;
+    const ir_node *image = ungrouped(x);
+    if (image) {
+        int64_t groups = x->dims[1]->value;
+        image = nn_standardize_groups(g, image, groups, epsilon_of(node));
+        return ir_reshape(g, group_affine(node, image, groups), x->rank, x->dims);
+    }
     uint32_t axes = nn_axis_range(2, x->rank);
-    return channel_affine(node, nn_standardize(node->graph, x, axes, epsilon_of(node), NULL, NULL));
+    return channel_affine(node, nn_standardize(g, x, axes, epsilon_of(node), NULL, NULL));
 }
 
 /* The scale and bias are for each group in opset 18, and for each channel from opset 21. */
 static const ir_node *group_norm(onnx_node *node, const ir_node *x)
 {
     ir_graph *g = node->graph;
-    const expr *groups = ir_size(g, onnx_attr_required(node, "num_groups", 1, INT32_MAX));
+    int64_t groups = onnx_attr_required(node, "num_groups", 1, INT32_MAX);
     if (!onnx_has_rank(node, x, "the input", 2, WEIR_MAX_RANK))
         return x;
-    const expr *split[] = {groups, expr_div(g->exprs, x->dims[1], groups)};
-    const ir_node *y = nn_reshape_axes(g, stashed(node, x), 1, 1, split, 2);
-    y = nn_standardize(g, y, nn_axis_range(2, y->rank), epsilon_of(node), NULL, NULL);
+    const ir_node *y = nn_standardize_groups(g, stashed(node, x), groups, epsilon_of(node));
     const expr *count = ir_element_count(g, onnx_input(node, 1));
-    if (count == groups || (node->opset < 21 && !expr_is_constant(count) && count != x->dims[1]))
-        return ir_reshape(g, channel_affine(node, y), x->rank, x->dims);
-    return channel_affine(node, ir_reshape(g, y, x->rank, x->dims));
+    bool is_by_group = expr_is(count, groups) ||
+                       (node->opset < 21 && !expr_is_constant(count) && count != x->dims[1]);
+    return is_by_group ? group_affine(node, y, groups) : channel_affine(node, y);
 }
 
 static const ir_node *layer_norm(onnx_node *node, const ir_node *x)
