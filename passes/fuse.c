@@ -330,12 +330,25 @@ static bool concat_fuses(const fuser *f, const ir_node *node)
     return node->input_count <= MAX_FUSED_PIECES;
 }
 
-/* A row group would gather such a value, where a kernel of its own turns whole squares. */
 static bool moves_last_axis(const ir_node *node)
 {
     int last = node->rank - 1;
     return node->op == IR_TRANSPOSE && node->perm[last] != last && !node->constant &&
            !expr_is(node->dims[last], 1) && !expr_is(node->inputs[0]->dims[last], 1);
+}
+
+/* A row group would gather such a value, and a broadcast would do so again and again, where a
+ * kernel of its own turns whole squares once. */
+static bool is_better_turned_apart(const fuser *f, const ir_node *node)
+{
+    const demand *d = &state_of(f, node)->demand;
+    const node_list *users = &f->uses[node->id].users;
+    if (!moves_last_axis(node) || d->addressed)
+        return false;
+    bool is_repeated = false;
+    for (size_t i = 0; i < users->count; i++)
+        is_repeated |= users->items[i]->op == IR_BROADCAST && surely_repeats(users->items[i]);
+    return is_repeated || (d->group->kind == GROUP_ROW && d->order == IN_ORDER);
 }
 
 /* The one operand of an elementwise node that is not a broadcast, or NULL. */
@@ -395,8 +408,7 @@ static fusion_refusal refusal_to_absorb(const fuser *f, const ir_node *node)
     if (d->depth >= MAX_DEPTH || d->reorderings > MAX_REORDERINGS)
         return REFUSAL_LIMIT;
     if (ir_is_view(node) || node->op == IR_PAD)
-        return unless(d->group->kind != GROUP_ROW || d->order != IN_ORDER || !moves_last_axis(node),
-                      REFUSAL_LAST_AXIS);
+        return unless(!is_better_turned_apart(f, node), REFUSAL_LAST_AXIS);
     if (d->order == REPEATEDLY && !is_cheap_to_repeat(f, node))
         return REFUSAL_REPEATED;
     if (d->group->region != node->region)

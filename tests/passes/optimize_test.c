@@ -164,6 +164,10 @@ TEST(patterns_become_the_fewest_kernels)
          "input x: f32[1, h, w, 8]"
          "output y = reduce(window(window(x, 1, 5, 1, 1), 2, 5, 1, 1), max, [4, 5])",
          "map: window reduce; map: window reduce"},
+        {"a table that many heads read is transposed once",
+         "input x: f32[s, 4, 16], t: f32[16, 1, s]"
+         "output y = mul(x, broadcast(transpose(t, [2, 1, 0]), [s, 4, 16]))",
+         "map: transpose; map: mul"},
         {"one token's slice comes before the work for it",
          "input x: f32[b, s, 8] p = reshape(matmul(reshape(x, [b * s, 8]), " WEIGHTS(
              64,

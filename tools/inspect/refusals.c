@@ -145,7 +145,7 @@ static weir_inspected_refusal explain(const explainer *x, const fusion_group *gr
         return as_limit(x, r.first);
     case REFUSAL_LAST_AXIS:
         return refuse(x, "layout", r.first,
-                      "it moves the last axis, which the row kernel of %s could only gather",
+                      "it moves the last axis, which the kernel of %s could only gather",
                       who(x, r.first));
     case REFUSAL_REPEATED:
         if (reader_count > 1)
