@@ -37,6 +37,16 @@ int64_t estimate_size_with(arena *scratch, const expr *e, int64_t guess)
     return max_i64(value, 0);
 }
 
+bool gather_repeats_lines(const ir_graph *g, const ir_node *node)
+{
+    if (node->op != IR_GATHER || node->axis == node->rank - 1)
+        return false;
+    const ir_node *places = node->inputs[1];
+    return places->op == IR_BROADCAST && expr_is(places->inputs[0]->dims[node->rank - 1], 1) &&
+           estimate_size(g->arena, node->dims[node->axis]) >
+               estimate_size(g->arena, node->inputs[0]->dims[node->axis]);
+}
+
 int estimate_instructions(const ir_node *node)
 {
     switch (node->op) {

@@ -20,4 +20,7 @@ int estimate_instructions(const ir_node *node);
  * its `bytes`: the memory that its group reads and writes, each byte counted once. */
 void estimate_work(const ir_graph *g, task *t);
 
+/* Whether it is a gather of whole lines along the last axis, and likely of more than there are. */
+bool gather_repeats_lines(const ir_graph *g, const ir_node *node);
+
 #endif

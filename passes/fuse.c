@@ -8,6 +8,7 @@
 
 #include "ir/position.h"
 #include "passes/constants.h"
+#include "passes/estimate.h"
 #include "passes/uses.h"
 
 enum {
@@ -337,7 +338,7 @@ static bool moves_last_axis(const ir_node *node)
            !expr_is(node->dims[last], 1) && !expr_is(node->inputs[0]->dims[last], 1);
 }
 
-/* A row group would gather such a value, and a broadcast would do so again and again, where a
+/* A row group would gather such a value, and what repeats it would do so again and again, where a
  * kernel of its own turns whole squares once. */
 static bool is_better_turned_apart(const fuser *f, const ir_node *node)
 {
@@ -346,8 +347,11 @@ static bool is_better_turned_apart(const fuser *f, const ir_node *node)
     if (!moves_last_axis(node) || d->addressed)
         return false;
     bool is_repeated = false;
-    for (size_t i = 0; i < users->count; i++)
-        is_repeated |= users->items[i]->op == IR_BROADCAST && surely_repeats(users->items[i]);
+    for (size_t i = 0; i < users->count; i++) {
+        const ir_node *user = users->items[i];
+        is_repeated |=
+            user->op == IR_BROADCAST ? surely_repeats(user) : gather_repeats_lines(f->g, user);
+    }
     return is_repeated || (d->group->kind == GROUP_ROW && d->order == IN_ORDER);
 }
 

@@ -10,6 +10,7 @@
 
 enum {
     MAX_DEPTHWISE_TAPS = 32, /* along the last axis, which that schedule unrolls */
+    MOST_DEPTHWISE_PIECES = 16,
     FEW_CHANNELS = 16,
 };
 
@@ -183,6 +184,32 @@ static bool has_narrow_groups(const layout_options *layout, const ir_node *weigh
            last->input_dilation == 1 && last->taps * size <= MAX_DEPTHWISE_TAPS;
 }
 
+/* A convolution with one channel in each group, as depthwise ones; or NULL. A channel is repeated
+ * for each of its few filters, and a long filter is cut into pieces whose results add up. */
+static const ir_node *as_depthwise(ir_graph *g, const layout_options *layout, conv_operands conv)
+{
+    int spatial = conv.weights->rank - 2;
+    const ir_conv_axis whole = conv.axes[spatial - 1];
+    int64_t filters = conv.weights->dims[spatial + 1]->value, each = filters / conv.groups;
+    int64_t pieces = ceil_div(whole.taps, MAX_DEPTHWISE_TAPS);
+    if (layout->is_for_gpu || conv.groups == 1 || !expr_is(conv.weights->dims[spatial], 1) ||
+        each < 1 || each >= FEW_CHANNELS || whole.input_dilation != 1 ||
+        pieces > MOST_DEPTHWISE_PIECES)
+        return NULL;
+    const ir_node *x = nn_repeat(g, conv.x, spatial + 1, ir_size(g, each), true), *sum = NULL;
+    ir_conv_axis *last = &conv.axes[spatial - 1];
+    for (int64_t i = 0; i < pieces; i++) {
+        int64_t first = whole.taps * i / pieces, end = whole.taps * (i + 1) / pieces;
+        last->low = expr_offset(g->exprs, whole.low, -first * whole.dilation);
+        last->high = expr_offset(g->exprs, whole.high, (end - whole.taps) * whole.dilation);
+        const ir_node *weights = nn_slice_axis(g, conv.weights, spatial - 1, ir_size(g, first),
+                                               ir_size(g, end - first), 1);
+        const ir_node *part = ir_conv(g, x, weights, conv.axes, filters);
+        sum = sum ? ir_binary(g, IR_ADD, sum, part) : part;
+    }
+    return sum;
+}
+
 /* With few channels, a run of one tap is too short to pay for finding it. Once the padding is in
  * the input, a whole line of taps is one run. */
 static const ir_node *pad_explicitly(ir_graph *g, const ir_node *x, ir_conv_axis *axes)
@@ -258,6 +285,9 @@ static const ir_node *pack_conv(ir_rewriter *r, const ir_node *conv, const ir_no
         has_narrow_groups(layout, weights, axes, groups))
         return widens ? ir_conv_widening(g, x, weights, axes, groups, NULL)
                       : ir_conv(g, x, weights, axes, groups);
+    const ir_node *depthwise = widens ? NULL : as_depthwise(g, layout, operands);
+    if (depthwise)
+        return depthwise;
     if (groups == 1 && conv_is_pointwise(axes, spatial)) {
         const expr *pixels[] = {expr_product(g->exprs, x->dims, spatial + 1), channels};
         return pack_matmul(g, layout, ir_reshape(g, x, 2, pixels),

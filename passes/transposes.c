@@ -4,6 +4,7 @@
 #include "passes/layout.h"
 
 #include "ir/rewrite.h"
+#include "passes/estimate.h"
 
 #include <string.h>
 
@@ -277,6 +278,14 @@ static const ir_node *absorb_padding(ir_rewriter *r, const ir_node *conv,
     return ir_conv(g, x, inputs[1], axes, conv->product.groups);
 }
 
+/* A transpose that nothing will cancel is cheaper before such a gather, as in the upsampling that
+ * ends a segmentation network. */
+static bool enlarges_an_output(const ir_rewriter *r, const ir_node *gather)
+{
+    const bool *is_used_inside = r->context;
+    return !is_used_inside[gather->id] && gather_repeats_lines(r->g, gather);
+}
+
 static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
                                       const ir_node *const *inputs)
 {
@@ -297,6 +306,8 @@ static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
         return transpose ? sink_below_reduce(r->g, node, transpose) : NULL;
     case IR_CONV:
         return absorb_padding(r, node, inputs);
+    case IR_GATHER:
+        return enlarges_an_output(r, node) ? NULL : sink_below(r, node, inputs);
     case IR_BROADCAST: /* it takes its users' order instead */
     case IR_SCATTER:
     case IR_MATMUL:
@@ -309,5 +320,17 @@ static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
 
 ir_graph *pass_sink_transposes(const ir_graph *source)
 {
-    return ir_rewrite(source, sink_transposes, NULL);
+    /* By id: whether it reaches anything but outputs and elementwise nodes. */
+    arena *scratch = arena_new(source->shared);
+    bool *is_used_inside = ARENA_ARRAY(scratch, bool, source->nodes.count);
+    const bool *live = ir_find_live(scratch, source);
+    for (size_t id = source->nodes.count; id--;) {
+        const ir_node *node = source->nodes.items[id];
+        for (int i = 0; live[id] && i < node->input_count; i++)
+            is_used_inside[node->inputs[i]->id] |=
+                is_used_inside[id] || ir_op_family(node->op) != IR_ELEMENTWISE;
+    }
+    ir_graph *g = ir_rewrite(source, sink_transposes, is_used_inside);
+    arena_free(scratch);
+    return g;
 }

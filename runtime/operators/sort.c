@@ -1,14 +1,15 @@
 /* The built-in `sort`: the places of the first k elements of each row, in sorted order.
  *
  * Candidates gather in a short list. Whenever it fills, it is sorted and cut to k, and its last
- * becomes the bar that later elements must beat. So the time is linear whatever the data. */
+ * becomes the bar that later elements must beat. So the time is linear whatever the data. For a
+ * small k, the list is kept sorted instead, which raises the bar at once. */
 #include "runtime/operators/builtin.h"
 #include "runtime/operators/order.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LEAST_SLACK = 16, BLOCK = 32 };
+enum { LEAST_SLACK = 16, BLOCK = 32, MOST_INSERTED = 64 };
 
 typedef struct selection {
     weir_dtype dtype;
@@ -32,11 +33,19 @@ static int64_t skip_losers(const selection *s, const float *row, int64_t i, floa
     return i;
 }
 
+/* Puts an element after its equals among the first `place`, which are sorted. */
+static void insert(keyed *list, int64_t place, keyed element)
+{
+    for (; place && list[place - 1].key > element.key; place--)
+        list[place] = list[place - 1];
+    list[place] = element;
+}
+
 static void select_row(const selection *s, const void *row, int64_t *out_places)
 {
     keyed *list = s->list;
     int64_t count = 0;
-    bool has_bar = false;
+    bool has_bar = false, inserts = s->wanted <= MOST_INSERTED;
     for (int64_t i = 0; i < s->length;) {
         if (has_bar && s->dtype == WEIR_F32)
             i = skip_losers(s, row, i, ((const float *)row)[list[s->wanted - 1].index]);
@@ -45,6 +54,12 @@ static void select_row(const selection *s, const void *row, int64_t *out_places)
             key = s->descending ? ~key : key;
             if (has_bar && key >= list[s->wanted - 1].key)
                 continue;
+            if (inserts) {
+                count += !has_bar;
+                insert(list, count - 1, (keyed){key, i});
+                has_bar = count == s->wanted;
+                continue;
+            }
             if (count == s->room) {
                 order_sort(list, list + s->room, count);
                 count = s->wanted;
@@ -53,7 +68,8 @@ static void select_row(const selection *s, const void *row, int64_t *out_places)
             list[count++] = (keyed){key, i};
         }
     }
-    order_sort(list, list + s->room, count);
+    if (!inserts)
+        order_sort(list, list + s->room, count);
     for (int64_t i = 0; i < s->wanted; i++)
         out_places[i] = list[i].index;
 }

@@ -145,6 +145,11 @@ static void convolutions_are_exact(void **state)
         {"groups, dilated", 1, 11, 13, 12, 27, 3, 3, 1, 2, 1, 2, 1},
         {"transposed", 1, 5, 7, 17, 9, 1, 4, 1, 1, 2, 2, 2},
         {"transposed, with phases of unequal length", 2, 4, 5, 6, 10, 2, 5, 1, 1, 3, 3, 5},
+        {"transposed, with a convolution for each phase", 1, 5, 7, 9, 17, 1, 4, 1, 1, 2, 2, 2},
+        {"transposed, with phases as filters of two lengths", 2, 4, 5, 6, 3, 1, 5, 1, 1, 3, 3, 5},
+        {"transposed, with many phases", 1, 3, 2, 4, 17, 1, 18, 1, 1, 9, 11, 4},
+        {"transposed, with phases that no tap reaches", 1, 3, 4, 5, 20, 1, 2, 1, 1, 3, 1, 2},
+        {"transposed, and padded past its reach", 1, 3, 4, 5, 2, 1, 3, 1, 1, 2, 4, 0},
         {"cropped", 1, 12, 13, 5, 8, 1, 3, 2, 1, 1, -1, -2},
         {"depthwise, with overlapping blocks", 2, 5, 31, 19, 19, 19, 3, 1, 1, 1, 1, 1},
         {"depthwise, strided and dilated", 1, 13, 37, 32, 32, 32, 5, 2, 2, 1, 4, 3},
@@ -154,6 +159,7 @@ static void convolutions_are_exact(void **state)
         {"groups of 4, strided", 2, 5, 9, 32, 32, 8, 3, 2, 1, 1, 1, 1},
         {"groups of 8", 1, 3, 5, 24, 24, 3, 3, 1, 1, 1, 1, 1},
         {"depthwise with a multiplier", 1, 6, 7, 5, 10, 5, 3, 1, 1, 1, 1, 1},
+        {"depthwise, in pieces of a long filter", 1, 9, 70, 3, 6, 3, 35, 3, 2, 1, 33, 30},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         __typeof__(cases[0]) c = cases[i / 2];

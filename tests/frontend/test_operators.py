@@ -444,3 +444,12 @@ def test_a_group_norm_as_pytorch_writes_it(check, grouped, count):
         }}""",
         [noise(2, 6, 4, 3) + 5, noise(count), noise(count, 1).ravel()],
     )
+
+
+def test_an_infinity_reaches_only_its_own_outputs_of_a_transposed_convolution(check):
+    x = noise(1, 2, 6)
+    x[0, 1, 2] = np.inf
+    check(
+        "g (float[1, 2, n] x, float[2, 1, 5] w) => (y) { y = ConvTranspose<strides = [3]>(x, w) }",
+        [x, noise(2, 1, 5)],
+    )

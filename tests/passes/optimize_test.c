@@ -168,6 +168,14 @@ TEST(patterns_become_the_fewest_kernels)
          "input x: f32[s, 4, 16], t: f32[16, 1, s]"
          "output y = mul(x, broadcast(transpose(t, [2, 1, 0]), [s, 4, 16]))",
          "map: transpose; map: mul"},
+        {"an inverse STFT is one convolution",
+         "input x: f32[1, 50, 16] output y = conv(x, " WEIGHTS(
+             4096, "[256, 16, 1]") ", input_dilation = [128], low = [255], high = [255])",
+         "anchor: conv"},
+        {"an output is transposed before it is enlarged",
+         "input x: f32[4, 8], i: i64[40, 1] t = transpose(x, [1, 0])"
+         "output y = neg(gather(t, broadcast(i, [40, 4]), 0))",
+         "map: transpose; map: gather neg"},
         {"one token's slice comes before the work for it",
          "input x: f32[b, s, 8] p = reshape(matmul(reshape(x, [b * s, 8]), " WEIGHTS(
              64,
