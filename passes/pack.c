@@ -157,6 +157,14 @@ static const ir_node *pack_matmul(ir_graph *g, const layout_options *layout, con
         return ir_matmul_widening(g, pad_depth(g, a, a->rank - 1, 1, step),
                                   layout_panels(g, interleave(g, b), b->rank - 2, width * step), n);
     }
+    /* One column would leave most lanes idle, so it becomes the one row of the transpose. */
+    int rank = a->rank;
+    if (!layout->is_for_gpu && a->dtype == WEIR_F32 && expr_is(n, 1) &&
+        a->dims[rank - 2]->high >= FEW_CHANNELS && a->dims[rank - 1]->high >= FEW_CHANNELS) {
+        const ir_node *row = pack_matmul(g, layout, nn_move_axis(g, b, rank - 2, rank - 1),
+                                         nn_move_axis(g, a, rank - 2, rank - 1), false);
+        return nn_move_axis(g, row, rank - 2, rank - 1);
+    }
     if (!layout_packs_matmul(b))
         return ir_matmul(g, a, b);
     int64_t width = layout_panel_width(layout, b->dtype, n);

@@ -135,8 +135,20 @@ static const ir_node *convolve_stacked(const stacked *s)
     int spatial = s->conv->rank - 2, rank = 2 * spatial + 2;
     if (ir_failed(g) || expr_is(expr_product(g->exprs, s->weights->dims, spatial), 0))
         return ir_broadcast(g, ir_scalar(g, s->conv->dtype, 0), rank, s->dims);
-    const ir_node *weights = nn_merge_axes(g, s->weights, spatial + 1, spatial + 1);
-    return ir_reshape(g, ir_conv(g, s->x, weights, s->axes, 1), rank, s->dims);
+
+    /* A group's filters must be neighbours, so the groups go before the phases for a while. */
+    const expr *groups = ir_size(g, s->conv->product.groups), *dims[WEIR_MAX_RANK];
+    const expr *split[] = {groups, expr_div(g->exprs, s->dims[rank - 1], groups)};
+    const ir_node *weights = nn_move_axis(g, nn_reshape_axes(g, s->weights, rank - 1, 1, split, 2),
+                                          rank - 1, spatial + 1);
+    for (int axis = 0; axis <= rank && !ir_failed(g); axis++)
+        dims[axis] = axis <= spatial ? s->dims[axis] : weights->dims[axis];
+    weights = nn_merge_axes(g, weights, spatial + 1, spatial + 2);
+    const ir_node *y = ir_conv(g, s->x, weights, s->axes, groups->value);
+    if (ir_failed(g))
+        return y;
+    y = nn_move_axis(g, ir_reshape(g, y, rank + 1, dims), spatial + 1, rank - 1);
+    return ir_reshape(g, y, rank, s->dims);
 }
 
 /* Makes two classes of the phases along each axis from `axis` on. */
@@ -202,9 +214,10 @@ const ir_node *split_into_phases(ir_rewriter *r, const ir_node *conv, const ir_n
     if (phases <= 1)
         return NULL;
     bool can_be_apart = phases <= MOST_PHASES_APART && has_taps_in_each_phase(conv);
-    bool has_few_filters = conv->dims[conv->rank - 1]->high < FEW_FILTERS;
+    bool has_few_filters =
+        conv->product.groups == 1 && conv->dims[conv->rank - 1]->high < FEW_FILTERS;
     const ir_node *y = NULL;
-    if (conv->product.groups == 1 && (has_few_filters || !can_be_apart))
+    if (has_few_filters || !can_be_apart)
         y = phases_as_filters(r->g, conv, inputs);
     return y || !can_be_apart ? y : phases_apart(r->g, conv, inputs, (int)phases);
 }

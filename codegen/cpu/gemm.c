@@ -5,6 +5,7 @@
  * panels wait in scratch between slices. */
 #include "codegen/cpu/codes.h"
 #include "codegen/cpu/fetcher.h"
+#include "codegen/cpu/row_product.h"
 #include "codegen/cpu/strips.h"
 #include "codegen/cpu/tile.h"
 
@@ -66,8 +67,29 @@ static const expr *for_panels(const product *s, int count, index_range *out_pane
     return batch;
 }
 
+/* Packing a matrix would cost more than the one pass that reads it. */
+static const expr *schedule_row_in_place(product s)
+{
+    lowering *l = &s.c->l;
+    expr_pool *p = l->g->exprs;
+    s.width = min_i64((s.n->high - 1) / s.vector.lanes + 1, SINGLE_ROW_SUMS) * s.vector.lanes;
+    s.panels = expr_ceil_div(p, s.n, ir_size(l->g, s.width));
+    kir_value entry = lower_scratch(l, ir_size(l->g, KIR_POINTER_BYTES));
+    kir_value sums = lower_scratch(l, ir_size(l->g, product_row_bytes(&s)));
+
+    const expr *dims[] = {s.batches, s.panels}, *indices[2], *zero = ir_size(l->g, 0);
+    lower_split_index(l, cpu_for_tiles(s.c, expr_product(p, dims, 2)), dims, 2, indices);
+    product_locate_row(&s, indices[0], zero, entry);
+    product_multiply_row(&s, indices[0], kir_load_pointer(&l->k, entry), indices[1], sums);
+    product_finish_row(&s, indices[0], zero, indices[1], sums);
+    kir_end(&l->k);
+    return l->task.tile_count;
+}
+
 static const expr *schedule_single_row(const product *s)
 {
+    if (!s->anchor->product.panel)
+        return schedule_row_in_place(*s);
     cpu_kernel *c = s->c;
     lowering *l = &c->l;
     const ir_graph *g = l->g;
@@ -370,8 +392,11 @@ void cpu_schedule_product(cpu_kernel *c)
 {
     lowering *l = &c->l;
     product s = product_describe(c);
-    bool may_be_one_row = s.anchor->op == IR_MATMUL && s.anchor->product.panel && s.m->low <= 1;
-    if (expr_is(s.m, 1) && s.anchor->product.panel) {
+    bool is_packed = s.anchor->product.panel;
+    bool has_row_path = is_packed || (s.anchor->dtype == WEIR_F32 && s.n->high > 1);
+    bool may_be_one_row = has_row_path && s.anchor->op == IR_MATMUL && s.m->low <= 1 &&
+                          (is_packed || expr_is(s.batches, 1));
+    if (expr_is(s.m, 1) && has_row_path) {
         l->task.tile_count = schedule_single_row(&s);
     } else if (!may_be_one_row || expr_is_constant(s.m)) {
         l->task.tile_count = schedule_blocks(&s);

@@ -47,6 +47,8 @@ static void describe_matmul(product *s)
         s->run_length = anchor->inputs[1]->dims[rank - 1];
 }
 
+enum { WIDE_DILATION = 4 };
+
 static bool reads_zeros(const ir_conv_axis *slide)
 {
     return slide->low->high > 0 || slide->high->high > 0 || slide->input_dilation > 1;
@@ -73,9 +75,12 @@ static void describe_conv(product *s)
     }
     s->runs = cpu_tap_count(conv, s->tap_axes);
 
-    for (int axis = 0; axis < spatial && !s->zeros; axis++)
-        if (reads_zeros(&conv->product.axes[axis]))
+    for (int axis = 0; axis < spatial; axis++) {
+        const ir_conv_axis *slide = &conv->product.axes[axis];
+        if (reads_zeros(slide) && !s->zeros)
             s->zeros = cpu_zeros(s->c, s->run_length->value * s->element_bytes);
+        s->is_often_padding |= slide->dilation >= WIDE_DILATION && slide->low->high > 0;
+    }
 }
 
 product product_describe_anchor(cpu_kernel *c, const ir_node *anchor)

@@ -21,7 +21,8 @@ typedef struct product {
     int tap_axes;  /* the spatial axes whose taps each start a run */
     int64_t width; /* of a panel */
     const expr *panels;
-    kir_value zeros; /* one run of them, if there is padding */
+    kir_value zeros;       /* one run of them, if there is padding */
+    bool is_often_padding; /* so that it pays to test whether a tile may skip a tap */
 } product;
 
 product product_describe_anchor(cpu_kernel *c, const ir_node *anchor);

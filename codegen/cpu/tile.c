@@ -72,6 +72,22 @@ static int64_t steps_for_each_iteration(const register_tile *t)
     return expr_is_constant(length) && length->value % 4 && length->value % 3 == 0 ? 3 : 4;
 }
 
+static kir_value start_of_run(const register_tile *t, kir_value entry, int row)
+{
+    kir_builder *k = &t->s->c->l.k;
+    return kir_load_pointer(k, kir_offset(k, entry, row * t->runs * KIR_POINTER_BYTES));
+}
+
+static kir_value reads_any_pixel(const register_tile *t, kir_value entry)
+{
+    kir_builder *k = &t->s->c->l.k;
+    kir_value is_all_zeros = KIR_NO_VALUE;
+    for (int row = 0; row < t->rows; row++)
+        is_all_zeros = kir_both(k, is_all_zeros,
+                                kir_binary(k, IR_EQ, start_of_run(t, entry, row), t->s->zeros));
+    return kir_not(k, is_all_zeros);
+}
+
 static void multiply_run(const register_tile *t, const prefetcher *ahead, const kir_value *sums,
                          kir_value run)
 {
@@ -83,11 +99,10 @@ static void multiply_run(const register_tile *t, const prefetcher *ahead, const 
     kir_value runs[MAX_ROWS] = {0}, panels[TILE_MAX_PANELS] = {0};
     kir_value entry = kir_advance(k, t->entries, run, KIR_POINTER_BYTES);
     kir_value skip = lower_index(l, expr_mul(p, t->skip, s->run_stride));
-    for (int row = 0; row < t->rows; row++) {
-        kir_value start =
-            kir_load_pointer(k, kir_offset(k, entry, row * t->runs * KIR_POINTER_BYTES));
-        runs[row] = kir_advance(k, start, skip, s->element_bytes);
-    }
+    for (int row = 0; row < t->rows; row++)
+        runs[row] = kir_advance(k, start_of_run(t, entry, row), skip, s->element_bytes);
+    if (s->is_often_padding)
+        kir_if(k, reads_any_pixel(t, entry));
     kir_value length = lower_index(l, t->length), depth = kir_binary(k, IR_MUL, run, length);
     /* If LLVM saw the outer loops in these, it would give the inner one a second counter. */
     for (int i = 0; i < t->panel_count; i++)
@@ -110,6 +125,8 @@ static void multiply_run(const register_tile *t, const prefetcher *ahead, const 
         multiply_steps(t, runs, panels, sums, kir_for(k, unrolled, length, 1), 1);
         kir_end(k);
     }
+    if (s->is_often_padding)
+        kir_end(k);
 }
 
 static kir_value row_of_sums(const register_tile *t, kir_value row)

@@ -115,6 +115,11 @@ static void matrix_products_are_exact(void **state)
         {"transposing at run time", 3, 29, 35, 67, TRANSPOSED},
         {"transposing in slices", 1, 9, 1301, 150, TRANSPOSED},
         {"transposing less than a square", 2, 5, 3, 2, TRANSPOSED},
+        {"one row, along a matrix where it lies", 2, 1, 37, 203, PLAIN},
+        {"one row, down its columns", 1, 1, 37, 203, TRANSPOSED},
+        {"one row, and an empty sum", 1, 1, 0, 5, PLAIN},
+        {"one column of weights", 1, 75, 21, 1, WEIGHTS},
+        {"one column for each of a batch", 3, 19, 40, 1, PLAIN},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         trial t = new_trial(state, i % 2);
@@ -150,6 +155,8 @@ static void convolutions_are_exact(void **state)
         {"transposed, with many phases", 1, 3, 2, 4, 17, 1, 18, 1, 1, 9, 11, 4},
         {"transposed, with phases that no tap reaches", 1, 3, 4, 5, 20, 1, 2, 1, 1, 3, 1, 2},
         {"transposed, and padded past its reach", 1, 3, 4, 5, 2, 1, 3, 1, 1, 2, 4, 0},
+        {"transposed, with many phases in groups", 1, 3, 2, 6, 4, 2, 10, 1, 1, 9, 9, 7},
+        {"so dilated that most taps meet padding", 2, 9, 20, 17, 20, 1, 3, 1, 8, 1, 8, 8},
         {"cropped", 1, 12, 13, 5, 8, 1, 3, 2, 1, 1, -1, -2},
         {"depthwise, with overlapping blocks", 2, 5, 31, 19, 19, 19, 3, 1, 1, 1, 1, 1},
         {"depthwise, strided and dilated", 1, 13, 37, 32, 32, 32, 5, 2, 2, 1, 4, 3},
