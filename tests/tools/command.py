@@ -24,6 +24,11 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 
 )
 
 
+def is_sanitized():
+    """A static LLVM holds many of the sanitizer's other names, such as __asan_init."""
+    return b"__asan_default_options" in WEIR.read_bytes()
+
+
 def call(*arguments, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     return subprocess.run(

@@ -12,7 +12,7 @@ from pathlib import Path
 import onnx
 
 from backend_exceptions import excuse_for
-from command import ENVIRONMENT, WEIR
+from command import ENVIRONMENT, WEIR, is_sanitized
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 
@@ -31,7 +31,7 @@ def verdicts_of(folders):
 
 def test_each_passes_unless_it_is_excused():
     folders = sorted(path.parent for path in DATA.glob("*/*/model.onnx"))
-    if b"__asan_init" not in WEIR.read_bytes():
+    if not is_sanitized():
         has_own_reader = re.compile(r"seq|opt|test_cast_").search
         folders = [f for i, f in enumerate(folders) if i % 16 == 0 or has_own_reader(f.name)]
     count = len(os.sched_getaffinity(0))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from command import ENVIRONMENT, WEIR, call, noise, save_dense, weir
+from command import ENVIRONMENT, WEIR, call, is_sanitized, noise, save_dense, weir
 
 
 @pytest.mark.parametrize("name", ["modèle 模型 100%s".encode(), b"mod\xe8le"])
@@ -43,7 +43,7 @@ def test_each_command_with_one_cpu_no_home_and_an_odd_path(name):
 
 
 def test_a_compiled_model_runs_in_less_memory_than_a_compile_needs():
-    if b"__asan_default_options" in WEIR.read_bytes():
+    if is_sanitized():
         pytest.skip("a sanitizer reserves terabytes")
     save_dense()
     np.savez("in.npz", x=noise(3, 16))
