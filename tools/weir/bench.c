@@ -1,7 +1,6 @@
 /* `weir bench`: times a model. */
 #include "tools/weir/bench.h"
 
-#include "runtime/base/median.h"
 #include "runtime/releases.h"
 #include "tools/weir/commands.h"
 #include "tools/weir/console.h"
@@ -76,6 +75,12 @@ static int64_t peak_bytes(void)
     if (!kibibytes && getrusage(RUSAGE_SELF, &usage) == 0)
         kibibytes = usage.ru_maxrss;
     return kibibytes * 1024;
+}
+
+static int compare_samples(const void *x, const void *y)
+{
+    float first = *(const float *)x, second = *(const float *)y;
+    return (first > second) - (first < second);
 }
 
 /* The smallest sample that `percent` of them do not exceed. */

@@ -2,9 +2,9 @@
 #include "tools/inspect/report/host_limits.h"
 
 #include "runtime/base/clock.h"
-#include "runtime/base/median.h"
 #include "runtime/base/parallel.h"
 #include "tools/inspect/report/fma_trial.h"
+#include "tools/inspect/report/median.h"
 
 #include <stdio.h>
 #include <string.h>

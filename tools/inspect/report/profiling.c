@@ -3,10 +3,10 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/map.h"
-#include "runtime/base/median.h"
 #include "runtime/base/quote.h"
 #include "runtime/releases.h"
 #include "tools/inspect/report/host_limits.h"
+#include "tools/inspect/report/median.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The middle of some measurements, which a few disturbed ones do not move. */
-#ifndef WEIR_RUNTIME_BASE_MEDIAN_H
-#define WEIR_RUNTIME_BASE_MEDIAN_H
+#ifndef WEIR_TOOLS_INSPECT_REPORT_MEDIAN_H
+#define WEIR_TOOLS_INSPECT_REPORT_MEDIAN_H
 
 #include <stdlib.h>
 
