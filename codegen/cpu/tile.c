@@ -29,6 +29,13 @@ register_tile tile_of(const product *s)
                            .skip = ir_size(s->c->l.g, 0)};
 }
 
+/* NEON multiplies by any lane of a register, so one load serves a row for several steps. */
+static bool steps_share_a_load(const product *s, int64_t count)
+{
+    return s->c->target->arch == FORMAT_ARCH_AARCH64 && !s->anchor->product.widens &&
+           expr_is(s->run_stride, 1) && count == s->vector.lanes;
+}
+
 /* Adds `count` steps of k, starting at step `first` of the runs and panels. */
 static void multiply_steps(const register_tile *t, const kir_value *runs, const kir_value *panels,
                            const kir_value *sums, kir_value first, int64_t count)
@@ -38,7 +45,11 @@ static void multiply_steps(const register_tile *t, const kir_value *runs, const 
     int64_t size = s->element_bytes;
     int vectors = vectors_across(s), across = t->panel_count * vectors;
     kir_value stride = lower_index(&s->c->l, s->run_stride);
-    kir_value start = kir_binary(k, IR_MUL, first, stride);
+    kir_value start = kir_binary(k, IR_MUL, first, stride), lefts[MAX_ROWS] = {0};
+    bool is_shared = steps_share_a_load(s, count);
+    for (int row = 0; is_shared && row < t->rows; row++)
+        lefts[row] =
+            kir_load(k, s->vector, kir_advance(k, runs[row], start, size), KIR_NO_VALUE, false);
 
     for (int64_t step = 0; step < count; step++) {
         kir_value right[MAX_SUMS] = {0};
@@ -52,8 +63,9 @@ static void multiply_steps(const register_tile *t, const kir_value *runs, const 
             kir_value run = kir_advance(k, runs[row], start, size);
             kir_value address =
                 kir_advance(k, run, kir_with(k, IR_MUL, stride, (double)step), size);
-            kir_value left =
-                kir_load(k, kir_vector(s->vector.dtype, 1), address, KIR_NO_VALUE, false);
+            kir_value left = is_shared ? kir_extract(k, lefts[row], (int)step, 1)
+                                       : kir_load(k, kir_vector(s->vector.dtype, 1), address,
+                                                  KIR_NO_VALUE, false);
             for (int i = 0; i < across; i++) {
                 kir_value sum = sums[row * across + i];
                 kir_set(k, sum, cpu_multiply_add(k, s->anchor, left, right[i], kir_get(k, sum)));
