@@ -197,7 +197,7 @@ static const ir_node *pool_by_axis(ir_rewriter *r, const ir_node *node,
         2 * ((double)first * (double)outer->window.stride + (double)second))
         return NULL;
     ir_graph *g = r->g;
-    uint32_t last = 1u << (inner->rank - 1);
+    uint32_t last = nn_axis_range(inner->rank - 1, inner->rank);
     const ir_node *lines = ir_reduce(g, inner, node->reduce.combine, last);
     lines = ir_window(g, lines, outer->window.axis, second, outer->window.stride,
                       outer->window.dilation);
