@@ -185,7 +185,7 @@ static const ir_node *phases_as_filters(ir_graph *g, const ir_node *conv,
     expr_pool *p = g->exprs;
     int spatial = conv->rank - 2;
     stacked s = {g, conv, inputs[0], inputs[1], .dims = {conv->dims[0]}};
-    const expr *starts[IR_MAX_SPATIAL], *zero = ir_size(g, 0);
+    const expr *starts[IR_MAX_SPATIAL] = {0}, *zero = ir_size(g, 0);
     for (int i = 0; i < spatial; i++) {
         const ir_conv_axis *axis = &conv->product.axes[i];
         int64_t taps = ceil_div(axis->taps, axis->input_dilation);
