@@ -1,6 +1,8 @@
 /* The activities. Most values are ramps: i64 vectors whose element i is start + step * i. */
 #include "tests/system/load.h"
 
+#include "runtime/base/file.h"
+
 #include <inttypes.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -8,6 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 #include <weir/checkpoint.h>
+#include <weir/import.h>
 #include <weir/shared_memory.h>
 
 enum { PAIR_LENGTH = 20000, SETTLED_VALUE = 1234, MOST_ROWS = 160 };
@@ -20,6 +23,7 @@ static struct {
     weir_variable *pair[2];
     atomic_word steps_asked, steps_seen;
     weir_variable *settled;
+    mapping compiled;
 } load;
 
 /* ---- Ramps -------------------------------------------------------------------------------- */
@@ -115,16 +119,21 @@ static void enqueue(uint64_t *seed)
     variables_check(read_pair());
 }
 
+static void save_pair(char *out_path, size_t size, uint64_t *seed)
+{
+    snprintf(out_path, size, "checkpoint-%d", gettid());
+    weir_run *run;
+    variables_check(
+        weir_checkpoint_save(out_path, random_next(seed) % 2 ? WEIR_SAFETENSORS : WEIR_MXNET_PARAMS,
+                             (const char *[]){"a", "b"}, load.pair, 2, NULL, -1, &run));
+    finish(run);
+}
+
 static void checkpoint(uint64_t *seed)
 {
     char path[32];
-    snprintf(path, sizeof path, "checkpoint-%d", gettid());
     uint64_t least = sync_load_acquire(&load.steps_seen);
-    weir_run *run;
-    variables_check(
-        weir_checkpoint_save(path, random_next(seed) % 2 ? WEIR_SAFETENSORS : WEIR_MXNET_PARAMS,
-                             (const char *[]){"a", "b"}, load.pair, 2, NULL, -1, &run));
-    finish(run);
+    save_pair(path, sizeof path, seed);
     weir_checkpoint *saved;
     variables_check(weir_checkpoint_load(path, &saved));
     check_pair(weir_checkpoint_tensor(saved, 0), weir_checkpoint_tensor(saved, 1), least);
@@ -261,6 +270,62 @@ static void share(uint64_t *seed)
     weir_tensor_release(view);
 }
 
+/* ---- Bad input ---------------------------------------------------------------------------- */
+
+/* y = Relu(x), with the opset first, so that no part of it is a model. */
+static const char onnx_model[] = "\x08\x08\x42\x02\x10\x0d\x3a\x2a"
+                                 "\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu"
+                                 "\x5a\x0f\x0a\x01x\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x02"
+                                 "\x62\x09\x0a\x01y\x12\x04\x0a\x02\x08\x01";
+
+static void expect_refusal(weir_status status)
+{
+    REQUIRE(status && weir_status_code(status) != WEIR_INTERNAL);
+    weir_status_free(status);
+}
+
+static size_t cut_short(size_t size, uint64_t *seed)
+{
+    return (size_t)random_between(seed, 1, (int64_t)size - 1);
+}
+
+static void refuse_checkpoint(uint64_t *seed)
+{
+    char path[32];
+    save_pair(path, sizeof path, seed);
+    REQUIRE(truncate(path, (off_t)cut_short(2 * sizeof(int64_t) * PAIR_LENGTH, seed)) == 0);
+    weir_checkpoint *saved;
+    expect_failure(weir_checkpoint_load(path, &saved), WEIR_BAD_FILE);
+    REQUIRE(unlink(path) == 0);
+}
+
+static void refuse(uint64_t *seed)
+{
+    weir_tensor *x = ramp(4, 0), *y;
+    expect_failure(weir_call(NULL, load.product, &x, 1, &y, 1), WEIR_INVALID_ARGUMENT);
+    weir_tensor_release(x);
+
+    const char text[] = "weir 1 input x: f32[2, 3] output y = matmul(x, x)";
+    weir_graph *graph;
+    expect_refusal(weir_graph_parse(text, sizeof text - 1, &graph));
+    expect_refusal(weir_import_memory(onnx_model, cut_short(sizeof onnx_model - 1, seed), &graph));
+    weir_program *program;
+    expect_failure(
+        weir_program_load_copy(load.compiled.bytes, cut_short(load.compiled.size, seed), &program),
+        WEIR_BAD_FILE);
+    refuse_checkpoint(seed);
+}
+
+/* The models must be sound until they are cut. */
+static void prepare_to_refuse(void)
+{
+    weir_graph *graph;
+    variables_check(weir_import_memory(onnx_model, sizeof onnx_model - 1, &graph));
+    variables_check(weir_compile_to_file(graph, load.uncached, "relu.weir"));
+    variables_check(mapping_open("relu.weir", &load.compiled));
+    weir_graph_free(graph);
+}
+
 /* ---- Threads and processes ---------------------------------------------------------------- */
 
 static void *be_a_visitor(void *seed)
@@ -319,6 +384,7 @@ void load_do(activity what, uint64_t *seed)
         [LOAD_CANCEL] = cancel,       [LOAD_FAIL] = go_wrong,     [LOAD_OPERATE] = operate,
         [LOAD_CALL_BACK] = call_back, [LOAD_COMPILE] = compile,   [LOAD_CHECKPOINT] = checkpoint,
         [LOAD_SHARE] = share,         [LOAD_VISIT] = visit,       [LOAD_FORK] = fork_and_wait,
+        [LOAD_REFUSE] = refuse,
     };
     activities[what](seed);
 }
@@ -346,6 +412,7 @@ void load_begin(void)
     load.lookup = compile_text(how, "input x: i64[n] output y = gather(x, x, 0)");
     load.negate =
         compile_text(how, "input x: i64[n] output y = add(call(\"test\", \"Negate\", [x]), 5)");
+    prepare_to_refuse();
     load.settled = variable_of(SETTLED_VALUE);
     load.pair[0] = variable_of(0);
     load.pair[1] = variable_of(0);
@@ -363,6 +430,7 @@ void load_end(void)
     weir_variable_release(load.pair[0]);
     weir_variable_release(load.pair[1]);
     weir_variable_release(load.settled);
+    mapping_close(&load.compiled);
     weir_options_free(load.cached);
     weir_options_free(load.uncached);
     memset(&load, 0, sizeof load);

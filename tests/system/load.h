@@ -11,6 +11,7 @@ typedef enum activity {
     LOAD_ENQUEUE,
     LOAD_CANCEL,
     LOAD_FAIL,
+    LOAD_REFUSE, /* wrong tensors, and files that were cut short */
     LOAD_OPERATE,
     LOAD_CALL_BACK,
     LOAD_COMPILE,
