@@ -189,9 +189,10 @@ static kir_value float_binary(kir_builder *k, ir_op op, weir_dtype dtype, kir_va
     case IR_LE:
     case IR_EQ:
         return kir_binary(k, op, a, b);
+    case IR_ATAN2:
+        return round_to(k, dtype, transcendental_atan2(k, a, b));
     case IR_REM:
     case IR_POW:
-    case IR_ATAN2:
         return round_to(k, dtype, kir_libm(k, op, a, b));
     default:
         return round_to(k, dtype, kir_binary(k, op, a, b));

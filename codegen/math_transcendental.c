@@ -48,6 +48,16 @@ static const sigmoid_fit erf_fit = {
     {5, {1, 0.484582067f, 0.106119081f, 0.0133712683f, 0.000989985769f, 4.05831888e-05f}},
 };
 
+/* atan(t) = t * this(t^2) for |t| <= tan(pi / 8), within 7.9e-13. It is evaluated in f64. */
+static const double atan_fit[] = {1,
+                                  -0.33333333295705003,
+                                  0.19999994323672785,
+                                  -0.1428542351231757,
+                                  0.11104001821403188,
+                                  -0.08996820864626516,
+                                  0.06991128727818413,
+                                  -0.03792272336701264};
+
 /* The high parts are short enough that their products with a count of periods are exact. */
 static const double LN2_HIGH = 0x1.62e4p-1, LN2_LOW = M_LN2 - 0x1.62e4p-1;
 static const double PI_HIGH = 0x1.921fb54p+1, PI_LOW = 0x0.442d18469898cc5p-27;
@@ -224,4 +234,40 @@ kir_value transcendental(kir_builder *k, ir_op op, kir_value x)
         assert(op == IR_SIN || op == IR_COS);
         return sin_or_cos_f32(k, op, x);
     }
+}
+
+/* |x| in f64. Infinity becomes a number that dwarfs every f32, so that two of them have a ratio. */
+static kir_value finite_size(kir_builder *k, kir_value x)
+{
+    kir_value size = kir_convert(k, kir_unary(k, IR_ABS, x), WEIR_F64);
+    return kir_binary(k, IR_MIN, like(k, size, 0x1p300), size);
+}
+
+/* The angle in the first octant, reflected into place. In f64, it all but always rounds right. */
+kir_value transcendental_atan2(kir_builder *k, kir_value y, kir_value x)
+{
+    if (kir_type_of(k, y).dtype == WEIR_F64)
+        return kir_libm(k, IR_ATAN2, y, x);
+    kir_value rise = finite_size(k, y), run = finite_size(k, x);
+    kir_value is_steep = kir_binary(k, IR_LT, run, rise);
+    kir_value low = kir_select(k, is_steep, run, rise), high = kir_select(k, is_steep, rise, run);
+    high = kir_with(k, IR_ADD, high, 0x1p-300); /* for the origin */
+    kir_value is_turned = kir_binary(k, IR_LT, kir_with(k, IR_MUL, high, M_SQRT2 - 1), low);
+    kir_value t =
+        kir_binary(k, IR_DIV, kir_select(k, is_turned, kir_binary(k, IR_SUB, low, high), low),
+                   kir_select(k, is_turned, kir_binary(k, IR_ADD, low, high), high));
+
+    kir_value square = kir_binary(k, IR_MUL, t, t),
+              sum = like(k, t, atan_fit[COUNT_OF(atan_fit) - 1]);
+    for (size_t i = COUNT_OF(atan_fit) - 1; i-- > 0;)
+        sum = kir_fma(k, sum, square, like(k, t, atan_fit[i]));
+    kir_value angle =
+        kir_fma(k, t, sum, kir_select(k, is_turned, like(k, t, M_PI_4), like(k, t, 0)));
+    angle = kir_select(k, is_steep, kir_binary(k, IR_SUB, like(k, t, M_PI_2), angle), angle);
+    kir_value is_behind = kir_with(k, IR_LT, kir_bitcast(k, x, WEIR_I32), 0);
+    angle = kir_select(k, is_behind, kir_binary(k, IR_SUB, like(k, t, M_PI), angle), angle);
+
+    kir_value sign = kir_with(k, IR_AND, kir_bitcast(k, y, WEIR_U32), 0x1p31);
+    kir_value bits = kir_bitcast(k, kir_convert(k, angle, WEIR_F32), WEIR_U32);
+    return kir_bitcast(k, kir_binary(k, IR_OR, bits, sign), WEIR_F32);
 }

@@ -127,7 +127,7 @@ static double float_reference(ir_op op, bool is_double, double a, double b)
     case IR_POW:
         return is_double ? pow(a, b) : powf((float)a, (float)b);
     case IR_ATAN2:
-        return is_double ? atan2(a, b) : atan2f((float)a, (float)b);
+        return is_double ? atan2(a, b) : (float)atan2(a, b); /* atan2f misrounds */
     case IR_NEG:
         return -a;
     case IR_ABS:

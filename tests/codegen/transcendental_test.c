@@ -91,6 +91,28 @@ TEST(errors_are_within_their_bounds)
     }
 }
 
+TEST(atan2_rounds_all_but_correctly)
+{
+    static const struct function bounds = {IR_ATAN2, NULL, 0.501, -(float)M_PI, (float)M_PI};
+    float *y = sample(*state), *x = ARENA_ARRAY(*state, float, SAMPLES);
+    float *angle = ARENA_ARRAY(*state, float, SAMPLES);
+    for (size_t i = 0; i < SAMPLES; i++)
+        x[i] = y[i % 2 ? i * 7 % SAMPLES : i / 2];
+    cpu_target target;
+    for (size_t t = 0; runnable_target(t, &target); t++) {
+        kir_builder k;
+        kir_begin(&k, *state, "atan2");
+        kir_value at = for_each_tile(&k, LANES), rise = load_elements(&k, 0, WEIR_F32, LANES, at);
+        kir_value run = load_elements(&k, 1, WEIR_F32, LANES, at);
+        store_elements(&k, 2, WEIR_F32, at, math_binary(&k, IR_ATAN2, WEIR_F32, rise, run));
+        kir_end(&k);
+        call_kernel(load_kernel(&k, &target), (void *[]){y, x, angle}, SAMPLES);
+        for (size_t i = 0; i < SAMPLES; i++)
+            if (!is_close(&bounds, angle[i], atan2((double)y[i], (double)x[i])))
+                fail_msg("atan2(%.9g, %.9g) on %s is %.9g", y[i], x[i], target.name, angle[i]);
+    }
+}
+
 TEST(scalars_and_vectors_give_the_same_bits)
 {
     float *x = sample(*state);
@@ -141,6 +163,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(errors_are_within_their_bounds),
+        ARENA_TEST(atan2_rounds_all_but_correctly),
         ARENA_TEST(scalars_and_vectors_give_the_same_bits),
         ARENA_TEST(landmarks_are_exact_and_never_underflow),
     };
