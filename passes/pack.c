@@ -192,26 +192,35 @@ static bool has_narrow_groups(const layout_options *layout, const ir_node *weigh
            last->input_dilation == 1 && last->taps * size <= MAX_DEPTHWISE_TAPS;
 }
 
-/* A convolution with one channel in each group, as depthwise ones; or NULL. A channel is repeated
- * for each of its few filters, and a long filter is cut into pieces whose results add up. */
+/* A convolution of tiny groups as a sum of depthwise ones, or NULL. There is one for each channel
+ * of a group, which is repeated for each of its few filters, and for each piece of a long filter.
+ */
 static const ir_node *as_depthwise(ir_graph *g, const layout_options *layout, conv_operands conv)
 {
     int spatial = conv.weights->rank - 2;
     const ir_conv_axis whole = conv.axes[spatial - 1];
     int64_t filters = conv.weights->dims[spatial + 1]->value, each = filters / conv.groups;
     int64_t pieces = ceil_div(whole.taps, MAX_DEPTHWISE_TAPS);
-    if (layout->is_for_gpu || conv.groups == 1 || !expr_is(conv.weights->dims[spatial], 1) ||
-        each < 1 || each >= FEW_CHANNELS || whole.input_dilation != 1 ||
-        pieces > MOST_DEPTHWISE_PIECES)
+    int64_t members = conv.weights->dims[spatial]->value;
+    bool fills_lanes = filters * (int64_t)dtype_size(conv.x->dtype) >= layout->vector_bytes;
+    if (layout->is_for_gpu || conv.groups == 1 || members * each < 1 ||
+        members * each >= FEW_CHANNELS || (members > 1 && !fills_lanes) ||
+        whole.input_dilation != 1 || members * pieces > MOST_DEPTHWISE_PIECES)
         return NULL;
-    const ir_node *x = nn_repeat(g, conv.x, spatial + 1, ir_size(g, each), true), *sum = NULL;
+    const ir_node *sum = NULL;
     ir_conv_axis *last = &conv.axes[spatial - 1];
-    for (int64_t i = 0; i < pieces; i++) {
-        int64_t first = whole.taps * i / pieces, end = whole.taps * (i + 1) / pieces;
+    for (int64_t i = 0; i < members * pieces; i++) {
+        const expr *member = ir_size(g, i / pieces);
+        int64_t piece = i % pieces;
+        int64_t first = whole.taps * piece / pieces, end = whole.taps * (piece + 1) / pieces;
         last->low = expr_offset(g->exprs, whole.low, -first * whole.dilation);
         last->high = expr_offset(g->exprs, whole.high, (end - whole.taps) * whole.dilation);
-        const ir_node *weights = nn_slice_axis(g, conv.weights, spatial - 1, ir_size(g, first),
-                                               ir_size(g, end - first), 1);
+        const ir_node *x =
+            nn_slice_axis(g, conv.x, spatial + 1, member, ir_size(g, conv.groups), members);
+        x = nn_repeat(g, x, spatial + 1, ir_size(g, each), true);
+        const ir_node *weights = nn_slice_axis(g, conv.weights, spatial, member, ir_size(g, 1), 1);
+        weights =
+            nn_slice_axis(g, weights, spatial - 1, ir_size(g, first), ir_size(g, end - first), 1);
         const ir_node *part = ir_conv(g, x, weights, conv.axes, filters);
         sum = sum ? ir_binary(g, IR_ADD, sum, part) : part;
     }

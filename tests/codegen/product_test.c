@@ -166,6 +166,8 @@ static void convolutions_are_exact(void **state)
         {"groups of 4, strided", 2, 5, 9, 32, 32, 8, 3, 2, 1, 1, 1, 1},
         {"groups of 8", 1, 3, 5, 24, 24, 3, 3, 1, 1, 1, 1, 1},
         {"depthwise with a multiplier", 1, 6, 7, 5, 10, 5, 3, 1, 1, 1, 1, 1},
+        {"groups of 2 with one filter each", 1, 6, 9, 38, 19, 19, 3, 1, 1, 1, 1, 1},
+        {"groups of 3 with two filters, strided", 2, 7, 9, 27, 18, 9, 3, 2, 1, 1, 1, 0},
         {"depthwise, in pieces of a long filter", 1, 9, 70, 3, 6, 3, 35, 3, 2, 1, 33, 30},
     };
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
