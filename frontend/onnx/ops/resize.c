@@ -183,6 +183,12 @@ static const ir_node *antialias(const resizer *r, const ir_node *x, const resize
     return ir_reduce(g, taps, IR_ADD, 1u << (a->axis + 1));
 }
 
+static bool is_known_to_shrink(const resizer *r, const resized_axis *a)
+{
+    const double *scale = onnx_known_floats(r->node, a->scale);
+    return scale && *scale < 1;
+}
+
 static const ir_node *sample_at(const resizer *r, const ir_node *x, const resized_axis *a,
                                 const ir_node *at)
 {
@@ -339,11 +345,14 @@ static void import_resize(onnx_node *node)
     if (r.mode != NEAREST)
         y = rounds ? ir_cast(g, x, WEIR_F64) : nn_widen(g, x);
 
-    /* The last axis goes first: its gather is the slowest, and is smallest before the others grow.
+    /* The last axis has the slowest gather, so it goes after the others shrink or before they grow.
      */
     resized_axis axes[WEIR_MAX_RANK];
-    for (size_t i = read_axes(&r, x, axes); i-- > 0 && !ir_failed(g);)
-        y = resize_axis(&r, y, &axes[i]);
+    size_t count = read_axes(&r, x, axes);
+    for (size_t i = 0; i < count && !ir_failed(g); i++)
+        y = is_known_to_shrink(&r, &axes[i]) ? resize_axis(&r, y, &axes[i]) : y;
+    for (size_t i = count; i-- > 0 && !ir_failed(g);)
+        y = is_known_to_shrink(&r, &axes[i]) ? y : resize_axis(&r, y, &axes[i]);
     onnx_output(node, 0, ir_cast(g, rounds ? ir_unary(g, IR_ROUND, y) : y, x->dtype));
 }
 
