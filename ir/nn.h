@@ -56,6 +56,14 @@ const ir_node *nn_reverse(ir_graph *g, const ir_node *x, int axis);
 /* Repeats `axis` whole, as NumPy's tile does, or with `each` every element in its place. */
 const ir_node *nn_repeat(ir_graph *g, const ir_node *x, int axis, const expr *count, bool each);
 
+/* The reverse of slicing one axis: `x` with its elements `step` apart from `start`, among zeros. */
+const ir_node *nn_spread(ir_graph *g, const ir_node *x, int axis, const expr *start, int64_t step,
+                         const expr *length);
+
+/* The reverse of ir_window: sums the taps, along the last axis, into the places that they cover. */
+const ir_node *nn_overlap_add(ir_graph *g, const ir_node *x, int axis, int64_t stride,
+                              int64_t dilation, const expr *length);
+
 /* NumPy's take: the axes of `indices` replace `axis`. Indices are as for ir_gather. */
 const ir_node *nn_take(ir_graph *g, const ir_node *x, const ir_node *indices, int axis);
 

@@ -123,8 +123,8 @@ static void add_slice_gradient(sweep *s, const moving_slice *motion, const ir_no
     dx = nn_move_axis(g, dx, 0, motion->axis);
     for (int axis = 0; axis < x->rank; axis++) {
         bool moves = axis == motion->axis;
-        dx = grad_spread(g, dx, axis, moves ? motion->first : slice->slice.starts[axis],
-                         moves ? motion->step : slice->slice.steps[axis], x->dims[axis]);
+        dx = nn_spread(g, dx, axis, moves ? motion->first : slice->slice.starts[axis],
+                       moves ? motion->step : slice->slice.steps[axis], x->dims[axis]);
     }
     grad_add(s, x, dx);
 }

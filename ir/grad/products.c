@@ -78,7 +78,7 @@ static const ir_node *padded_input(ir_graph *g, const ir_node *conv, int64_t ext
         const ir_conv_axis *slide = &conv->product.axes[axis - 1];
         const expr *span = expr_max(p, span_of(g, x->dims[axis], slide->input_dilation), none);
         const expr *more = ir_size(g, axis == last - 1 ? extra : 0);
-        x = grad_spread(g, x, axis, none, slide->input_dilation, span);
+        x = nn_spread(g, x, axis, none, slide->input_dilation, span);
         low[axis] = expr_max(p, slide->low, none);
         high[axis] = expr_add(p, expr_max(p, slide->high, none), more);
         sizes[axis] = expr_add(p, span_of(g, conv->dims[axis], slide->stride),

@@ -53,10 +53,6 @@ void grad_loop(sweep *s, const ir_node *loop);
 /* The values from outside an `if` or `loop` that it uses and that want a gradient. */
 ir_node_list grad_captures(const sweep *s, const ir_node *owner);
 
-/* The reverse of slicing one axis: `x` with its elements `step` apart from `start`, among zeros. */
-const ir_node *grad_spread(ir_graph *g, const ir_node *x, int axis, const expr *start, int64_t step,
-                           const expr *length);
-
 static inline const ir_node *grad_mul(ir_graph *g, const ir_node *a, const ir_node *b)
 {
     return ir_binary(g, IR_MUL, a, b);

@@ -318,3 +318,23 @@ def test_gguf_blocks(name):
 def test_gguf_codebooks_are_refused_by_name():
     with pytest.raises(weir.UnsupportedError, match="gguf:iq2_xs"):
         run("DequantizePacked", [np.zeros(74, np.uint8)], 29, format="gguf:iq2_xs", shape=[256])
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize(
+    ("image", "block", "strides", "dilations", "pads"),
+    [
+        ([9, 20], [3, 2], [2, 3], [1, 2], [1, 0, 2, 3]),
+        ([70], [18], [5], [2], [4, 1]),
+        ([41, 4], [2, 4], [19, 1], [3, 1], [0, 0, 0, 0]),
+        ([4, 5, 6], [2, 2, 3], [1, 2, 2], [1, 1, 1], [1, 0, 1, 0, 1, 1]),
+    ],
+)
+def test_col2im_adds_overlapping_blocks(image, block, strides, dilations, pads, fixed):
+    padded = np.add(image, np.reshape(pads, (2, -1)).sum(0))
+    positions = (padded - np.subtract(block, 1) * dilations - 1) // strides + 1
+    x = noise(2, 3 * int(np.prod(block)), int(np.prod(positions)))
+    arguments = ("Col2Im", [x, np.int64(image), np.int64(block)], 18)
+    options = {"strides": strides, "dilations": dilations, "pads": pads, "fixed": fixed}
+    (expected,) = run_reference(*arguments, **options)
+    assert_allclose(run(*arguments, **options)[0], expected, atol=1e-6)

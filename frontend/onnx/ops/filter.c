@@ -258,8 +258,7 @@ static void import_max_unpool(onnx_node *node)
     onnx_output(node, 0, y);
 }
 
-/* Adds each column into the window that it came from. What lies in the padding goes to one spare
- * place at the end, which is cut off. */
+/* Adds each column into the window that it came from, and cuts the padding off. */
 static void import_col2im(onnx_node *node)
 {
     ir_graph *g = node->graph;
@@ -268,8 +267,8 @@ static void import_col2im(onnx_node *node)
     const expr *dims[2 + WEIR_MAX_RANK] = {ir_size(g, 1), ir_size(g, 1)};
     onnx_ints block = onnx_fixed_operand(node, 2, "block_shape");
     int count = onnx_shape_operand(node, 1, "image_shape", dims + 2);
-    const expr *area = expr_product(p, dims + 2, count);
-    const ir_node *image = ir_reshape(g, ir_iota(g, area), 2 + count, dims);
+    const ir_node *zero = ir_scalar(g, x->dtype, 0),
+                  *image = ir_broadcast(g, zero, 2 + count, dims);
     geometry shape;
     if (!onnx_has_rank(node, x, "the input", 3, 3) ||
         !onnx_has_count(node, block.count, "block_shape", (size_t)count) ||
@@ -277,23 +276,27 @@ static void import_col2im(onnx_node *node)
         return;
     for (int i = 0; i < count; i++)
         shape.windows[i].size = block.items[i];
-    const ir_node *places = nn_windows(g, image, ir_integer(g, WEIR_I64, -1), shape.windows, false);
-    places = nn_merge_axes(g, nn_merge_axes(g, places, 2 + count, count), 0, 2 + count);
-    places = nn_move_axis(g, places, 1, 0);
+    const ir_node *cells = nn_windows(g, image, zero, shape.windows, false);
     if (ir_failed(g))
         return;
 
-    const expr *channels = expr_div(p, x->dims[1], places->dims[0]);
-    const expr *columns[] = {x->dims[0], expr_mul(p, channels, places->dims[0]), places->dims[1]};
-    const expr *flat[] = {x->dims[0], channels, ir_element_count(g, places)};
-    const expr *room[] = {x->dims[0], channels, expr_offset(p, area, 1)};
-    const ir_node *updates =
-        ir_reshape(g, onnx_with_dims(node, x, "the input", 3, columns), 3, flat);
-    places = nn_broadcast_along(g, nn_merge_axes(g, places, 0, 2), 2, updates);
-    const ir_node *y = ir_scatter(g, ir_broadcast(g, ir_scalar(g, x->dtype, 0), 3, room), places,
-                                  updates, 2, x->dtype == WEIR_BOOL ? IR_MAX : IR_ADD);
-    y = nn_slice_axis(g, y, 2, ir_size(g, 0), area, 1);
-    onnx_output(node, 0, nn_reshape_axes(g, y, 2, 1, dims + 2, count));
+    const expr *const *positions = cells->dims + 2, *const *taps = positions + count;
+    const expr *block_size = expr_product(p, taps, count);
+    const expr *channels = expr_div(p, x->dims[1], block_size);
+    const expr *columns[] = {x->dims[0], expr_mul(p, channels, block_size),
+                             expr_product(p, positions, count)};
+    const ir_node *y = onnx_with_dims(node, x, "the input", 3, columns);
+    y = nn_reshape_axes(g, y, 1, 1, (const expr *[]){channels, block_size}, 2);
+    y = nn_reshape_axes(g, nn_move_axis(g, y, 2, 3), 3, 1, taps, count);
+    y = nn_reshape_axes(g, y, 2, 1, positions, count);
+    y = ir_cast(g, y, x->dtype == WEIR_BOOL ? WEIR_I32 : x->dtype);
+    for (int i = count - 1; i >= 0; i--) {
+        const nn_window *w = &shape.windows[i];
+        const expr *padded = expr_add(p, dims[2 + i], expr_add(p, w->low, w->high));
+        y = nn_overlap_add(g, y, 2 + i, w->stride, w->dilation, padded);
+        y = nn_slice_axis(g, y, 2 + i, w->low, dims[2 + i], 1);
+    }
+    onnx_output(node, 0, ir_cast(g, y, x->dtype));
 }
 
 /* clang-format off */
