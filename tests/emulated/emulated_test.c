@@ -80,11 +80,11 @@ static weir_status emulate(const machine *m, int run_count)
 
     mapping errors;
     ASSERT_OK(mapping_open("errors", &errors));
-    weir_status status =
-        status_new(WIFEXITED(end) ? WEIR_UNSUPPORTED : WEIR_INTERNAL, "on %s: %.*s", m->cpu,
-                   (int)errors.size, errors.size ? (char *)errors.bytes : "");
+    char text[1024];
+    snprintf(text, sizeof text, "on %s: %.*s", m->cpu, (int)errors.size,
+             errors.size ? (char *)errors.bytes : "");
     mapping_close(&errors);
-    return status;
+    return status_verbatim(WIFEXITED(end) ? WEIR_UNSUPPORTED : WEIR_INTERNAL, text);
 }
 
 /* ---- Choosing a target -------------------------------------------------------------------- */
