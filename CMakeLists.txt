@@ -27,7 +27,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 # The disk cache tells builds of the compiler apart by their ids.
 add_link_options(-Wl,--gc-sections -Wl,--as-needed -Wl,--build-id)
 if(WEIR_SANITIZE)
-  add_compile_options(-fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all -g)
+  add_compile_options(-fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all
+                      $<$<NOT:$<CONFIG:Debug>>:-g>)
   add_link_options(-fsanitize=${WEIR_SANITIZE})
 endif()
 
