@@ -106,8 +106,8 @@ TEST(a_warm_run_allocates_nothing)
 {
     static const char *const bodies[] = {
         "w = reshape(cast(iota(4096), f32), [64, 64]) output y = matmul(tanh(matmul(x, w)), w)",
-        "last, all = loop i < 3 carry a = x { b = exp(a) yield b, b } "
-        "output y = add(last, reduce(all, add, [0]))",
+        ("last, all = loop i < 3 carry a = x { b = exp(a) yield b, b } "
+         "output y = add(last, reduce(all, add, [0]))"),
         "y = if lt(reduce(x, add, [0, 1]), 1) { yield neg(x) } else { yield x } output y",
     };
     for (size_t i = 0; i < COUNT_OF(bodies); i++) {
