@@ -5,8 +5,9 @@ usage: training_accuracy.py [NAME...]
 
 Both train in f32, and both are measured against PyTorch in f64. A gradient's error is the norm of
 its difference, over its own norm or 1e-4 of that of them all, whichever is more: the slope of a
-key's bias, for one, is rounding alone. Weir passes if its worst error is within 1e-4, or 4 times
-PyTorch's own; likewise for the losses. Otherwise the exit status is 1.
+key's bias, for one, is rounding alone. A ReLU whose input is zero but for rounding may take either
+slope, so the reference takes the one that the engine did. Weir passes if its gradients are within
+1e-4, and its losses within that or 4 times PyTorch's own. Otherwise the exit status is 1.
 
 Needs: weir, and what training_models.py does
 """
@@ -14,6 +15,7 @@ Needs: weir, and what training_models.py does
 from __future__ import annotations
 
 import copy
+import itertools
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -29,7 +31,9 @@ import weir
 from training_models import TASKS, export
 
 STEPS, TOLERANCE, ALLOWANCE, CLIP_NORM = 20, 1e-4, 4, 1.0
+KINK_WIDTH = 1e-5
 Batch = tuple[Tensor, ...]
+Kink = tuple[int, int]  # which call of a ReLU, and which of its elements
 
 # The batch's size and side or length, and the rates of SGD and AdamW.
 SETTINGS = {
@@ -58,6 +62,38 @@ def worst_error(found: Mapping[str, np.ndarray], exact: Mapping[str, np.ndarray]
     return float(np.max(errors))
 
 
+def exact_gradients(
+    model: nn.Module, batch: Batch, crossed: Sequence[Kink]
+) -> tuple[dict[str, np.ndarray], list[Kink]]:
+    """In f64, with the `crossed` inputs on the other side of zero. Also lists those that may be."""
+    model, calls = copy.deepcopy(model).double(), itertools.count()
+    kinks: list[Kink] = []
+
+    def cross(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        call, x = next(calls), inputs[0]
+        values, shift = x.detach().flatten(), x.new_zeros(x.numel())
+        kinks.extend((call, int(i)) for i in (values.abs() < KINK_WIDTH).nonzero())
+        places = [i for number, i in crossed if number == call]
+        shift[places] = -2 * values[places]
+        return x + shift.view(x.shape)
+
+    for module in model.modules():
+        if isinstance(module, nn.ReLU):
+            module.register_forward_pre_hook(cross)
+    return gradients_of(model, batch), kinks
+
+
+def gradient_error(found: Mapping[str, np.ndarray], model: nn.Module, batch: Batch) -> float:
+    exact, kinks = exact_gradients(model, batch, [])
+    error = worst_error(found, exact)
+    crossed: list[Kink] = []
+    for kink in kinks:
+        other = worst_error(found, exact_gradients(model, batch, [*crossed, kink])[0])
+        if other < error / 2:
+            error, crossed = other, [*crossed, kink]
+    return error
+
+
 def losses_of(model: nn.Module, batches: Sequence[Batch], is_adam: bool, rate: float) -> np.ndarray:
     optimizer = (
         torch.optim.AdamW(model.parameters(), rate)
@@ -75,8 +111,8 @@ def losses_of(model: nn.Module, batches: Sequence[Batch], is_adam: bool, rate: f
     return np.array(losses)
 
 
-def report(name: str, what: str, ours: float, theirs: float) -> bool:
-    passes = ours <= max(TOLERANCE, ALLOWANCE * theirs)
+def report(name: str, what: str, ours: float, theirs: float, allowance: float) -> bool:
+    passes = ours <= max(TOLERANCE, allowance * theirs)
     print(
         f"| {name} | {what} | {ours:.1e} | {theirs:.1e} | {'ok' if passes else 'FAIL'} |",
         flush=True,
@@ -96,10 +132,10 @@ def check(name: str, folder: Path) -> bool:
     def twins() -> tuple[nn.Module, nn.Module]:
         return copy.deepcopy(task.model), copy.deepcopy(task.model).double()
 
-    theirs, exact = (gradients_of(model, batches[0]) for model in twins())
+    theirs = gradients_of(copy.deepcopy(task.model), batches[0])
     ours = weir.fetch(weir.Trainer(path).gradients(*batches[0]))
-    what = f"{len(exact)} gradients"
-    passes = report(name, what, worst_error(ours, exact), worst_error(theirs, exact))
+    our_error, their_error = (gradient_error(x, task.model, batches[0]) for x in (ours, theirs))
+    passes = report(name, f"{len(theirs)} gradients", our_error, their_error, 0)
 
     optimizers: list[weir.SGD | weir.AdamW] = [weir.SGD(0.9, weight_decay=1e-4), weir.AdamW()]
     for number, rate in enumerate(rates):
@@ -109,8 +145,10 @@ def check(name: str, folder: Path) -> bool:
         is_adam = isinstance(optimizer, weir.AdamW)
         single, double = (losses_of(model, batches, is_adam, rate) for model in twins())
         what = f"{type(optimizer).__name__}, loss {double[0]:.2f} to {double[-1]:.2f}"
-        errors = (float(np.max(abs(x - double)) / double[0]) for x in (losses, single))
-        passes &= report(name, what, *errors)
+        our_error, their_error = (
+            float(np.max(abs(x - double)) / double[0]) for x in (losses, single)
+        )
+        passes &= report(name, what, our_error, their_error, ALLOWANCE)
     return passes
 
 
