@@ -2,14 +2,16 @@
  *
  * Candidates gather in a short list. Whenever it fills, it is sorted and cut to k, and its last
  * becomes the bar that later elements must beat. So the time is linear whatever the data. For a
- * small k, the list is kept sorted instead, which raises the bar at once. */
+ * small k, the list is kept sorted instead, which raises the bar at once. A row too short for a bar
+ * to pay, such as a router's scores for its experts, is searched once for each result. */
 #include "runtime/operators/builtin.h"
 #include "runtime/operators/order.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { LEAST_SLACK = 16, BLOCK = 32, MOST_INSERTED = 64 };
+enum { LEAST_SLACK = 16, BLOCK = 32, MOST_INSERTED = 64, MOST_PICKED = 4, SHORT_ROW = 256 };
 
 typedef struct selection {
     weir_dtype dtype;
@@ -41,8 +43,36 @@ static void insert(keyed *list, int64_t place, keyed element)
     list[place] = element;
 }
 
+/* No loop here branches on the data, so the C compiler turns them into vectors. */
+static void pick_from_short_row(const selection *s, const float *row, int64_t *out_places)
+{
+    enum { INFINITE = 0x7f800000, TAKEN = INT32_MIN };
+    int32_t ranks[SHORT_ROW], length = (int32_t)s->length, flip = s->descending ? 0 : -1;
+    for (int32_t i = 0; i < length; i++) {
+        int32_t bits;
+        memcpy(&bits, &row[i], sizeof bits);
+        int32_t size = bits & INT32_MAX, number = bits < 0 ? -size : size;
+        ranks[i] = (size > INFINITE ? INFINITE + 1 : number) ^ flip;
+    }
+    for (int64_t k = 0; k < s->wanted; k++) {
+        int32_t best = TAKEN, from_end = 0;
+        for (int32_t i = 0; i < length; i++)
+            best = ranks[i] > best ? ranks[i] : best;
+        for (int32_t i = 0; i < length; i++) {
+            int32_t match = -(ranks[i] == best) & (length - i);
+            from_end = match > from_end ? match : from_end;
+        }
+        out_places[k] = length - from_end;
+        ranks[length - from_end] = TAKEN;
+    }
+}
+
 static void select_row(const selection *s, const void *row, int64_t *out_places)
 {
+    if (s->dtype == WEIR_F32 && s->wanted <= MOST_PICKED && s->length <= SHORT_ROW) {
+        pick_from_short_row(s, row, out_places);
+        return;
+    }
     keyed *list = s->list;
     int64_t count = 0;
     bool has_bar = false, inserts = s->wanted <= MOST_INSERTED;

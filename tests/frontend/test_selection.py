@@ -29,6 +29,29 @@ def test_top_k_of_every_length_and_order(check, largest):
     )
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_of_short_rows(check, largest):
+    special = floats(np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45, -1e-45, 1, -1)
+    random = np.random.default_rng(0)
+    rows = [
+        x
+        for n in (1, 3, 8, 9, 31, 64, 255, 256, 257)
+        for x in (noise(5, n), rough(5, n), random.choice(special, (20, n)))
+    ]
+
+    def expect(x, k):
+        levels = np.unique(x, return_inverse=True)[1].reshape(x.shape)  # NaN is one, the last
+        places = np.argsort(-levels if largest else levels, kind="stable")[:, : k[0]]
+        return np.take_along_axis(x, places, 1), places
+
+    check(
+        "g (float[m, n] x, int64[1] k) => (float[?, ?] y, int64[?, ?] i)"
+        f"{{ y, i = TopK<largest = {largest}>(x, k) }}",
+        *([x, ints(k)] for x in rows for k in (1, 2, 4, 5) if k <= x.shape[1]),
+        expect=expect,
+    )
+
+
 def test_top_k_of_old_opsets_and_inner_axes(check):
     ports = "g (float[a, b, c] x) => (float[?, ?, ?] y, int64[?, ?, ?] i)"
     sets = [rough(3, 4, 5)], [rough(2, 2, 2)]
