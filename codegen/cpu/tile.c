@@ -123,12 +123,14 @@ static void multiply_run(const register_tile *t, const prefetcher *ahead, const 
     int64_t steps = steps_for_each_iteration(t);
     const expr *left_over = expr_mod(p, t->length, ir_size(l->g, steps));
     kir_value unrolled = lower_index(l, expr_sub(p, t->length, left_over));
-    multiply_steps(t, runs, panels, sums, kir_for(k, kir_i64(k, 0), unrolled, steps), steps);
+    kir_value first = kir_for(k, kir_i64(k, 0), unrolled, steps);
+    /* LLVM moves no load past a prefetch, so with these last it would load early, and spill. */
     for (int64_t i = 0; i < ahead->count; i++) {
         kir_value address = kir_get(k, ahead->cursor);
         kir_prefetch(k, address, 2);
         kir_set(k, ahead->cursor, kir_advance(k, address, ahead->step, 1));
     }
+    multiply_steps(t, runs, panels, sums, first, steps);
     kir_end(k);
 
     if (expr_is_constant(left_over)) {
