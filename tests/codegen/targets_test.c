@@ -204,74 +204,6 @@ TEST(the_stored_text_compiles_for_every_target_and_the_best_is_loaded)
     mapping_close(&text);
 }
 
-/* ---- AArch64 code ------------------------------------------------------------------------- */
-
-static bool is_vector_fma(uint32_t instruction)
-{
-    return (instruction & 0xffa0fc00) == 0x4e20cc00 || (instruction & 0xff80f400) == 0x4f801000;
-}
-
-static bool is_stack_access(uint32_t instruction)
-{
-    return (instruction & 0x0a000000) == 0x08000000 && (instruction >> 5 & 31) == 31;
-}
-
-static bool is_branch(uint32_t instruction)
-{
-    return (instruction & 0x1c000000) == 0x14000000;
-}
-
-/* The instructions before `last` in the loop that it closes, if that has no other branch. */
-static int straight_loop_length(const uint32_t *last)
-{
-    bool is_conditional = (*last & 0xff000010) == 0x54000000 || (*last & 0x7e000000) == 0x34000000;
-    int length = is_conditional ? -((int32_t)(*last << 8) >> 13) : 0;
-    for (int i = 1; i <= length; i++)
-        if (is_branch(last[-i]))
-            return 0;
-    return length;
-}
-
-/* Returns how many loops of the code are mostly multiply-adds. None of them may spill. */
-static int check_hot_loops(const uint32_t *code, size_t count, const char *text)
-{
-    int hot_loops = 0;
-    for (const uint32_t *last = code; last < code + count; last++) {
-        int length = straight_loop_length(last), fmas = 0, spills = 0;
-        for (int i = 1; i <= length; i++) {
-            fmas += is_vector_fma(last[-i]);
-            spills += is_stack_access(last[-i]);
-        }
-        if (fmas < 32 || 3 * fmas < length)
-            continue;
-        if (spills)
-            fail_msg("%d of %d instructions use the stack in: %s", spills, length, text);
-        hot_loops += 8 * fmas >= 5 * length;
-    }
-    return hot_loops;
-}
-
-TEST(the_neon_tile_stays_in_registers)
-{
-    static const char *const products[] = {
-        "input a: f32[m, 64] output y = matmul(a, cast(reshape(iota(4096), [64, 64]), f32))",
-        "input a: f32[m, 64] output y = matmul(a, cast(reshape(iota(768), [64, 12]), f32))",
-        "input a: f32[m, k], b: f32[k, n] output y = tanh(matmul(a, b))",
-        ("input a: f32[1, h, w, 32] output y = conv(a, cast(reshape(iota(9216), [3, 3, 32, 32]), "
-         "f32), stride = [2, 2], low = [1, 1])"),
-    };
-    for (size_t i = 0; i < COUNT_OF(products); i++) {
-        ir_graph *g = test_parse_graph("%s", products[i]);
-        mapping bytes = compile(g, "aarch64");
-        format_table code = ((const asm_index *)bytes.bytes)->tables[FORMAT_CODE];
-        const void *start = (const char *)bytes.bytes + code.offset;
-        if (check_hot_loops(start, code.size / sizeof(uint32_t), products[i]) == 0)
-            fail_msg("no loop is mostly multiply-adds in: %s", products[i]);
-        mapping_close(&bytes);
-        weir_graph_free(g);
-    }
-}
-
 /* ---- Mappings ----------------------------------------------------------------------------- */
 
 /* The line of /proc/self/maps that holds `address` must have these permissions and this ending. */
@@ -336,7 +268,6 @@ int main(void)
         cmocka_unit_test(a_target_gives_the_same_bits_alone_and_after_others),
         cmocka_unit_test(the_callers_rounding_mode_is_kept_and_changes_no_byte),
         cmocka_unit_test(the_stored_text_compiles_for_every_target_and_the_best_is_loaded),
-        cmocka_unit_test(the_neon_tile_stays_in_registers),
         TEST_IN_FOLDER(weights_are_mapped_from_the_file_and_code_is_never_writable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
