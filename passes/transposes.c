@@ -3,6 +3,7 @@
  * is index arithmetic rather than a copy, so its other users do not matter. */
 #include "passes/layout.h"
 
+#include "ir/nn.h"
 #include "ir/rewrite.h"
 #include "passes/estimate.h"
 
@@ -144,6 +145,17 @@ static const ir_node *sink_below_reduce(ir_graph *g, const ir_node *node, const 
             perm[kept++] = __builtin_popcount(~inner & ((1u << transpose->perm[axis]) - 1));
 
     return ir_transpose(g, ir_reduce(g, transpose->inputs[0], node->reduce.combine, inner), perm);
+}
+
+/* A reduction of everything needs no order, not even one that a reshape has locked in. */
+static const ir_node *reduce_in_stored_order(ir_graph *g, const ir_node *node, const ir_node *x)
+{
+    const ir_node *reshape = node->rank ? NULL : ir_producer(x, IR_RESHAPE);
+    const ir_node *transpose = reshape ? ir_producer(reshape->inputs[0], IR_TRANSPOSE) : NULL;
+    if (!transpose)
+        return NULL;
+    return ir_reduce(g, transpose->inputs[0], node->reduce.combine,
+                     nn_axis_range(0, transpose->rank));
 }
 
 /* Axes [first, end) of a reshape's result, which together are neighbouring axes of the inner x. */
@@ -303,7 +315,8 @@ static const ir_node *sink_transposes(ir_rewriter *r, const ir_node *node,
     case IR_WINDOW:
         return transpose ? sink_below_window(r->g, node, transpose) : NULL;
     case IR_REDUCE:
-        return transpose ? sink_below_reduce(r->g, node, transpose) : NULL;
+        return transpose ? sink_below_reduce(r->g, node, transpose)
+                         : reduce_in_stored_order(r->g, node, inputs[0]);
     case IR_CONV:
         return absorb_padding(r, node, inputs);
     case IR_GATHER:

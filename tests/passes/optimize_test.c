@@ -83,6 +83,22 @@ static const char *describe_kernels(ir_graph *source)
     return buffer_text(&text);
 }
 
+TEST(a_reduction_of_everything_reads_in_stored_order)
+{
+    ir_graph *g = test_parse_graph("input x: f32[2, n, 3] t = reshape(transpose(x, [1, 0, 2]), "
+                                   "[n, 6]) output y = reduce(t, add, [0, 1])");
+    assert_null(strstr(describe_kernels(g), "transpose"));
+
+    float values[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
+    weir_tensor *x, *sum;
+    ASSERT_OK(weir_tensor_wrap(WEIR_F32, 3, (int64_t[]){2, 2, 3}, values, &x));
+    ASSERT_OK(ir_evaluate(optimize(ir_clone(g->shared, g, NULL), layouts, NULL), &x, 1, &sum));
+    assert_true(*(const float *)weir_tensor_data(sum) == 78);
+    weir_tensor_release(sum);
+    weir_tensor_release(x);
+    weir_graph_free(g);
+}
+
 /* Weights that differ from element to element, without spelling them out. */
 #define WEIGHTS(count, dims) "reshape(cast(iota(" #count "), f32), " dims ")"
 
@@ -200,6 +216,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_keep_their_values),
         cmocka_unit_test(constants_that_resemble_identities_keep_every_bit),
+        cmocka_unit_test(a_reduction_of_everything_reads_in_stored_order),
         cmocka_unit_test(patterns_become_the_fewest_kernels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
