@@ -11,6 +11,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from weir.ray._resources import fetch
+
 _LEASE_SECONDS = 15
 
 
@@ -47,7 +49,7 @@ class Depot:
 
     def put(self, key: str, value: object) -> None:
         """The first value stays."""
-        ray.get(self._actor.put.remote(key, value))
+        fetch(self._actor.put.remote(key, value))
 
     def get(self, key: str) -> Any:
         """Waits for the value."""
@@ -71,17 +73,17 @@ class Depot:
         finally:
             is_over.set()
             renewer.join()
-            ray.get(self._actor.lease.remote(key, 0))
+            fetch(self._actor.lease.remote(key, 0))
 
     def _await(self, key: str, lease_seconds: float) -> Any:
         pause = 0.005
         while True:
-            found, has_lease = ray.get(self._actor.look.remote(key, lease_seconds))
+            found, has_lease = fetch(self._actor.look.remote(key, lease_seconds))
             if found or has_lease:
-                return found and ray.get(found)
+                return found and fetch(found)
             time.sleep(pause)
             pause = min(1.2 * pause, 0.5)
 
     def _renew(self, key: str, is_over: threading.Event) -> None:
         while not is_over.wait(self._lease_seconds / 10):
-            ray.get(self._actor.lease.remote(key, self._lease_seconds))
+            fetch(self._actor.lease.remote(key, self._lease_seconds))

@@ -103,6 +103,14 @@ def _spread(dataset: Dataset, slots: int, batch_size: int) -> Dataset:
     )
 
 
+def _look_ahead(dataset: Dataset) -> None:
+    try:
+        from weir.ray._lookahead import install
+    except ImportError:  # A later Ray has moved what it extends, which costs only speed.
+        return
+    install(dataset.context)
+
+
 def infer(
     dataset: Dataset,
     model: Model,
@@ -154,6 +162,7 @@ def infer(
         pool = ActorPoolStrategy(max_size=workers)
         stage = {"fn": Infer, "fn_constructor_args": arguments, "compute": pool}
     slots = workers or int(ray.cluster_resources().get("CPU", 0)) // threads
+    _look_ahead(dataset)
     return _spread(dataset, slots, batch_size).map_batches(
         **stage,
         batch_size=batch_size,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import ray
@@ -52,3 +53,9 @@ def granted_cores() -> Iterator[None]:
     finally:
         _native.set_threads(0)
         _native.set_compile_threads(0)
+
+
+def fetch(reference: ray.ObjectRef[Any]) -> Any:
+    """`ray.get`, keeping the CPUs. On a task's own thread it would let a queued task take them."""
+    with ThreadPoolExecutor(1) as elsewhere:
+        return elsewhere.submit(ray.get, reference).result()

@@ -23,6 +23,7 @@ from weir.ray._instance import variable
 from weir.ray._model_files import contents_of, gather, is_compiled
 from weir.ray._node_folder import add_file, node_folder
 from weir.ray._parcels import pack_operators
+from weir.ray._resources import fetch
 
 _log = logging.getLogger("weir.ray")
 _ANY_SIZE = str(1 << 30)
@@ -53,12 +54,12 @@ class Shipment:
 
     def unpack(self, folder: Path) -> None:
         for name, contents in self._files.items():
-            add_file(folder, name, functools.partial(ray.get, contents))
+            add_file(folder, name, functools.partial(fetch, contents))
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[Recipe]:
         """Gives a worker its recipe. What it compiles in the block, others of its kind need not."""
-        for entry in ray.get(self._operators):
+        for entry in fetch(self._operators):
             entry.register()
         with self.folder() as folder:
             self.unpack(folder)
