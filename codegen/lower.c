@@ -249,5 +249,5 @@ void lower_result_at(lowering *l, const ir_position *at)
             place = ir_position_in_result(l->g, step->node, &place);
         }
     }
-    lower_store(l, group->target->dtype, lower_buffer(l, group->target), place.flat, value);
+    lower_store_target(l, place.flat, value);
 }

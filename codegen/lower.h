@@ -95,6 +95,9 @@ kir_value lower_load(lowering *l, weir_dtype dtype, kir_value memory, const expr
                      bool read_only);
 void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset, kir_value x);
 
+/* Stores in the buffer of the group's target. */
+void lower_store_target(lowering *l, const expr *offset, kir_value x);
+
 /* For lower_load: of a type in memory, at an expanded offset. KIR_NO_VALUE if it needs a gather. */
 kir_value lower_load_pattern(lowering *l, weir_dtype dtype, kir_value memory, const expr *offset,
                              bool read_only);

@@ -149,3 +149,9 @@ void lower_store(lowering *l, weir_dtype dtype, kir_value memory, const expr *of
     if (l->store_ahead)
         kir_prefetch(&l->k, kir_offset(&l->k, a.first_lane, l->store_ahead), 2);
 }
+
+void lower_store_target(lowering *l, const expr *offset, kir_value x)
+{
+    const ir_node *target = l->group->target;
+    lower_store(l, target->dtype, lower_buffer(l, target), offset, x);
+}

@@ -113,6 +113,11 @@ const ir_node *nn_hard_sigmoid(ir_graph *g, const ir_node *x, double alpha, doub
     return nn_clamp(g, nn_with_scalar(g, IR_ADD, nn_with_scalar(g, IR_MUL, x, alpha), beta), 0, 1);
 }
 
+const ir_node *nn_mish(ir_graph *g, const ir_node *x)
+{
+    return ir_binary(g, IR_MUL, x, ir_unary(g, IR_TANH, nn_softplus(g, x)));
+}
+
 const ir_node *nn_softsign(ir_graph *g, const ir_node *x)
 {
     return ir_binary(g, IR_DIV, x, nn_with_scalar(g, IR_ADD, ir_unary(g, IR_ABS, x), 1));

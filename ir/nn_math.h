@@ -15,6 +15,7 @@ const ir_node *nn_sinh(ir_graph *g, const ir_node *x);
 const ir_node *nn_asinh(ir_graph *g, const ir_node *x);
 const ir_node *nn_acosh(ir_graph *g, const ir_node *x);
 const ir_node *nn_atanh(ir_graph *g, const ir_node *x);
+const ir_node *nn_mish(ir_graph *g, const ir_node *x);
 const ir_node *nn_softsign(ir_graph *g, const ir_node *x);
 
 /* The remainder that has the divisor's sign. The operands broadcast. */

@@ -101,12 +101,6 @@ static void run_line(cpu_kernel *c, const ir_node *node, const ir_position *at, 
     cpu_run_nest(c, &nest, body, context);
 }
 
-static void store_target(lowering *l, const expr *offset, kir_value value)
-{
-    const ir_node *target = l->group->target;
-    lower_store(l, target->dtype, lower_buffer(l, target), offset, value);
-}
-
 static void cumulate_element(cpu_kernel *c, const ir_position *at, void *context)
 {
     lowering *l = &c->l;
@@ -116,7 +110,7 @@ static void cumulate_element(cpu_kernel *c, const ir_position *at, void *context
     weir_dtype dtype = math_register_dtype(node->dtype);
     kir_value next = math_binary(k, node->along.combine, dtype, kir_get(k, total), element);
     kir_set(k, total, next);
-    store_target(l, at->flat, math_cast(k, dtype, node->dtype, next));
+    lower_store_target(l, at->flat, math_cast(k, dtype, node->dtype, next));
 }
 
 static void cumulate_line(cpu_kernel *c, const ir_position *at, void *context)
@@ -132,7 +126,7 @@ static void cumulate_line(cpu_kernel *c, const ir_position *at, void *context)
 static void copy_element(cpu_kernel *c, const ir_position *at, void *context)
 {
     (void)context;
-    store_target(&c->l, at->flat, lower_value_at(&c->l, c->l.group->value->inputs[0], at));
+    lower_store_target(&c->l, at->flat, lower_value_at(&c->l, c->l.group->value->inputs[0], at));
 }
 
 static void scatter_element(cpu_kernel *c, const ir_position *at, void *context)
@@ -150,7 +144,7 @@ static void scatter_element(cpu_kernel *c, const ir_position *at, void *context)
         kir_value old = lower_load(l, node->dtype, lower_buffer(l, node), offset, false);
         update = math_binary(&l->k, node->along.combine, node->dtype, old, update);
     }
-    store_target(l, offset, update);
+    lower_store_target(l, offset, update);
 }
 
 static void scatter_line(cpu_kernel *c, const ir_position *at, void *context)

@@ -24,12 +24,6 @@ static ir_position along(const gpu_kernel *c, const line_place *line, const expr
                                index);
 }
 
-static void store_target(lowering *l, const expr *offset, kir_value value)
-{
-    const ir_node *target = l->group->target;
-    lower_store(l, target->dtype, lower_buffer(l, target), offset, value);
-}
-
 /* ---- Lines -------------------------------------------------------------------------------- */
 
 static gpu_kernel *build(const gpu_scheduler *s, const ir_node *node, bool has_block,
@@ -113,7 +107,8 @@ static kir_value begin_scan(gpu_kernel *c)
 static void store_running(gpu_kernel *c, const ir_position *at, kir_value value)
 {
     weir_dtype dtype = c->l.group->value->dtype;
-    store_target(&c->l, at->flat, math_cast(&c->l.k, math_register_dtype(dtype), dtype, value));
+    lower_store_target(&c->l, at->flat,
+                       math_cast(&c->l.k, math_register_dtype(dtype), dtype, value));
 }
 
 static void scan_by_thread(gpu_kernel *c, const line_place *line)
@@ -175,7 +170,7 @@ void gpu_schedule_scan(gpu_scheduler *s)
 
 static void copy_element(lowering *l, const ir_position *at)
 {
-    store_target(l, at->flat, lower_value_at(l, l->group->value->inputs[0], at));
+    lower_store_target(l, at->flat, lower_value_at(l, l->group->value->inputs[0], at));
 }
 
 static const expr *destination(gpu_kernel *c, const ir_position *at)
@@ -194,7 +189,7 @@ static void update(gpu_kernel *c, const ir_position *at, const expr *index, kir_
         kir_value old = lower_load(l, node->dtype, lower_buffer(l, node), offset, false);
         value = math_binary(&l->k, node->along.combine, node->dtype, old, value);
     }
-    store_target(l, offset, value);
+    lower_store_target(l, offset, value);
 }
 
 static void scatter_by_thread(gpu_kernel *c, const line_place *line)

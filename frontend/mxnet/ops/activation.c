@@ -11,11 +11,6 @@ static const ir_node *log_sigmoid(ir_graph *g, const ir_node *x)
     return ir_unary(g, IR_NEG, nn_softplus(g, ir_unary(g, IR_NEG, x)));
 }
 
-static const ir_node *mish(ir_graph *g, const ir_node *x)
-{
-    return ir_binary(g, IR_MUL, x, ir_unary(g, IR_TANH, nn_softplus(g, x)));
-}
-
 static const ir_node *sigmoid(ir_graph *g, const ir_node *x)
 {
     return ir_unary(g, IR_LOGISTIC, x);
@@ -29,7 +24,7 @@ static const ir_node *hyperbolic_tangent(ir_graph *g, const ir_node *x)
 static const ir_node *activation(mx_node *node, const ir_node *x)
 {
     static const ir_node *(*const functions[])(ir_graph *, const ir_node *) = {
-        nn_relu, sigmoid, hyperbolic_tangent, nn_softplus, nn_softsign, log_sigmoid, mish};
+        nn_relu, sigmoid, hyperbolic_tangent, nn_softplus, nn_softsign, log_sigmoid, nn_mish};
     const char *names = "relu sigmoid tanh softrelu softsign log_sigmoid mish";
     return functions[mx_attr_choice(node, "act_type", names, -1)](node->graph, x);
 }
@@ -185,7 +180,7 @@ const mx_op mx_activation_ops[] = {
     {"hard_sigmoid",             {1, 1}, hard_sigmoid, .flags = MX_WIDENS},
     {"LeakyReLU",                {1, 2}, leaky_relu, MX_WIDENS, .weights = 2},
     {"log_sigmoid",              {1, 1}, mx_unary, MX_WIDENS, .function = log_sigmoid},
-    {"mish",                     {1, 1}, mx_unary, MX_WIDENS, .function = mish},
+    {"mish",                     {1, 1}, mx_unary, MX_WIDENS, .function = nn_mish},
     {"relu _npx_relu",           {1, 1}, mx_unary, .function = nn_relu},
     {"sigmoid _npx_sigmoid",     {1, 1}, mx_unary, .function = sigmoid},
     {"smooth_l1",                {1, 1}, smooth_l1, .flags = MX_WIDENS},

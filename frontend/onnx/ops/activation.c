@@ -49,8 +49,7 @@ static const ir_node *leaky_relu(onnx_node *node, const ir_node *x)
 
 static const ir_node *mish(onnx_node *node, const ir_node *x)
 {
-    ir_graph *g = node->graph;
-    return ir_binary(g, IR_MUL, x, ir_unary(g, IR_TANH, nn_softplus(g, x)));
+    return nn_mish(node->graph, x);
 }
 
 static const ir_node *parametric_relu(onnx_node *node, const ir_node *x)
