@@ -70,6 +70,11 @@ int main(void)
 """
 
 
+def needs(tool):
+    """From Debian 13 on, binutils comes without gold."""
+    return pytest.mark.skipif(not shutil.which(tool), reason=f"there is no {tool}")
+
+
 def embedded_in(library, name):
     address = ctypes.c_void_p.in_dll(library, f"{name}_executable").value
     return ctypes.string_at(
@@ -83,7 +88,8 @@ def embedded_in(library, name):
     [
         ("gcc", "-fuse-ld=bfd -fPIE -pie -Wl,--gc-sections"),
         ("gcc", "-fuse-ld=bfd -fno-pie -no-pie"),
-        ("gcc", "-fuse-ld=gold -fPIE -pie -O2 -flto"),
+        ("gcc", "-fuse-ld=bfd -fPIE -pie -O2 -flto"),
+        pytest.param("gcc", "-fuse-ld=gold -fPIE -pie -O2 -flto", marks=needs("ld.gold")),
         ("clang-19", "-fuse-ld=lld-19 -fPIE -pie -Wl,--gc-sections"),
         ("clang-19", "-fuse-ld=lld-19 -fno-pie -no-pie"),
     ],
@@ -146,7 +152,9 @@ def test_dlopen_finds_the_bytes_of_the_weir_file(net):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("linker", ["bfd", "gold"])
+@pytest.mark.parametrize(
+    "linker", ["bfd", pytest.param("gold", marks=needs("aarch64-linux-gnu-ld.gold"))]
+)
 def test_an_aarch64_program_finds_the_bytes_of_the_weir_file(prefix, net, kind, linker):
     weir("compile", net.onnx, "-o", "model.weir", "--target", "aarch64")
     weir("compile", "model.weir", "-o", f"model.{kind}")

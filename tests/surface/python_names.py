@@ -35,6 +35,7 @@ MADE_BY_WEIR = re.compile(
     r".*(BackendRep|DeviceArray|Diagnosis|Future|Inspection|Program|Report|SharedArray|Trace)|<.*"
 )
 PLUMBING = {"init", "new", "repr", "reduce", "reduce_ex", "getnewargs", "del", "init_subclass"}
+PLUMBING |= {"replace"}  # which Python 3.13 gives every dataclass
 
 
 def signature(function):
